@@ -1,0 +1,23 @@
+#pragma once
+
+#include "base/error.h"
+
+/*
+ * Opens a path that came from a recording, for reading. A FIFO or device is not even opened, since
+ * that alone can block or have effects. Returns -1 with errno set, to EINVAL for such a file.
+ */
+int file_open_regular(const char *path);
+
+/* A file with no name in `directory` (NULL: $TMPDIR or /tmp), so nothing is left after a kill. */
+struct error *file_open_temporary(const char *directory, int *fd);
+
+/* These transfer all the bytes, or return false with errno set. */
+bool file_read_at(int fd, void *data, size_t size, uint64_t offset);
+bool file_write_at(int fd, const void *data, size_t size, uint64_t offset);
+bool file_write(int fd, const void *data, size_t size);
+
+/* Gives back the disk space of bytes that will not be read again. */
+void file_discard(int fd, uint64_t offset, uint64_t size);
+
+/* Pipes move twice as much when enlarged. Does nothing to other files. */
+void file_enlarge_pipe(int fd);

@@ -1,0 +1,195 @@
+#include "base/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "base/file.h"
+#include "base/spool.h"
+
+void output_adopt(struct output *out, int fd, const char *name)
+{
+	*out = (struct output){ .name = name, .fd = fd };
+	vec_reserve(&out->buffer, OUTPUT_BUFFER);
+	file_enlarge_pipe(fd);
+}
+
+static char *temporary_name(const char *path)
+{
+	return xasprintf("%s.%d.partial", path, getpid());
+}
+
+static struct error *open_unnamed(struct output *out, const char *path)
+{
+	/* Replace what a symbolic link points at, as a shell's redirection would. */
+	char *target = realpath(path, NULL) ?: xstrdup(path), *temporary = NULL;
+	autofree char *copy = xstrdup(target);
+	int fd = -1;
+
+	/* Naming the file later needs /proc. NFS has no nameless files. */
+	if (!access("/proc/self/fd", X_OK))
+		fd = open(dirname(copy), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+	if (fd < 0) {
+		temporary = temporary_name(target);
+		fd = open(temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+	}
+	if (fd < 0) {
+		struct error *error = error_system("cannot create %s", path);
+
+		free(target);
+		free(temporary);
+		return error;
+	}
+	output_adopt(out, fd, path);
+	out->path = target;
+	out->temporary = temporary;
+	return NULL;
+}
+
+struct error *output_open(struct output *out, const char *path)
+{
+	bool is_stdout = !path || strcmp(path, "-") == 0;
+	struct stat status;
+
+	if (!is_stdout && (stat(path, &status) || S_ISREG(status.st_mode)))
+		return open_unnamed(out, path);
+
+	int fd = is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+			   : open(path, O_WRONLY | O_CLOEXEC);
+	const char *name = is_stdout ? "stdout" : path;
+
+	if (fd < 0)
+		return error_system("cannot write %s", name);
+	output_adopt(out, fd, name);
+	return NULL;
+}
+
+void output_compress(struct output *out)
+{
+	out->zstd = must_have(ZSTD_createCCtx());
+	ZSTD_CCtx_setParameter(out->zstd, ZSTD_c_checksumFlag, 1);
+	vec_reserve(&out->compressed, ZSTD_CStreamOutSize());
+}
+
+struct error *output_spool(struct output *out, const char *directory)
+{
+	return spool_start(&out->spool, directory, out->fd, out->name);
+}
+
+static void send_raw(struct output *out, const void *data, size_t size)
+{
+	if (out->error)
+		return;
+	if (out->spool)
+		out->error = spool_write(out->spool, data, size);
+	else if (!file_write(out->fd, data, size))
+		out->error = error_system("cannot write %s", out->name);
+}
+
+static void send(struct output *out, const void *data, size_t size, ZSTD_EndDirective directive)
+{
+	ZSTD_inBuffer from = { data, size, 0 };
+
+	if (!out->zstd)
+		send_raw(out, data, size);
+	while (out->zstd && !out->error) {
+		ZSTD_outBuffer to = { out->compressed.items, out->compressed.capacity, 0 };
+		size_t held = ZSTD_compressStream2(out->zstd, &to, &from, directive);
+
+		if (ZSTD_isError(held))
+			out->error = error_new("cannot compress: %s", ZSTD_getErrorName(held));
+		send_raw(out, to.dst, to.pos);
+		if (directive == ZSTD_e_continue ? from.pos == size : !held)
+			break;
+	}
+}
+
+static void send_buffer(struct output *out, ZSTD_EndDirective directive)
+{
+	send(out, out->buffer.items, out->buffer.count, directive);
+	out->buffer.count = 0;
+}
+
+void output_drain(struct output *out)
+{
+	send_buffer(out, ZSTD_e_continue);
+}
+
+void output_flush(struct output *out)
+{
+	/* Nobody can be reading a file that has no name yet. */
+	if (!out->path)
+		send_buffer(out, ZSTD_e_flush);
+}
+
+void output_write(struct output *out, const void *data, size_t size)
+{
+	if (size >= OUTPUT_BUFFER / 4) {
+		output_drain(out);
+		send(out, data, size, ZSTD_e_continue);
+	} else if (size) {
+		output_commit(out, mempcpy(output_reserve(out, size), data, size));
+	}
+}
+
+void output_printf(struct output *out, const char *format, ...)
+{
+	for (size_t room = 256;;) {
+		char *to = output_reserve(out, room);
+		va_list arguments;
+
+		va_start(arguments, format);
+		int length = vsnprintf(to, room, format, arguments);
+		va_end(arguments);
+		if (length < 0 || (size_t)length < room) {
+			output_commit(out, to + MAX(length, 0));
+			return;
+		}
+		room = (size_t)length + 1;
+	}
+}
+
+/* link() cannot replace a file, so an existing one is replaced through a second name. */
+static bool publish(struct output *out)
+{
+	if (!out->temporary) {
+		autofree char *self = xasprintf("/proc/self/fd/%d", out->fd);
+
+		if (!linkat(AT_FDCWD, self, AT_FDCWD, out->path, AT_SYMLINK_FOLLOW))
+			return true;
+		out->temporary = temporary_name(out->path);
+		if (linkat(AT_FDCWD, self, AT_FDCWD, out->temporary, AT_SYMLINK_FOLLOW))
+			return false;
+	}
+	return !rename(out->temporary, out->path);
+}
+
+struct error *output_close(struct output *out, bool complete)
+{
+	send_buffer(out, ZSTD_e_end);
+	if (out->spool) {
+		struct error *error = spool_finish(out->spool);
+
+		if (out->error)
+			error_free(error);
+		else
+			out->error = error;
+	}
+	/* Closing a copy reports NFS's late errors while the file can still be withheld. */
+	if (!out->error && (close(dup(out->fd)) || (complete && out->path && !publish(out))))
+		out->error = error_system("cannot write %s", out->name);
+	close(out->fd);
+	if (out->temporary)
+		unlink(out->temporary);
+	free(out->temporary);
+	free(out->path);
+	vec_free(&out->buffer);
+	vec_free(&out->compressed);
+	ZSTD_freeCCtx(out->zstd);
+	return out->error;
+}

@@ -1,0 +1,59 @@
+/*
+ * Buffered output. The first failure is kept in `error` and later writes are dropped, so writers
+ * check nothing: the input loop and output_close() do.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+
+#define OUTPUT_BUFFER (256 * KIB)
+
+struct output {
+	const char *name;
+	int fd;
+	struct error *error;
+
+	/* private */
+	byte_vec buffer, compressed;
+	struct ZSTD_CCtx_s *zstd;
+	struct spool *spool;
+	char *path;	 /* what the file is called once it is complete */
+	char *temporary; /* its name until then, where a file cannot be nameless */
+};
+
+/* A NULL or "-" path is stdout. A regular file gets its name only from output_close(). */
+struct error *output_open(struct output *out, const char *path);
+
+/* Takes over a descriptor. */
+void output_adopt(struct output *out, int fd, const char *name);
+
+void output_compress(struct output *out);
+
+/* From now on a slow reader fills a file in `directory`, and never blocks the writer. */
+struct error *output_spool(struct output *out, const char *directory);
+
+/* Writes what is buffered and frees everything. A file that is not `complete` never appears. */
+struct error *output_close(struct output *out, bool complete);
+
+void output_write(struct output *out, const void *data, size_t size);
+void output_printf(struct output *out, const char *format, ...) PRINTF(2, 3);
+
+/* Makes all that was written available to the reader. */
+void output_flush(struct output *out);
+
+/* Empties the buffer; a compressor may still hold some of it. */
+void output_drain(struct output *out);
+
+/* For formatting in place: room for `size` bytes. Pass the end of those used to output_commit(). */
+static inline char *output_reserve(struct output *out, size_t size)
+{
+	if (unlikely(out->buffer.count + size > OUTPUT_BUFFER))
+		output_drain(out);
+	return (char *)vec_reserve(&out->buffer, size);
+}
+
+static inline void output_commit(struct output *out, const char *end)
+{
+	out->buffer.count = (size_t)(end - (char *)out->buffer.items);
+}

@@ -1,0 +1,126 @@
+#include "base/table.h"
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 32;
+}
+
+uint64_t hash_bytes(const void *data, size_t size)
+{
+	const uint8_t *at = data;
+	uint64_t hash = size;
+
+	for (; size >= 8; at += 8, size -= 8)
+		hash = mix(hash, load64(at));
+	if (size >= 4) {
+		hash = mix(hash, load32(at));
+		at += 4;
+		size -= 4;
+	}
+	while (size--)
+		hash = mix(hash, *at++);
+	return mix(hash, 0);
+}
+
+static void *entry_at(const struct table *table, size_t index)
+{
+	return (char *)table->entries + index * table->entry_size;
+}
+
+static size_t home_of(const struct table *table, const void *key)
+{
+	return hash_bytes(key, table->key_size) & (table->slot_count - 1);
+}
+
+/* The slot that holds the key, or the empty one where it belongs. */
+static uint32_t *slot_of(const struct table *table, const void *key)
+{
+	size_t at = home_of(table, key);
+
+	while (table->slots[at] &&
+	       memcmp(entry_at(table, table->slots[at] - 1), key, table->key_size) != 0)
+		at = (at + 1) & (table->slot_count - 1);
+	return &table->slots[at];
+}
+
+static void grow(struct table *table)
+{
+	table->slot_count = MAX(table->slot_count * 2, 8);
+	table->entries = xrealloc(table->entries, table->slot_count / 2, table->entry_size);
+	free(table->slots);
+	table->slots = xcalloc(table->slot_count, sizeof(*table->slots));
+	for (size_t i = 0; i < table->count; i++)
+		*slot_of(table, entry_at(table, i)) = (uint32_t)i + 1;
+}
+
+void *table_find(const struct table *table, const void *key)
+{
+	uint32_t slot = table->count ? *slot_of(table, key) : 0;
+
+	return slot ? entry_at(table, slot - 1) : NULL;
+}
+
+void *table_get(struct table *table, const void *key)
+{
+	if (table->count == table->slot_count / 2) {
+		void *found = table_find(table, key);
+
+		if (found)
+			return found;
+		grow(table);
+	}
+
+	uint32_t *slot = slot_of(table, key);
+
+	if (!*slot) {
+		void *entry = entry_at(table, table->count);
+
+		memset(entry, 0, table->entry_size);
+		memcpy(entry, key, table->key_size);
+		*slot = (uint32_t)++table->count;
+	}
+	return entry_at(table, *slot - 1);
+}
+
+/* Empties a slot, and moves up the entries that had probed past it. */
+static void vacate(struct table *table, size_t hole)
+{
+	size_t mask = table->slot_count - 1;
+
+	for (size_t at = (hole + 1) & mask; table->slots[at]; at = (at + 1) & mask) {
+		size_t home = home_of(table, entry_at(table, table->slots[at] - 1));
+
+		if (((at - home) & mask) >= ((at - hole) & mask)) {
+			table->slots[hole] = table->slots[at];
+			hole = at;
+		}
+	}
+	table->slots[hole] = 0;
+}
+
+void table_remove(struct table *table, const void *key)
+{
+	uint32_t *slot = table->count ? slot_of(table, key) : NULL;
+
+	if (!slot || !*slot)
+		return;
+
+	uint32_t number = *slot;
+
+	vacate(table, (size_t)(slot - table->slots));
+	if (number != table->count) {
+		const void *last = entry_at(table, table->count - 1);
+
+		*slot_of(table, last) = number;
+		memcpy(entry_at(table, number - 1), last, table->entry_size);
+	}
+	table->count--;
+}
+
+void table_free(struct table *table)
+{
+	free(table->entries);
+	free(table->slots);
+	*table = (struct table){ .key_size = table->key_size, .entry_size = table->entry_size };
+}
