@@ -1,0 +1,7 @@
+/* The options that say where binaries are, which cs-decode and cs-pack share. */
+#pragma once
+
+#include <argp.h>
+
+/* A child parser, whose input is a struct library_options. */
+extern const struct argp finding_argp;

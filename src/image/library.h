@@ -1,0 +1,51 @@
+/* Finds, verifies and reads the files that a recording's maps name. */
+#pragma once
+
+#include "stream/flow.h"
+
+/* What the user said about where files are. Strings are borrowed, and NULL when not given. */
+struct library_options {
+	const char *symfs, *buildid_dir;
+	const char *vmlinux, *guest_vmlinux, *kallsyms, *kcore;
+	VEC(const char *) images; /* --image FILE[@ADDRESS] */
+};
+
+/* One file's code, shared by every map of it. */
+struct image {
+	/* Its kind and path are known from the start, and the rest once it is open. The ID is left
+	 * to the stage that writes the record. */
+	struct image_record record;
+	bool opened;
+	uint8_t isas; /* a bit for each enum isa that its code can be in */
+};
+
+/* For one stream. Not for several threads at once, except image_read(). */
+struct library;
+
+/* Fails if a file or directory that the user named cannot be used. */
+struct error *library_new(struct library **library, const struct library_options *options);
+void library_free(struct library *library);
+
+/* Takes in RECORDING, BUILD_ID, FILE and FILE_DATA records, and ignores the others. */
+struct error *library_add(struct library *library, const struct record *record);
+
+/* The MAP_DUMP maps that --image asked for. */
+const struct map_record *library_given_maps(const struct library *library, size_t *count);
+
+/* The image that a map shows: the same one for the same code. Touches no file. */
+struct image *library_image(struct library *library, const struct map_record *map);
+
+/* Looks for the image's files, the first time. Its status tells the result. */
+void library_open(struct library *library, struct image *image);
+
+/*
+ * The offset in an open image at which a map of it begins: `offset` itself for a file, and what
+ * enum image_kind says for the kernel and modules. Both arguments are the map record's.
+ */
+uint64_t image_offset_of_map(const struct image *image, uint64_t start, uint64_t offset);
+
+/* Returns how many of the bytes from `offset` on are known code; 0 if the image is not usable. */
+size_t image_read(const struct image *image, uint64_t offset, void *to, size_t size);
+
+/* Whether an ELF image's entry point is at this offset. */
+bool image_enters_at(const struct image *image, uint64_t offset);

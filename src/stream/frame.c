@@ -1,0 +1,43 @@
+#include "stream/frame.h"
+
+void stream_write_header(struct output *out, uint32_t stages)
+{
+	struct stream_header header = { .major = STREAM_MAJOR,
+					.minor = STREAM_MINOR,
+					.stages = stages };
+
+	memcpy(header.magic, STREAM_MAGIC, sizeof(header.magic));
+	output_write(out, &header, sizeof(header));
+}
+
+void stream_write_end(struct output *out, enum status status)
+{
+	uint32_t field = status;
+
+	frame_write(out, FRAME_END, &(struct bytes){ (const uint8_t *)&field, sizeof(field) }, 1);
+}
+
+static void write_parts(struct output *out, struct frame_header header, const struct bytes *parts,
+			size_t count)
+{
+	static const uint8_t zeros[FRAME_ALIGNMENT];
+
+	for (size_t i = 0; i < count; i++)
+		header.size += (uint32_t)parts[i].size;
+	output_write(out, &header, sizeof(header));
+	for (size_t i = 0; i < count; i++)
+		output_write(out, parts[i].data, parts[i].size);
+	output_write(out, zeros, frame_padding(header.size));
+}
+
+void frame_write(struct output *out, enum frame_type type, const struct bytes *parts, size_t count)
+{
+	/* Every reader knows every type of version 1.0, so none of them needs a flag. */
+	write_parts(out, (struct frame_header){ .type = (uint16_t)type }, parts, count);
+}
+
+void frame_copy(struct output *out, const struct frame *frame)
+{
+	write_parts(out, (struct frame_header){ .type = frame->type, .flags = frame->flags },
+		    &frame->payload, 1);
+}
