@@ -1,8 +1,7 @@
 /* The adapter: all use of OpenCSD goes through here, in this project's terms. */
 #pragma once
 
-#include "etm/config.h"
-#include "stream/flow.h"
+#include "etm/etm4.h"
 
 const char *opencsd_version(void);
 
@@ -53,11 +52,7 @@ struct element {
 	uint64_t value;
 	union {
 		struct block_definition block; /* with no region, and only BLOCK_CONDITIONAL */
-		struct trace_context {
-			uint8_t state; /* CONTEXT_*, but never CONTEXT_GUEST */
-			bool is_64_bit, has_context_id, has_vmid;
-			uint32_t context_id, vmid;
-		} context;
+		struct trace_context context;
 	};
 };
 

@@ -83,24 +83,11 @@ static bool add_task(struct catalog *catalog, struct record record)
 	return true;
 }
 
-static bool is_sound(const struct block_definition *block)
-{
-	unsigned shortest = block->isa == ISA_T32 ? 2 : 4;
-
-	if (block->isa >= ISA_COUNT || block->kind >= BLOCK_KIND_COUNT)
-		return false;
-	if (!block->count)
-		return !block->size && !block->last_size;
-	return (block->last_size == 4 || block->last_size == shortest) &&
-	       block->last_size <= block->size && block->size % shortest == 0 &&
-	       block->count <= block->size / shortest && block->count >= block->size / 4;
-}
-
 static bool add_block(struct catalog *catalog, struct cursor *cursor)
 {
 	const struct block_definition *from = cursor_take(cursor, sizeof(*from));
 
-	if (!from || !is_sound(from) || from->region >= catalog->regions.count ||
+	if (!from || !block_is_sound(from) || from->region >= catalog->regions.count ||
 	    catalog->blocks.count > MAX_BLOCKS || catalog->code.count > MAX_CODE)
 		return false;
 

@@ -50,6 +50,19 @@ struct block_definition {
 	uint8_t last_size;
 };
 
+static inline bool block_is_sound(const struct block_definition *block)
+{
+	unsigned shortest = block->isa == ISA_T32 ? 2 : 4;
+
+	if (block->isa >= ISA_COUNT || block->kind >= BLOCK_KIND_COUNT)
+		return false;
+	if (!block->count)
+		return !block->size && !block->last_size;
+	return (block->last_size == 4 || block->last_size == shortest) &&
+	       block->last_size <= block->size && block->size % shortest == 0 &&
+	       block->count <= block->size / shortest && block->count >= block->size / 4;
+}
+
 /* A step is a block's ID above one bit, which is set when the block ended in a taken branch. */
 static inline uint32_t step_block(uint32_t step)
 {
