@@ -12,17 +12,23 @@ struct library_options {
 
 /* One file's code, shared by every map of it. */
 struct image {
-	/* Its kind and path are known from the start, and the rest once it is open. The ID is left
-	 * to the stage that writes the record. */
+	/* Its kind and path are known from the start, and the rest once it is open; a dump that
+	 * turns out to be ELF then becomes IMAGE_ELF. With a status that is not usable, `file` is
+	 * the one that was refused. The ID is left to the stage that writes the record. */
 	struct image_record record;
 	bool opened;
 	uint8_t isas; /* a bit for each enum isa that its code can be in */
 };
 
+static inline bool image_status_is_usable(enum image_status status)
+{
+	return status == IMAGE_VERIFIED || status == IMAGE_UNVERIFIED;
+}
+
 /* For one stream. Not for several threads at once, except image_read(). */
 struct library;
 
-/* Fails if a file or directory that the user named cannot be used. */
+/* Fails, giving NULL, if a file or directory that the user named cannot be used. */
 struct error *library_new(struct library **library, const struct library_options *options);
 void library_free(struct library *library);
 

@@ -1,0 +1,38 @@
+/* The files that a stream embeds, and the way from a name in an IMAGE record to a file. */
+#pragma once
+
+#include "image/binary.h"
+#include "stream/record.h"
+
+#define MAX_EMBEDDED_FILES 65536
+#define MAX_EMBEDDED_FILE_SIZE (UINT64_C(8) << 30)
+#define MAX_EMBEDDED_TOTAL (UINT64_C(32) << 30)
+
+/* What one FILE_DATA record may expand to. */
+#define MAX_EMBEDDED_PIECE (8 * MIB)
+
+/* For one stream. The files share one nameless temporary file. */
+struct store;
+
+struct store *store_new(void);
+void store_free(struct store *store);
+
+/* Takes in FILE and FILE_DATA records, and ignores the others. */
+struct error *store_add(struct store *store, const struct record *record);
+
+/* Opens a path, or a name that a struct binary had. Returns NULL with errno set on failure. */
+struct binary *store_open(const struct store *store, const char *name);
+
+/*
+ * The ID of the next whole file that was embedded in a role under a recorded path, or 0. Begin with
+ * `after` 0.
+ */
+uint32_t store_next(const struct store *store, enum file_role role, const char *path,
+		    uint32_t after);
+
+/* How many files there are, which is also the highest ID. */
+uint32_t store_count(const struct store *store);
+const struct file_record *store_file(const struct store *store, uint32_t id);
+struct binary *store_open_file(const struct store *store, uint32_t id);
+
+bool name_is_embedded(const char *name);
