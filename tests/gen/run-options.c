@@ -82,6 +82,7 @@ static unsigned choose(const char *word, const char *const *choices)
 }
 
 static const struct option long_options[] = {
+	{ "bare", no_argument, NULL, 'd' },
 	{ "broadcast", no_argument, NULL, 'b' },
 	{ "build-ids", required_argument, NULL, 'B' },
 	{ "count-only", no_argument, NULL, 'n' },
@@ -119,6 +120,7 @@ static bool set_flag(struct run_options *options, int letter)
 		['a'] = &options->relocate,
 		['b'] = &options->trace.broadcast,
 		['c'] = &options->trace.cycles,
+		['d'] = &options->bare,
 		['e'] = &options->ete,
 		['l'] = &options->late_aux,
 		['n'] = &options->count_only,
@@ -213,6 +215,8 @@ static void check(const struct run_options *options)
 		die("a sink has trace IDs for %d CPUs", MAX_SINK_SOURCES);
 	if (options->version < 2 && !options->raw && 0x10 + 2 * last_cpu >= FIRST_RESERVED_TRACE_ID)
 		die("CPU %u has no trace ID before metadata version 2", last_cpu);
+	if (options->bare && options->sinks > 1)
+		die("--bare needs a single sink");
 	if (options->version == 0 && options->ete)
 		die("ETE needs metadata version 1 or 2");
 	if (options->trace.broadcast && options->trace.return_stack)

@@ -46,6 +46,8 @@ void perf_begin(struct machine *machine)
 
 	machine->recording.file = create_file(machine->options->name, ".data");
 	machine->recording.pipe = create_file(machine->options->name, ".pipe");
+	if (machine->options->bare)
+		machine->bare = create_file(machine->options->name, ".trace");
 	machine_write_header(machine);
 	for (size_t i = 0; i < machine->processes.count; i++) {
 		const struct process *process = &machine->processes.items[i];
@@ -123,6 +125,8 @@ static void drain_sink(struct machine *machine, struct cpu *cpu)
 		   queue->offset + queue->trace.size, buffer->size,
 		   machine->options->raw ? AUX_FLAG_RAW : 0);
 	put_bytes(&queue->trace, buffer->data, buffer->size);
+	if (machine->bare)
+		fwrite(buffer->data, 1, buffer->size, machine->bare);
 	buffer->size = 0;
 }
 
@@ -231,4 +235,6 @@ void perf_end(struct machine *machine)
 	recording_end(&machine->recording);
 	close_file(machine->recording.file);
 	close_file(machine->recording.pipe);
+	if (machine->bare)
+		close_file(machine->bare);
 }

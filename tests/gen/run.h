@@ -26,7 +26,7 @@ struct run_options {
 	enum timestamp_rate timestamps;
 	enum build_ids build_ids;
 	struct trace_options trace;
-	bool per_thread, raw, ete, unrelated_clock, late_aux, chain, relocate, count_only;
+	bool per_thread, raw, ete, unrelated_clock, late_aux, chain, relocate, count_only, bare;
 	LIST(char **) commands;
 };
 
@@ -84,6 +84,7 @@ struct machine {
 	size_t cpu_count, queue_count;
 	LIST(struct process) processes;
 	uint64_t references;
+	FILE *bare; /* or NULL */
 };
 
 static inline uint64_t process_slide(const struct process *process, const struct capture *program)
