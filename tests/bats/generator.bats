@@ -26,9 +26,10 @@ perf_script() {
 }
 
 # perf_agrees REC-RUN ARGUMENTS...: perf 6.1 needs old metadata, and is exact only per thread.
+# It can lose the end of a chunk that holds over a thousand ranges, hence the short slices.
 perf_agrees() {
 	needs_perf
-	rec-run --per-thread --metadata 1 -o run "$@" >output
+	rec-run --per-thread --metadata 1 --slice 1000 -o run "$@" >output
 	[[ -s run.truth ]]
 	perf_script run.data --itrace=i1i -F tid,ip | sort -s -n -k1,1 | cmp - run.truth
 }

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/personality.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -34,12 +33,15 @@ __attribute__((noreturn)) static void exec_qemu(char **command, const struct qem
 
 	for (size_t i = 0; i < COUNT_OF(fixed); i++)
 		*list_add(&arguments) = (char *)fixed[i];
+	/* Without a reserved address space, newer QEMUs let the host randomize the guest's. */
+	if (is_64bit) {
+		*list_add(&arguments) = "-R";
+		*list_add(&arguments) = "0x8000000000";
+	}
 	for (; *command; command++)
 		*list_add(&arguments) = *command;
 	*list_add(&arguments) = NULL;
 
-	/* Newer QEMUs let the host place the guest's mappings. Containers may refuse this. */
-	personality(ADDR_NO_RANDOMIZE);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
 	execvpe(fixed[0], arguments.items, options->single_step ? stepping : empty);
 	die("%s: %m; install qemu-user", fixed[0]);

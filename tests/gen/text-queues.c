@@ -176,8 +176,9 @@ static void run_flush(struct text *text, struct statement *statement)
 void text_flush_queues(struct text *text)
 {
 	for (size_t i = 0; i < text->queues.count; i++) {
-		text->queue = text->queues.items[i];
-		const struct text_queue *queue = flushed_queue(text);
+		struct text_queue *queue = text->queue = text->queues.items[i];
+
+		frames_flush(&queue->formatter, &queue->trace);
 		if (queue->announced == queue->sent && queue->sent < queue->trace.size)
 			run_flush(text, &(struct statement){ 0 });
 	}
