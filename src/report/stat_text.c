@@ -1,0 +1,176 @@
+#include "base/text.h"
+#include "report/dump.h"
+#include "report/stat.h"
+
+static const char *const timebase_meanings[] = {
+	[TIMEBASE_NONE] = "none: the recording has only an order",
+	[TIMEBASE_AUX] = "on perf's clock, but only one for each AUX record",
+	[TIMEBASE_TRACE] = "the trace units' own count, not perf's clock",
+	[TIMEBASE_PERF] = "timestamps, on perf's clock",
+	NULL,
+};
+
+static const char *const gap_meanings[GAP_COUNT] = {
+	[GAP_NONE] = "no reason was given",
+	[GAP_TRUNCATED] = "a buffer filled; enlarge it (perf record -m,SIZE) or trace less",
+	[GAP_MISSING] = "an AUX record's bytes are not in the recording",
+	[GAP_NO_METADATA] = "the source's configuration is unknown, or OpenCSD cannot decode it",
+	[GAP_UNSYNCED] = "trace before a buffer's first sync",
+	[GAP_OVERFLOW] = "the trace unit dropped trace; turn off timestamps or cycle counts",
+	[GAP_BAD_PACKET] = "damaged trace, or packets newer than this OpenCSD",
+	[GAP_UNREADABLE] = "no code at the address: a missing binary, JIT code or no mapping",
+	[GAP_AMBIGUOUS] = "a mapping changed between two timestamps; record them more often",
+	[GAP_LEVEL] = "the exception level of the code was in doubt",
+	[GAP_IMPOSSIBLE] = "the binary is not the code that ran; for a kernel, record with --kcore",
+	[GAP_FILTERED] = "removed by cs-filter; not a loss",
+};
+
+static const char *const loss_meanings[LOSS_KIND_COUNT] = {
+	[LOSS_RECORDS] = "records that perf dropped; enlarge its buffer (perf record -m SIZE)",
+	[LOSS_RESERVED_ID] = "bytes under a reserved trace ID, dropped",
+	[LOSS_NO_ID] = "bytes before a buffer's first trace ID, dropped",
+	[LOSS_NO_AUX] = "bytes with no AUX record, decoded in their queue's format",
+	[LOSS_NO_FORMAT] = "bytes with no AUX record and no known format, dropped",
+	[LOSS_LATE] = "pieces of trace out of order; widen cs-order --window",
+};
+
+static void write_names(struct output *out, const char *label, unsigned bits,
+			const char *const *names, const char *separator)
+{
+	if (!bits)
+		return;
+	output_printf(out, "%-14s", label);
+	for (const char *before = ""; *names; names++, bits >>= 1) {
+		if (bits & 1) {
+			output_printf(out, "%s%s", before, *names);
+			before = separator;
+		}
+	}
+	output_printf(out, "\n");
+}
+
+static void write_count(struct output *out, const char *label, uint64_t count)
+{
+	if (count)
+		output_printf(out, "%-14s%" PRIu64 "\n", label, count);
+}
+
+/* Rounded down, so that 100% means all of it. */
+static double percent(double share)
+{
+	return (double)(uint64_t)(share * 1000) / 10;
+}
+
+static void write_summary(const struct statistics *statistics, struct output *out)
+{
+	const struct tally *total = &statistics->total;
+	const char *verdict = statistics_verdict(statistics);
+	double share = statistics_decoded_share(statistics);
+
+	write_count(out, "streams", statistics->streams > 1 ? statistics->streams : 0);
+	write_names(out, "origin", statistics->origins, origin_names, ", ");
+	write_names(out, "stages", statistics->stages, stage_words, ", ");
+	write_names(out, "times", statistics->timebases, timebase_meanings, "; ");
+	write_count(out, "mappings", statistics->frames[FRAME_MAP]);
+	write_count(out, "packed files", statistics->frames[FRAME_FILE]);
+	output_printf(out, "%-14s%" PRIu64 " bytes", "trace", total->bytes);
+	if (share >= 0)
+		output_printf(out, ", %.1f%% decoded", percent(share));
+	output_printf(out, "\n%-14s%" PRIu64 "%s%s\n", "instructions", total->instructions,
+		      verdict ? ": " : "", verdict ?: "");
+	write_count(out, "with no path", total->pathless);
+	write_count(out, "branches", total->branches);
+	write_count(out, "exceptions", total->exceptions);
+	write_count(out, "pauses", total->pauses);
+	write_count(out, "cycles", total->cycles);
+}
+
+static void write_source(const struct statistics *statistics, const struct source_stat *source,
+			 struct output *out)
+{
+	const struct tally *tally = &source->tally;
+	double share = source_decoded_share(statistics, source);
+	const char *separator = "  ";
+
+	output_printf(out, "%5d %#8x %8x %-8s %12" PRIu64 " %14" PRIu64, source->key.cpu,
+		      source->key.trace_id, source->key.sink, protocol_names[source->key.protocol],
+		      tally->bytes, tally->instructions);
+	if (share >= 0)
+		output_printf(out, " %7.1f%%", percent(share));
+	else
+		output_printf(out, " %8s", "-");
+	for (size_t gap = 0; gap < GAP_COUNT; gap++) {
+		if (tally->gaps[gap]) {
+			output_printf(out, "%s%" PRIu64 " %s", separator, tally->gaps[gap],
+				      gap_names[gap]);
+			separator = ", ";
+		}
+	}
+	output_printf(out, "\n");
+}
+
+static bool is_idle(const struct tally *tally)
+{
+	return !tally->bytes && !tally->instructions && !tally_gaps(tally);
+}
+
+static void write_sources(const struct statistics *statistics, struct output *out)
+{
+	size_t idle = 0;
+
+	if (statistics->sources.count)
+		output_printf(out, "\n%5s %8s %8s %-8s %12s %14s %8s  %s\n", "cpu", "trace ID",
+			      "sink", "protocol", "bytes", "instructions", "decoded", "gaps");
+	table_each(struct source_stat, source, &statistics->sources) {
+		if (is_idle(&source->tally))
+			idle++;
+		else
+			write_source(statistics, source, out);
+	}
+	if (idle)
+		output_printf(out, "sources with no trace: %zu\n", idle);
+}
+
+static void write_gaps(const struct tally *total, struct output *out)
+{
+	if (tally_gaps(total) || total->gaps[GAP_FILTERED])
+		output_printf(out, "\n%-12s %9s %12s\n", "gap", "count", "bytes");
+	for (size_t gap = 0; gap < GAP_COUNT; gap++)
+		if (total->gaps[gap])
+			output_printf(out, "%-12s %9" PRIu64 " %12" PRIu64 "  %s\n", gap_names[gap],
+				      total->gaps[gap], total->lost[gap], gap_meanings[gap]);
+}
+
+static void write_losses(const struct statistics *statistics, struct output *out)
+{
+	const char *heading = "\nloss             count\n";
+
+	for (size_t kind = 0; kind < LOSS_KIND_COUNT; kind++) {
+		if (statistics->losses[kind]) {
+			output_printf(out, "%s%-12s %9" PRIu64 "  %s\n", heading, loss_names[kind],
+				      statistics->losses[kind], loss_meanings[kind]);
+			heading = "";
+		}
+	}
+}
+
+static void write_images(const struct statistics *statistics, struct output *out)
+{
+	if (statistics->images.count)
+		output_printf(out, "\nimage\n");
+	table_each(struct image_stat, entry, &statistics->images) {
+		autofree char *advice = image_advice(statistics, entry);
+		autofree char *text = text_printable(advice ?: entry->image.path);
+
+		output_printf(out, "%-12s %s\n", image_status_names[entry->image.status], text);
+	}
+}
+
+void statistics_write_text(const struct statistics *statistics, struct output *out)
+{
+	write_summary(statistics, out);
+	write_sources(statistics, out);
+	write_gaps(&statistics->total, out);
+	write_losses(statistics, out);
+	write_images(statistics, out);
+}
