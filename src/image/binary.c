@@ -7,8 +7,10 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
+#include "stream/record.h"
 
 static void read_segments(struct binary *binary)
 {
@@ -45,7 +47,7 @@ static void read_headers(struct binary *binary)
 
 	ssize_t id_size = dwelf_elf_gnu_build_id(binary->elf, &id);
 
-	if (id_size > 0)
+	if (id_size > 0 && id_size <= MAX_BUILD_ID)
 		binary->build_id = (struct bytes){ id, (size_t)id_size };
 }
 
@@ -99,6 +101,20 @@ static struct binary *expand(const char *name, int fd)
 	return binary;
 }
 
+/* A file of /proc has no size, and cannot be mapped. */
+static struct binary *read_to_end(const char *name, int fd)
+{
+	byte_vec text = { 0 };
+
+	for (ssize_t size; (size = read(fd, vec_reserve(&text, MIB), MIB)) > 0;)
+		text.count += (size_t)size;
+
+	struct binary *binary = binary_copy(name, (struct bytes){ text.items, text.count });
+
+	vec_free(&text);
+	return binary;
+}
+
 struct binary *binary_open(const char *path)
 {
 	autoclose int fd = file_open_regular(path);
@@ -107,6 +123,8 @@ struct binary *binary_open(const char *path)
 
 	if (!name || fstat(fd, &status))
 		return NULL;
+	if (strcmp(name, "/proc/kallsyms") == 0)
+		return read_to_end(name, fd);
 	if (strstr(basename(name), ".ko."))
 		return expand(name, fd);
 	return binary_map(name, fd, 0, (uint64_t)status.st_size);

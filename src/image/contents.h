@@ -25,7 +25,7 @@ struct line_row {
 	bool is_statement;
 };
 
-/* A line, and the function that it is in. Equal strings of one compilation unit are one pointer. */
+/* A line, and the function that it is in. */
 struct source_line {
 	const char *file, *function;
 	uint32_t number;

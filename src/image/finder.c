@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "image/build_id.h"
 #include "image/debuginfod.h"
+#include "image/supplement.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define DELETED " (deleted)"
@@ -30,6 +31,7 @@ void finder_init(struct finder *finder, const struct library_options *options)
 				 ? xstrdup(options->buildid_dir)
 				 : xasprintf("%s/.debug", options->symfs ?: getenv("HOME") ?: ""),
 		.release = xstrdup(""),
+.kcore_dir = xstrdup(""),
 	};
 }
 
@@ -38,6 +40,7 @@ void finder_free(struct finder *finder)
 	debuginfod_disconnect(finder->servers);
 	store_free(finder->store);
 	free(finder->cache);
+	free(finder->kcore_dir);
 	free(finder->release);
 }
 
@@ -46,7 +49,9 @@ void finder_set_recording(struct finder *finder, const struct recording_record *
 	struct utsname here;
 
 	free(finder->release);
+	free(finder->kcore_dir);
 	finder->release = xstrdup(recording->release);
+	finder->kcore_dir = xstrdup(recording->kcore_dir);
 	finder->on_recording_machine = uname(&here) == 0 &&
 				       strcmp(recording->hostname, here.nodename) == 0 &&
 				       strcmp(recording->release, here.release) == 0 &&
@@ -247,10 +252,10 @@ static void try_installed_kernels(struct search *search)
 	}
 }
 
-struct finding find_vmlinux(struct finder *finder, const char *path, struct bytes build_id,
-			    bool guest)
+struct finding find_vmlinux(struct finder *finder, struct bytes build_id, bool guest)
 {
-	struct search search = begin(finder, FILE_CODE, path, build_id);
+	struct search search =
+		begin(finder, FILE_CODE, guest ? GUEST_KERNEL : HOST_KERNEL, build_id);
 	const char *given = guest ? finder->options->guest_vmlinux : finder->options->vmlinux;
 
 	if (given) {
@@ -311,9 +316,15 @@ struct binary *find_debug_file(struct finder *finder, const char *path, const st
 		TRY_PATH(&search, "%s/%s.debug", debug, plain);
 		TRY_PATH(&search, "%s/%s", debug, plain);
 	}
-	try_debuginfod(&search);
 	if (is_over(&search))
 		return search.best.file;
+	try_debuginfod(&search);
+	if (is_over(&search)) {
+		/* This too goes to the client's cache, where supplement_open() looks. */
+		free(debuginfod_fetch(finder->servers,
+				      supplement_link_of(search.best.file).build_id, true));
+		return search.best.file;
+	}
 	binary_close(search.best.file);
 	return NULL;
 }

@@ -26,19 +26,23 @@
  *   4. ROOT/usr/lib/debug/PATH.debug, ROOT/usr/lib/debug/PATH
  *   5. debuginfod
  *
- * A dump is embedded, or at its path. For kcore and kallsyms see kernel.h.
+ * A dump is embedded, or at its path. For kcore and kallsyms see boot.h.
  */
 #pragma once
 
 #include "image/library.h"
 #include "image/store.h"
 
+/* How a map's path begins for a kernel, and the path under which its files are embedded. */
+#define HOST_KERNEL "[kernel.kallsyms]"
+#define GUEST_KERNEL "[guest.kernel.kallsyms]"
+
 struct finder {
 	const struct library_options *options;
 	struct store *store;
 	const char *root;
 	char *cache;
-	char *release; /* of the recorded kernel */
+	char *release, *kcore_dir; /* as recorded */
 	bool on_recording_machine;
 
 	/* private */
@@ -58,8 +62,7 @@ void finder_set_recording(struct finder *finder, const struct recording_record *
 
 /* `path` and `build_id` are as recorded. */
 struct finding find_code(struct finder *finder, const char *path, struct bytes build_id);
-struct finding find_vmlinux(struct finder *finder, const char *path, struct bytes build_id,
-			    bool guest);
+struct finding find_vmlinux(struct finder *finder, struct bytes build_id, bool guest);
 struct finding find_dump(struct finder *finder, const char *path);
 
 /* NULL if there is none, or no need of one. */

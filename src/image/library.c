@@ -7,7 +7,8 @@
 #include "image/build_id.h"
 #include "image/finder.h"
 #include "image/given.h"
-#include "image/loaded.h"
+#include "image/kernel.h"
+#include "image/supplement.h"
 
 /* What BUILD_ID records say of a path. */
 struct named {
@@ -19,6 +20,7 @@ struct named {
 
 struct library {
 	struct finder finder;
+	struct kernel host, guest;
 	map_vec given;
 	void *images, *names; /* trees of struct loaded and struct named */
 	VEC(void *) build_ids;
@@ -45,6 +47,7 @@ static void free_loaded(void *node)
 
 	binary_close(loaded->file);
 	binary_close(loaded->debug_file);
+	binary_close(loaded->supplement);
 	binary_close(loaded->kcore);
 	binary_close(loaded->rejected);
 	vec_free(&loaded->known);
@@ -66,6 +69,8 @@ void library_free(struct library *library)
 {
 	if (!library)
 		return;
+	kernel_free(&library->host);
+	kernel_free(&library->guest);
 	tdestroy(library->images, free_loaded);
 	tdestroy(library->names, free_named);
 	vec_each(map, &library->given)
@@ -82,6 +87,29 @@ const struct map_record *library_given_maps(const struct library *library, size_
 {
 	*count = library->given.count;
 	return library->given.items;
+}
+
+const struct map_record *library_unmapped_kernel(const struct library *library, enum map_kind kind)
+{
+	static const struct map_record host = {
+		.pid = NONE, .tid = NONE, .kind = MAP_KERNEL, .path = HOST_KERNEL
+	};
+	static const struct map_record guest = {
+		.pid = NONE, .tid = NONE, .kind = MAP_GUEST, .path = GUEST_KERNEL
+	};
+	const struct library_options *options = library->finder.options;
+	const struct store *store = library->finder.store;
+
+	if (kind == MAP_GUEST)
+		return options->guest_vmlinux || store_next(store, FILE_CODE, GUEST_KERNEL, 0)
+			       ? &guest
+			       : NULL;
+
+	bool supplied = options->vmlinux || options->kcore ||
+			store_next(store, FILE_CODE, HOST_KERNEL, 0) ||
+			store_next(store, FILE_KCORE, HOST_KERNEL, 0);
+
+	return supplied ? &host : NULL;
 }
 
 static bool is_anonymous(const char *path)
@@ -195,6 +223,11 @@ static struct loaded *new_loaded(const struct map_record *map)
 	return loaded;
 }
 
+static struct kernel *kernel_of(struct library *library, const struct loaded *loaded)
+{
+	return loaded->map.kind == MAP_GUEST ? &library->guest : &library->host;
+}
+
 struct image *library_image(struct library *library, const struct map_record *map)
 {
 	struct loaded key = { .map = *map };
@@ -206,6 +239,8 @@ struct image *library_image(struct library *library, const struct map_record *ma
 
 	if (*node == &key)
 		*node = new_loaded(&key.map);
+	if ((*node)->image.record.kind == IMAGE_KERNEL)
+		kernel_of(library, *node)->image = *node;
 	return &(*node)->image;
 }
 
@@ -217,8 +252,7 @@ static struct finding find_file(struct finder *finder, const struct loaded *load
 	case IMAGE_DUMP:
 		return find_dump(finder, record->path);
 	case IMAGE_KERNEL:
-		return find_vmlinux(finder, record->path, record->build_id,
-				    loaded->map.kind == MAP_GUEST);
+		return find_vmlinux(finder, record->build_id, loaded->map.kind == MAP_GUEST);
 	default:
 		return find_code(finder, record->path, record->build_id);
 	}
@@ -240,9 +274,9 @@ static void take_files(struct finder *finder, struct loaded *loaded)
 		return;
 	if (record->kind == IMAGE_DUMP)
 		record->kind = IMAGE_ELF;
-	if (!record->build_id.size && found.file->build_id.size <= MAX_BUILD_ID)
+	if (!record->build_id.size)
 		record->build_id = found.file->build_id;
-	loaded->debug_file = find_debug_file(finder, record->path, found.file);
+	loaded->debug_file = find_debug_file(finder, loaded_key(loaded), found.file);
 	record->debug_file = loaded->debug_file ? loaded->debug_file->name : "";
 }
 
@@ -273,7 +307,11 @@ void library_open(struct library *library, struct image *image)
 	if (loaded->file && record->status == IMAGE_UNVERIFIED)
 		vec_push(&named->unchecked, loaded);
 	if (record->kind == IMAGE_KERNEL || record->kind == IMAGE_MODULE) {
-		record->status = IMAGE_MISSING;
+		struct kernel *kernel = kernel_of(library, loaded);
+
+		if (kernel->image)
+			library_open(library, &kernel->image->image);
+		kernel_load(kernel, &library->finder, loaded);
 	} else if (loaded->file) {
 		loaded->code = loaded->file->bytes.data;
 		ranges_add(&loaded->known, 0, loaded->file->bytes.size, 0);
@@ -315,4 +353,35 @@ bool image_enters_at(const struct image *image, uint64_t offset)
 	/* Bit 0 says that the entry point is Thumb code. */
 	return image->record.kind == IMAGE_ELF && file && file->entry &&
 	       binary_offset_of(file, file->entry & ~UINT64_C(1), &entry) && entry == offset;
+}
+
+size_t library_files(struct library *library, struct image *image, struct image_file *files)
+{
+	struct loaded *loaded = (struct loaded *)image;
+	const struct binary *dwarf = loaded->debug_file ?: loaded->file;
+	struct supplement_link link = { 0 };
+	const struct bytes none = { 0 };
+	const struct bytes recorded =
+		image->record.status == IMAGE_VERIFIED ? image->record.build_id : none;
+	size_t count = 0;
+
+	if (dwarf) {
+		link = supplement_link_of(dwarf);
+		loaded->supplement =
+			loaded->supplement ?: supplement_open(library->finder.store, dwarf);
+	}
+
+	const struct image_file all[MAX_IMAGE_FILES] = {
+		{ FILE_CODE, loaded_key(loaded), recorded, loaded->file },
+		{ FILE_DEBUG, loaded_key(loaded), dwarf ? dwarf->build_id : none,
+		  loaded->debug_file },
+		{ FILE_DEBUG, link.path, link.build_id, loaded->supplement },
+		{ FILE_KCORE, loaded_key(loaded), none, loaded->kcore },
+		{ FILE_KALLSYMS, HOST_KERNEL, none, loaded->kallsyms },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		if (all[i].binary)
+			files[count++] = all[i];
+	return count;
 }

@@ -38,6 +38,12 @@ struct error *library_add(struct library *library, const struct record *record);
 /* The MAP_DUMP maps that --image asked for. */
 const struct map_record *library_given_maps(const struct library *library, size_t *count);
 
+/*
+ * For a recording with no map of the MAP_KERNEL or MAP_GUEST kernel: one that starts at 0 and has
+ * no size, if the user or cs-pack supplied that kernel's code; otherwise NULL.
+ */
+const struct map_record *library_unmapped_kernel(const struct library *library, enum map_kind kind);
+
 /* The image that a map shows: the same one for the same code. Touches no file. */
 struct image *library_image(struct library *library, const struct map_record *map);
 
@@ -55,3 +61,16 @@ size_t image_read(const struct image *image, uint64_t offset, void *to, size_t s
 
 /* Whether an ELF image's entry point is at this offset. */
 bool image_enters_at(const struct image *image, uint64_t offset);
+
+/* A file, with what a FILE record must say for a library to find it in the stream. */
+struct image_file {
+	enum file_role role;
+	const char *key;
+	struct bytes build_id;
+	const struct binary *binary;
+};
+
+#define MAX_IMAGE_FILES 5
+
+/* Lists the files that give an open image its code, names and lines, and returns their number. */
+size_t library_files(struct library *library, struct image *image, struct image_file *files);

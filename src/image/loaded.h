@@ -1,8 +1,7 @@
 /* What the library keeps behind a struct image. */
 #pragma once
 
-#include "image/binary.h"
-#include "image/library.h"
+#include "image/finder.h"
 #include "image/ranges.h"
 
 struct loaded {
@@ -11,7 +10,7 @@ struct loaded {
 	void *storage;	       /* of the map */
 
 	/* Each is NULL if there is none that can be used. */
-	struct binary *file, *debug_file, *kcore;
+	struct binary *file, *debug_file, *supplement, *kcore;
 	const struct binary *kallsyms;
 	struct binary *rejected;
 
@@ -24,4 +23,12 @@ struct loaded {
 static inline const struct loaded *loaded_of(const struct image *image)
 {
 	return (const struct loaded *)image;
+}
+
+/* The path under which its files are embedded. */
+static inline const char *loaded_key(const struct loaded *loaded)
+{
+	if (loaded->image.record.kind != IMAGE_KERNEL)
+		return loaded->map.path;
+	return loaded->map.kind == MAP_GUEST ? GUEST_KERNEL : HOST_KERNEL;
 }

@@ -29,7 +29,7 @@ struct store {
 	VEC(struct embedded) files;
 	struct table latest;
 	int fd;
-	uint64_t size;
+	struct store_usage usage;
 };
 
 struct store *store_new(void)
@@ -50,38 +50,41 @@ void store_free(struct store *store)
 	free(store);
 }
 
-static struct error *check_limits(const struct store *store, const struct file_record *file)
+struct error *store_usage_add(struct store_usage *usage, uint64_t file_size)
 {
-	if (store->files.count == MAX_EMBEDDED_FILES)
+	if (usage->count == MAX_EMBEDDED_FILES)
 		return error_new("more than %d embedded files", MAX_EMBEDDED_FILES);
-	if (file->size > MAX_EMBEDDED_FILE_SIZE)
+	if (file_size > MAX_EMBEDDED_FILE_SIZE)
 		return error_new("an embedded file of %" PRIu64 " bytes; the limit is %" PRIu64
 				 " GiB",
-				 file->size, MAX_EMBEDDED_FILE_SIZE >> 30);
-	if (store->size + file->size > MAX_EMBEDDED_TOTAL)
+				 file_size, MAX_EMBEDDED_FILE_SIZE >> 30);
+	if (usage->size + file_size > MAX_EMBEDDED_TOTAL)
 		return error_new("more than %" PRIu64 " GiB of embedded files",
 				 MAX_EMBEDDED_TOTAL >> 30);
+	usage->count++;
+	usage->size += file_size + -file_size % FILE_ALIGNMENT;
 	return NULL;
 }
 
 static struct error *add_file(struct store *store, struct record record)
 {
+	uint64_t position = store->usage.size;
+
 	if (record.file.id != store->files.count + 1)
 		return error_new("embedded file %u is out of sequence", record.file.id);
-	TRY(check_limits(store, &record.file));
+	TRY(store_usage_add(&store->usage, record.file.size));
 	if (store->fd < 0)
 		TRY(file_open_temporary(NULL, &store->fd));
 
 	uint64_t digest = hash_bytes(record.file.path, strlen(record.file.path));
 	struct latest *latest = table_get(&store->latest, &digest);
 	struct embedded file = { .storage = record_keep(&record),
-				 .position = store->size,
+				 .position = position,
 				 .earlier = latest->id };
 
 	file.record = record.file;
 	vec_push(&store->files, file);
 	latest->id = record.file.id;
-	store->size += record.file.size + -record.file.size % FILE_ALIGNMENT;
 	return NULL;
 }
 
@@ -133,11 +136,6 @@ uint32_t store_next(const struct store *store, enum file_role role, const char *
 		id = file->earlier;
 	}
 	return id;
-}
-
-uint32_t store_count(const struct store *store)
-{
-	return (uint32_t)store->files.count;
 }
 
 const struct file_record *store_file(const struct store *store, uint32_t id)

@@ -11,6 +11,14 @@
 /* What one FILE_DATA record may expand to. */
 #define MAX_EMBEDDED_PIECE (8 * MIB)
 
+struct store_usage {
+	uint32_t count;
+	uint64_t size;
+};
+
+/* Counts one more file, or fails because it would pass a limit. */
+struct error *store_usage_add(struct store_usage *usage, uint64_t file_size);
+
 /* For one stream. The files share one nameless temporary file. */
 struct store;
 
@@ -30,8 +38,6 @@ struct binary *store_open(const struct store *store, const char *name);
 uint32_t store_next(const struct store *store, enum file_role role, const char *path,
 		    uint32_t after);
 
-/* How many files there are, which is also the highest ID. */
-uint32_t store_count(const struct store *store);
 const struct file_record *store_file(const struct store *store, uint32_t id);
 struct binary *store_open_file(const struct store *store, uint32_t id);
 

@@ -1,0 +1,74 @@
+#include "image/kallsyms.h"
+
+#include <elf.h>
+
+/* ADDRESS TYPE NAME, and then for a module a tab and [MODULE]. */
+static void add_line(struct symbols *symbols, char *line)
+{
+	char *rest;
+	uint64_t address = strtoull(line, &line, 16);
+	const char *type = strtok_r(line, " \t", &rest), *name = strtok_r(NULL, " \t\r", &rest);
+
+	if (!address || !type || !name || !strchr("TtWw", *type) || *name == '$' ||
+	    starts_with(name, ".L"))
+		return;
+	vec_push(&symbols->all, (struct symbol){ .address = address,
+						 .name = name,
+						 .module = strtok_r(NULL, " \t[]\r", &rest),
+						 .binding = *type == 'T'   ? STB_GLOBAL
+							    : *type == 't' ? STB_LOCAL
+									   : STB_WEAK });
+}
+
+struct kallsyms *kallsyms_read(struct binary *file)
+{
+	if (!file)
+		return NULL;
+
+	struct kallsyms *kallsyms = xcalloc(1, sizeof(*kallsyms));
+	char *text = must_have(strndup((const char *)file->bytes.data ?: "", file->bytes.size));
+
+	kallsyms->file = file;
+	vec_push(&kallsyms->symbols.strings, text);
+	for (char *line; (line = strsep(&text, "\n"));)
+		add_line(&kallsyms->symbols, line);
+	symbols_index(&kallsyms->symbols);
+	return kallsyms;
+}
+
+void kallsyms_free(struct kallsyms *kallsyms)
+{
+	if (!kallsyms)
+		return;
+	symbols_free(&kallsyms->symbols);
+	binary_close(kallsyms->file);
+	free(kallsyms);
+}
+
+uint64_t kallsyms_address(const struct kallsyms *kallsyms, const char *name)
+{
+	for (size_t i = 0; i < kallsyms->symbols.all.count; i++) {
+		const struct symbol *symbol = &kallsyms->symbols.all.items[i];
+
+		if (!symbol->module && strcmp(symbol->name, name) == 0)
+			return symbol->address;
+	}
+	return 0;
+}
+
+bool kallsyms_is_of_module(const struct symbol *symbol, const char *path)
+{
+	const char *name = *path == '[' ? path + 1 : basename(path), *module = symbol->module;
+
+	if (!module)
+		return false;
+	if (name == path)
+		return true; /* generated code, such as a BPF program, is mapped under its own name
+			      */
+
+	/* A module's name has underscores where its file's has hyphens. */
+	for (; *module; module++, name++)
+		if (*module != *name && !(*module == '_' && *name == '-'))
+			return false;
+	return *name == ']' || *name == '.' || !*name;
+}
