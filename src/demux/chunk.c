@@ -1,0 +1,155 @@
+#include "demux/chunk.h"
+
+size_t count_leading(struct bytes bytes, uint8_t value)
+{
+	size_t count = 0;
+
+	while (count < bytes.size && bytes.data[count] == value)
+		count++;
+	return count;
+}
+
+void chunk_open(struct demux *demux, struct chunk *chunk, const struct chunk_origin *origin)
+{
+	chunk->open = true;
+	chunk->origin = *origin;
+	chunk->origin.time = writer_allowed_time(&demux->writer, origin->time);
+	chunk->serial = ++demux->chunk_count;
+	chunk->gap = GAP_NONE;
+	chunk->truncated = false;
+	chunk->deframer = DEFRAMER_START;
+	chunk->shares.count = 0;
+}
+
+void chunk_free(struct chunk *chunk)
+{
+	vec_free(&chunk->shares);
+}
+
+static struct chunk_share *share_of(struct chunk *chunk, uint8_t id)
+{
+	vec_each(share, &chunk->shares)
+		if (share->id == id)
+			return share;
+	vec_push(&chunk->shares, (struct chunk_share){ .id = id });
+	return vec_last(&chunk->shares);
+}
+
+static void send(struct demux *demux, const struct chunk *chunk, struct chunk_share *share,
+		 struct bytes bytes, uint64_t lost)
+{
+	const struct chunk_origin *origin = &chunk->origin;
+	struct parcel parcel = {
+		.run = {
+			.flags = share->size ? 0 : RUN_FIRST,
+			.gap = (uint8_t)(share->size ? GAP_NONE : chunk->gap),
+			.queue = origin->queue,
+			.pid = origin->pid,
+			.tid = origin->tid,
+			.lost = (uint32_t)MIN(lost, UINT32_MAX),
+			.chunk = chunk->serial,
+			.offset = share->size,
+			.before = origin->time,
+		},
+		.cpu = origin->cpu,
+		.id = share->id,
+		.one_thread = origin->one_thread,
+	};
+
+	router_send(&demux->router, &parcel, bytes);
+	share->size += bytes.size;
+}
+
+/* What follows is another chunk, with a gap before it. */
+static void break_off(struct demux *demux, struct chunk *chunk, enum gap gap)
+{
+	/* The kernel tells of one wrap twice: with a barrier, and with a flag. */
+	if (gap == GAP_TRUNCATED && !chunk->truncated) {
+		chunk->truncated = true;
+		demux->truncations++;
+	}
+	chunk->serial = ++demux->chunk_count;
+	chunk->gap = gap;
+	vec_each(share, &chunk->shares)
+		share->size = 0;
+}
+
+/* Zeros are memory that was never written. */
+static void drop_unowned(struct demux *demux, const struct chunk *chunk, struct bytes bytes)
+{
+	if (!chunk->origin.overwritten && count_leading(bytes, 0) < bytes.size)
+		demux->losses[LOSS_NO_ID] += bytes.size;
+}
+
+static void empty_lanes(struct demux *demux, struct chunk *chunk)
+{
+	for (size_t i = 0; i < demux->lanes.used_count; i++) {
+		uint8_t id = demux->lanes.used[i];
+		struct bytes bytes = lanes_bytes(&demux->lanes, id);
+
+		if (id == ID_UNKNOWN)
+			drop_unowned(demux, chunk, bytes);
+		else if (id >= ID_FIRST_RESERVED)
+			demux->losses[LOSS_RESERVED_ID] += bytes.size;
+		else if (id != ID_PADDING && bytes.size)
+			send(demux, chunk, share_of(chunk, id), bytes, 0);
+	}
+	lanes_clear(&demux->lanes);
+}
+
+static void feed_formatted(struct demux *demux, struct chunk *chunk, struct bytes slice)
+{
+	while (slice.size) {
+		bool barrier = deframe(&chunk->deframer, &slice, &demux->lanes);
+
+		empty_lanes(demux, chunk);
+		if (barrier)
+			break_off(demux, chunk, GAP_TRUNCATED);
+	}
+}
+
+static void feed_raw(struct demux *demux, struct chunk *chunk, struct bytes slice)
+{
+	if (chunk->shares.count || count_leading(slice, ETE_IGNORE) < slice.size)
+		send(demux, chunk, share_of(chunk, ID_OF_CPU), slice, 0);
+}
+
+void chunk_feed(struct demux *demux, struct chunk *chunk, struct bytes bytes)
+{
+	size_t skipped = MIN(bytes.size, chunk->origin.skip);
+
+	chunk->origin.skip -= (uint8_t)skipped;
+	for (size_t at = skipped; at < bytes.size; at += DEFRAME_SLICE) {
+		struct bytes slice = { bytes.data + at, MIN(bytes.size - at, DEFRAME_SLICE) };
+
+		if (chunk->origin.raw)
+			feed_raw(demux, chunk, slice);
+		else
+			feed_formatted(demux, chunk, slice);
+	}
+}
+
+/* Empty runs carry the gap for the sources that have no bytes after it. */
+static void mark_gap(struct demux *demux, struct chunk *chunk, uint64_t lost)
+{
+	if (!chunk->shares.count)
+		share_of(chunk, ID_OF_CPU);
+	vec_each(share, &chunk->shares) {
+		if (share->size)
+			continue;
+		send(demux, chunk, share, (struct bytes){ 0 }, lost);
+		lost = 0;
+	}
+}
+
+void chunk_close(struct demux *demux, struct chunk *chunk, enum gap gap, uint64_t lost)
+{
+	drop_unowned(demux, chunk,
+		     (struct bytes){ chunk->deframer.partial, chunk->deframer.partial_size });
+	if (gap)
+		break_off(demux, chunk, gap);
+	if (chunk->gap)
+		mark_gap(demux, chunk, lost);
+	demux->missing_bytes = add_saturating(demux->missing_bytes, lost);
+	chunk->open = false;
+}

@@ -1,0 +1,97 @@
+#include "demux/demux.h"
+
+#define MAX_STRANGERS_NAMED 8
+
+void demux_init(struct demux *demux, struct output *out)
+{
+	*demux = (struct demux){
+		.writer = { .out = out },
+		.router = { &demux->writer, &demux->sources, &demux->stash },
+	};
+	sources_init(&demux->sources, out);
+}
+
+struct error *demux_check(struct demux *demux)
+{
+	const struct error *error = demux->sources.error ?: demux->stash.error;
+
+	if (error)
+		return error_new("%s", error->message);
+	return demux->writer.out->error ? error_status(STATUS_FAILED) : NULL;
+}
+
+static void report_strangers(const struct sources *sources, const char *name)
+{
+	size_t count = 0;
+
+	vec_each(source, &sources->all) {
+		const struct source_record *record = &source->record;
+
+		if (record->protocol != PROTOCOL_UNKNOWN || !source->bytes ||
+		    ++count > MAX_STRANGERS_NAMED)
+			continue;
+
+		autofree char *who = record->cpu == NONE
+					     ? xasprintf("trace ID %#x", record->trace_id)
+					     : xasprintf("CPU %d", record->cpu);
+
+		warn_user("%s: %s has no metadata; its %" PRIu64 " bytes cannot be decoded", name,
+			  who, source->bytes);
+	}
+	if (count > MAX_STRANGERS_NAMED)
+		warn_user("%s: %zu more sources have no metadata", name,
+			  count - MAX_STRANGERS_NAMED);
+}
+
+static void report_losses(const struct demux *demux, const char *name)
+{
+	const uint64_t *losses = demux->losses;
+	const struct {
+		uint64_t count;
+		const char *unit, *fate;
+	} lines[] = {
+		{ demux->truncations, "gap",
+		  "where a trace buffer was truncated or wrapped; record with a larger one, or with filters" },
+		{ demux->missing_bytes, "byte", "of trace missing from the recording" },
+		{ losses[LOSS_RECORDS], "record",
+		  "lost while recording; give perf record a larger -m" },
+		{ losses[LOSS_RESERVED_ID], "byte", "dropped for a reserved trace ID" },
+		{ losses[LOSS_NO_ID], "byte", "dropped for want of a trace ID or a whole frame" },
+		{ losses[LOSS_NO_AUX], "byte",
+		  "with no AUX record, taken to be in their queue's format" },
+		{ losses[LOSS_NO_FORMAT], "byte",
+		  "dropped: no AUX record says what format they are in" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+		if (lines[i].count)
+			warn_user("%s: %" PRIu64 " %s%s %s", name, lines[i].count, lines[i].unit,
+				  lines[i].count == 1 ? "" : "s", lines[i].fate);
+	report_strangers(&demux->sources, name);
+}
+
+static void write_losses(struct demux *demux)
+{
+	writer_flush(&demux->writer);
+	for (size_t kind = 0; kind < LOSS_KIND_COUNT; kind++)
+		if (demux->losses[kind])
+			RECORD_WRITE(demux->writer.out, FRAME_LOSS, loss,
+				     { (uint8_t)kind, demux->losses[kind] });
+}
+
+enum status demux_finish(struct demux *demux, const char *name, struct error *error)
+{
+	router_finish(&demux->router);
+	if (demux->writer.started && !demux->writer.out->error) {
+		write_losses(demux);
+		report_losses(demux, name);
+	}
+
+	enum status status = error_report(error_within(error ?: demux_check(demux), "%s", name));
+
+	writer_finish(&demux->writer, status);
+	sources_free(&demux->sources);
+	stash_free(&demux->stash);
+	lanes_free(&demux->lanes);
+	return status;
+}

@@ -1,0 +1,33 @@
+/* A recording's events, which say what fields end each of the kernel's records. */
+#pragma once
+
+#include "base/error.h"
+#include "base/table.h"
+#include "demux/each.h"
+#include "demux/perf_format.h"
+
+struct events {
+	VEC(struct perf_event_attr) attrs;
+
+	/* private */
+	struct table by_id;
+};
+
+/* Where and when a record was written. Fields that it lacks are NONE, or 0 for the time. */
+struct sample {
+	uint64_t time;
+	int32_t pid, tid, cpu;
+};
+
+void events_init(struct events *events);
+void events_free(struct events *events);
+struct error *events_add(struct events *events, struct bytes attr, struct bytes ids);
+
+/* The first event of a PMU, or else the first of all. There must be one. */
+const struct perf_event_attr *events_of_pmu(const struct events *events, uint32_t pmu);
+
+/* Whether AUX records and sideband all have times. */
+bool events_are_timed(const struct events *events, uint32_t trace_pmu);
+
+/* Takes the sample off the end of a record's body. Returns false if that is too short. */
+bool events_take_sample(const struct events *events, struct bytes *body, struct sample *sample);

@@ -1,0 +1,67 @@
+#include "demux/writer.h"
+
+#include "stream/reader.h"
+
+/* A run of this size fills a frame well enough alone, and is not copied to gather it. */
+#define LARGE_RUN (4 * KIB)
+#define BATCH_BYTES (64 * KIB)
+#define BATCH_RUNS 1024
+
+void writer_start(struct writer *writer, const struct recording_record *recording)
+{
+	stream_write_header(writer->out, STAGE_DEMUX);
+	RECORD_WRITE(writer->out, FRAME_RECORDING, recording, *recording);
+	vec_reserve(&writer->bytes, BATCH_BYTES);
+	writer->started = true;
+}
+
+void writer_flush(struct writer *writer)
+{
+	struct trace_header header = { .run_count = (uint32_t)writer->runs.count };
+	struct bytes parts[BATCH_RUNS];
+	const uint8_t *next = writer->bytes.items;
+
+	if (!header.run_count)
+		return;
+	for (size_t i = 0; i < header.run_count; i++) {
+		parts[i] = (struct bytes){ next, writer->runs.items[i].size };
+		next += parts[i].size;
+	}
+	trace_write(writer->out, &header, writer->runs.items, NULL, parts);
+	writer->runs.count = writer->bytes.count = 0;
+}
+
+void writer_run(struct writer *writer, struct run run, struct bytes bytes)
+{
+	run.size = (uint32_t)bytes.size;
+	if (bytes.size >= LARGE_RUN) {
+		writer_flush(writer);
+		trace_write(writer->out, &(struct trace_header){ .run_count = 1 }, &run, NULL,
+			    &bytes);
+		return;
+	}
+	vec_push(&writer->runs, run);
+	vec_append(&writer->bytes, bytes.data, bytes.size);
+	if (writer->runs.count == BATCH_RUNS || writer->bytes.count >= BATCH_BYTES)
+		writer_flush(writer);
+}
+
+void writer_round(struct writer *writer, uint64_t time)
+{
+	if (time <= writer->promised)
+		return;
+	writer_flush(writer);
+	RECORD_WRITE(writer->out, FRAME_ROUND, round, { time });
+	writer->promised = time;
+}
+
+void writer_finish(struct writer *writer, enum status status)
+{
+	writer_flush(writer);
+	if (writer->started)
+		stream_write_end(writer->out, status);
+	else
+		stream_write_failure(writer->out, status);
+	vec_free(&writer->runs);
+	vec_free(&writer->bytes);
+}
