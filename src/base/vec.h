@@ -67,5 +67,5 @@ static inline void *vec_grown(void *items, size_t *capacity, size_t wanted, size
 
 /* `item` points at each item in turn. */
 #define vec_each(item, vec)                                                                        \
-	for (__typeof__((vec)->items)(item) = (vec)->items;                                        \
+	for (__typeof__(*(vec)->items) *(item) = (vec)->items;                                     \
 	     (item) && (item) < (vec)->items + (vec)->count; (item)++)

@@ -67,9 +67,8 @@ static struct trace_context translate_context(const ocsd_pe_context *from)
 static bool translate_loss(unsync_info_t reason, struct element *element)
 {
 	element->kind = ELEMENT_LOST;
-	element->number = reason == UNSYNC_OVERFLOW  ? GAP_OVERFLOW
-			  : reason == UNSYNC_DISCARD ? GAP_UNSYNCED
-						     : GAP_BAD_PACKET;
+	element->number = reason == UNSYNC_OVERFLOW || reason == UNSYNC_DISCARD ? GAP_OVERFLOW
+										: GAP_BAD_PACKET;
 	return reason != UNSYNC_INIT_DECODER && reason != UNSYNC_RESET_DECODER;
 }
 
@@ -110,7 +109,9 @@ static bool translate(const struct opencsd *opencsd, const ocsd_generic_trace_el
 	case OCSD_GEN_TRC_ELEM_NO_SYNC:
 		return translate_loss(from->unsync_eot_info, element);
 	case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
-		return translate_loss(UNSYNC_DISCARD, element);
+		element->kind = ELEMENT_LOST;
+		element->number = GAP_UNSYNCED;
+		return true;
 	case OCSD_GEN_TRC_ELEM_EVENT:
 		element->kind = ELEMENT_EVENT;
 		element->number = from->trace_event.ev_type == EVENT_NUMBERED
