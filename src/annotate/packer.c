@@ -3,8 +3,8 @@
 #include <search.h>
 #include <zstd.h>
 
+#include "image/bundle.h"
 #include "image/diagnosis.h"
-#include "image/store.h"
 
 #define PIECE_SIZE (2 * MIB)
 #define MAX_COMPLAINTS 20
@@ -18,7 +18,7 @@ struct packer {
 	bool user_only, saw_trace;
 	bool saw_kernel, saw_guest_kernel;
 
-	struct store_usage usage;
+	struct bundle_usage usage;
 	VEC(uint32_t) new_ids; /* of the files that the input embeds already, by their old IDs */
 	void *packed;	       /* a tree of strings, one for each file that was added */
 	VEC(const struct image *) lacking;
@@ -41,7 +41,7 @@ struct error *packer_new(struct packer **packer, struct output *out,
 
 static struct error *announce(struct packer *packer, struct file_record file)
 {
-	TRY(error_within(store_usage_add(&packer->usage, file.size), "%s", file.path));
+	TRY(error_within(bundle_usage_add(&packer->usage, file.size), "%s", file.path));
 	file.id = packer->usage.count;
 	RECORD_WRITE(packer->out, FRAME_FILE, file, file);
 	return NULL;

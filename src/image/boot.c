@@ -94,9 +94,9 @@ void boot_find(struct boot *boot, const struct finder *finder, struct reference 
 	       struct bytes build_id)
 {
 	const struct library_options *options = finder->options;
-	uint32_t embedded = store_next(finder->store, FILE_KALLSYMS, HOST_KERNEL, 0);
+	uint32_t embedded = bundle_next(finder->bundle, FILE_KALLSYMS, HOST_KERNEL, 0);
 
-	offer_kallsyms(boot, kallsyms_read(store_open_file(finder->store, embedded)));
+	offer_kallsyms(boot, kallsyms_read(bundle_open_file(finder->bundle, embedded)));
 	if (options->kallsyms && !boot->kallsyms) {
 		offer_kallsyms(boot, kallsyms_read(binary_open(options->kallsyms)));
 		if (!boot->kallsyms)

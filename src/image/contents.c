@@ -14,7 +14,7 @@
 #define MODULE_DWARF_BASE UINT64_C(0x10000000)
 
 struct shelf {
-	struct store *store;
+	struct bundle *bundle;
 
 	/* The kernel and its modules share it. */
 	char *kallsyms_name;
@@ -38,7 +38,7 @@ struct contents {
 
 struct shelf *shelf_new(void)
 {
-	return xmemdup(&(struct shelf){ .store = store_new() }, sizeof(struct shelf));
+	return xmemdup(&(struct shelf){ .bundle = bundle_new() }, sizeof(struct shelf));
 }
 
 void shelf_free(struct shelf *shelf)
@@ -47,18 +47,18 @@ void shelf_free(struct shelf *shelf)
 		return;
 	kallsyms_free(shelf->kallsyms);
 	free(shelf->kallsyms_name);
-	store_free(shelf->store);
+	bundle_free(shelf->bundle);
 	free(shelf);
 }
 
 struct error *shelf_add(struct shelf *shelf, const struct record *record)
 {
-	return store_add(shelf->store, record);
+	return bundle_add(shelf->bundle, record);
 }
 
 static struct binary *reopen(const struct shelf *shelf, const char *name, struct bytes build_id)
 {
-	struct binary *file = *name ? store_open(shelf->store, name) : NULL;
+	struct binary *file = *name ? bundle_open(shelf->bundle, name) : NULL;
 
 	if (*name && !file)
 		warn_user("%s: %s; it was there for cs-decode, but gives no names now", name,
@@ -294,7 +294,7 @@ static struct lines *lines_of(struct contents *contents)
 
 	if (contents->kind == IMAGE_MODULE)
 		module_link_dwarf(&module, MODULE_DWARF_BASE);
-	contents->supplement = supplement_open(contents->shelf->store, file);
+	contents->supplement = supplement_open(contents->shelf->bundle, file);
 	contents->lines = lines_open(file, contents->supplement,
 				     dwarf_base(contents) ?: lowest_code_address(file));
 	contents->lines_read = true;

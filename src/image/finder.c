@@ -25,7 +25,7 @@ void finder_init(struct finder *finder, const struct library_options *options)
 {
 	*finder = (struct finder){
 		.options = options,
-		.store = store_new(),
+		.bundle = bundle_new(),
 		.root = options->symfs ?: "",
 		.cache = options->buildid_dir
 				 ? xstrdup(options->buildid_dir)
@@ -38,7 +38,7 @@ void finder_init(struct finder *finder, const struct library_options *options)
 void finder_free(struct finder *finder)
 {
 	debuginfod_disconnect(finder->servers);
-	store_free(finder->store);
+	bundle_free(finder->bundle);
 	free(finder->cache);
 	free(finder->kcore_dir);
 	free(finder->release);
@@ -137,14 +137,14 @@ static void try_path(struct search *search, char *path)
 /* Several files can have had one path. That which was packed for this build ID goes first. */
 static void try_embedded(struct search *search, const char *path)
 {
-	const struct store *store = search->finder->store;
+	const struct bundle *bundle = search->finder->bundle;
 
 	for (int same = 1; same >= 0; same--)
 		for (uint32_t id = 0;
-		     !is_over(search) && (id = store_next(store, search->role, path, id));)
+		     !is_over(search) && (id = bundle_next(bundle, search->role, path, id));)
 			if (same ==
-			    !build_id_compare(store_file(store, id)->build_id, search->build_id))
-				consider(search, store_open_file(store, id));
+			    !build_id_compare(bundle_file(bundle, id)->build_id, search->build_id))
+				consider(search, bundle_open_file(bundle, id));
 }
 
 static void try_cache_entry(struct search *search, struct bytes build_id)
@@ -271,8 +271,8 @@ struct finding find_vmlinux(struct finder *finder, struct bytes build_id, bool g
 
 struct finding find_dump(struct finder *finder, const char *path)
 {
-	uint32_t id = store_next(finder->store, FILE_CODE, path, 0);
-	struct binary *file = id ? store_open_file(finder->store, id) : binary_open(path);
+	uint32_t id = bundle_next(finder->bundle, FILE_CODE, path, 0);
+	struct binary *file = id ? bundle_open_file(finder->bundle, id) : binary_open(path);
 
 	return (struct finding){ file, file ? IMAGE_UNVERIFIED : status_of_errno() };
 }

@@ -30,8 +30,8 @@
  */
 #pragma once
 
+#include "image/bundle.h"
 #include "image/library.h"
-#include "image/store.h"
 
 /* How a map's path begins for a kernel, and the path under which its files are embedded. */
 #define HOST_KERNEL "[kernel.kallsyms]"
@@ -39,7 +39,7 @@
 
 struct finder {
 	const struct library_options *options;
-	struct store *store;
+	struct bundle *bundle;
 	const char *root;
 	char *cache;
 	char *release, *kcore_dir; /* as recorded */

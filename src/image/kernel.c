@@ -74,10 +74,11 @@ static struct range running_text(const struct boot *boot, const struct loaded *l
 	return text;
 }
 
-static struct binary *embedded_kcore(const struct store *store, const char *key, struct range text)
+static struct binary *embedded_kcore(const struct bundle *bundle, const char *key,
+				     struct range text)
 {
-	for (uint32_t id = 0; (id = store_next(store, FILE_KCORE, key, id));) {
-		struct binary *kcore = store_open_file(store, id);
+	for (uint32_t id = 0; (id = bundle_next(bundle, FILE_KCORE, key, id));) {
+		struct binary *kcore = bundle_open_file(bundle, id);
 
 		for (size_t i = 0; kcore && binary_is_arm(kcore) && i < kcore->segments.count;
 		     i++) {
@@ -109,7 +110,7 @@ static struct binary *find_kcore(const struct boot *boot, const struct finder *f
 				 const struct loaded *loaded)
 {
 	struct range text = running_text(boot, loaded);
-	struct binary *kcore = embedded_kcore(finder->store, loaded_key(loaded), text);
+	struct binary *kcore = embedded_kcore(finder->bundle, loaded_key(loaded), text);
 	bool is_module = loaded->image.record.kind == IMAGE_MODULE;
 
 	if (kcore || !boot->kcore || (is_module && boot->live && !is_still_loaded(boot, loaded)))

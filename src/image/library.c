@@ -98,16 +98,16 @@ const struct map_record *library_unmapped_kernel(const struct library *library, 
 		.pid = NONE, .tid = NONE, .kind = MAP_GUEST, .path = GUEST_KERNEL
 	};
 	const struct library_options *options = library->finder.options;
-	const struct store *store = library->finder.store;
+	const struct bundle *bundle = library->finder.bundle;
 
 	if (kind == MAP_GUEST)
-		return options->guest_vmlinux || store_next(store, FILE_CODE, GUEST_KERNEL, 0)
+		return options->guest_vmlinux || bundle_next(bundle, FILE_CODE, GUEST_KERNEL, 0)
 			       ? &guest
 			       : NULL;
 
 	bool supplied = options->vmlinux || options->kcore ||
-			store_next(store, FILE_CODE, HOST_KERNEL, 0) ||
-			store_next(store, FILE_KCORE, HOST_KERNEL, 0);
+			bundle_next(bundle, FILE_CODE, HOST_KERNEL, 0) ||
+			bundle_next(bundle, FILE_KCORE, HOST_KERNEL, 0);
 
 	return supplied ? &host : NULL;
 }
@@ -189,7 +189,7 @@ struct error *library_add(struct library *library, const struct record *record)
 		finder_set_recording(&library->finder, &record->recording);
 	if (record->type == FRAME_BUILD_ID)
 		add_build_id(library, &record->build_id);
-	return store_add(library->finder.store, record);
+	return bundle_add(library->finder.bundle, record);
 }
 
 /* A file's code is the same wherever it is mapped. The kernel's is relocated. */
@@ -368,7 +368,7 @@ size_t library_files(struct library *library, struct image *image, struct image_
 	if (dwarf) {
 		link = supplement_link_of(dwarf);
 		loaded->supplement =
-			loaded->supplement ?: supplement_open(library->finder.store, dwarf);
+			loaded->supplement ?: supplement_open(library->finder.bundle, dwarf);
 	}
 
 	const struct image_file all[MAX_IMAGE_FILES] = {

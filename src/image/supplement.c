@@ -23,15 +23,15 @@ static struct binary *verified(struct binary *file, struct bytes build_id)
 	return NULL;
 }
 
-struct binary *supplement_open(const struct store *store, const struct binary *debug_file)
+struct binary *supplement_open(const struct bundle *bundle, const struct binary *debug_file)
 {
 	struct supplement_link link = supplement_link_of(debug_file);
 	struct binary *found = NULL;
 
 	if (!link.build_id.size)
 		return NULL;
-	for (uint32_t id = 0; !found && (id = store_next(store, FILE_DEBUG, link.path, id));)
-		found = verified(store_open_file(store, id), link.build_id);
+	for (uint32_t id = 0; !found && (id = bundle_next(bundle, FILE_DEBUG, link.path, id));)
+		found = verified(bundle_open_file(bundle, id), link.build_id);
 
 	const char *name = debug_file->name, *tree = strstr(name, "/usr/lib/debug/") ?: name;
 	int directory = (int)(basename(name) - name), root = (int)(tree - name);

@@ -1,7 +1,7 @@
 /* dwz moves what several debug files have in common to one more, which each of them names. */
 #pragma once
 
-#include "image/store.h"
+#include "image/bundle.h"
 
 struct supplement_link {
 	const char *path;
@@ -11,4 +11,4 @@ struct supplement_link {
 struct supplement_link supplement_link_of(const struct binary *debug_file);
 
 /* Looks among the embedded files, and in the tree or cache that holds the debug file. Or NULL. */
-struct binary *supplement_open(const struct store *store, const struct binary *debug_file);
+struct binary *supplement_open(const struct bundle *bundle, const struct binary *debug_file);

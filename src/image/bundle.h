@@ -11,34 +11,34 @@
 /* What one FILE_DATA record may expand to. */
 #define MAX_EMBEDDED_PIECE (8 * MIB)
 
-struct store_usage {
+struct bundle_usage {
 	uint32_t count;
 	uint64_t size;
 };
 
 /* Counts one more file, or fails because it would pass a limit. */
-struct error *store_usage_add(struct store_usage *usage, uint64_t file_size);
+struct error *bundle_usage_add(struct bundle_usage *usage, uint64_t file_size);
 
 /* For one stream. The files share one nameless temporary file. */
-struct store;
+struct bundle;
 
-struct store *store_new(void);
-void store_free(struct store *store);
+struct bundle *bundle_new(void);
+void bundle_free(struct bundle *bundle);
 
 /* Takes in FILE and FILE_DATA records, and ignores the others. */
-struct error *store_add(struct store *store, const struct record *record);
+struct error *bundle_add(struct bundle *bundle, const struct record *record);
 
 /* Opens a path, or a name that a struct binary had. Returns NULL with errno set on failure. */
-struct binary *store_open(const struct store *store, const char *name);
+struct binary *bundle_open(const struct bundle *bundle, const char *name);
 
 /*
  * The ID of the next whole file that was embedded in a role under a recorded path, or 0. Begin with
  * `after` 0.
  */
-uint32_t store_next(const struct store *store, enum file_role role, const char *path,
-		    uint32_t after);
+uint32_t bundle_next(const struct bundle *bundle, enum file_role role, const char *path,
+		     uint32_t after);
 
-const struct file_record *store_file(const struct store *store, uint32_t id);
-struct binary *store_open_file(const struct store *store, uint32_t id);
+const struct file_record *bundle_file(const struct bundle *bundle, uint32_t id);
+struct binary *bundle_open_file(const struct bundle *bundle, uint32_t id);
 
 bool name_is_embedded(const char *name);
