@@ -43,7 +43,8 @@ static void follow_steps(const struct block *blocks, struct track *track, const 
 		first--;
 	if (first || track->state != TRACK_RUNNING)
 		track->range_address = blocks[step_block(steps[first])].address;
-	track->last = blocks[step_block(steps[count - 1])];
+	track->last_id = step_block(steps[count - 1]);
+	track->last = blocks[track->last_id];
 	track->state = step_taken(steps[count - 1]) ? TRACK_BRANCHED : TRACK_RUNNING;
 	track->returned = track->last.kind == BLOCK_EXCEPTION_RETURN;
 }
@@ -166,8 +167,12 @@ struct error *flow_read(struct flow_reader *reader, const struct frame *frame,
 {
 	if (frame->type == FRAME_FLOW)
 		return read_flow(reader, frame);
-	if (frame->type == FRAME_RESET && reader->visitor->reset)
-		reader->visitor->reset(reader->self);
+	if (frame->type == FRAME_RESET) {
+		if (reader->visitor->reset)
+			reader->visitor->reset(reader->self);
+		vec_each(track, &reader->tracks)
+			track->last_id = 0;
+	}
 	return catalog_add(&reader->catalog, frame, record);
 }
 

@@ -20,6 +20,7 @@ struct track {
 				    next */
 	} state;
 	struct block last;
+	uint32_t last_id; /* of `last`, when it is a step's; 0 after a reset */
 	struct mark exception;
 	bool returned; /* when branched: the branch returned from an exception */
 
