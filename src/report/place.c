@@ -22,14 +22,3 @@ struct site place_site(const struct catalog *catalog, struct place place)
 	}
 	return site;
 }
-
-char *image_name(const struct image_record *image)
-{
-	char *name = xstrdup(*image->path ? image->path : "[unknown]");
-	char *bracket = strchr(name, ']');
-
-	/* The kernel's recorded path ends in the symbol that it is placed by. */
-	if (image->kind == IMAGE_KERNEL && bracket)
-		bracket[1] = '\0';
-	return name;
-}

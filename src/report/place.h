@@ -21,6 +21,3 @@ struct place {
 };
 
 struct site place_site(const struct catalog *catalog, struct place place);
-
-/* As perf names it, or "[unknown]". The caller frees it. */
-char *image_name(const struct image_record *image);

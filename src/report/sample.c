@@ -1,6 +1,6 @@
 #include "report/sample.h"
 
-#define NOWHERE ((struct place){ 0 })
+#include "stream/identity.h"
 
 struct thread {
 	uint64_t key;
@@ -35,12 +35,6 @@ static struct thread *thread_of(const struct sampler *sampler, const struct lane
 	return (struct thread *)sampler->threads.entries + lane->thread;
 }
 
-/* Every CPU has an idle thread of its own, with TID 0; unknown threads are kept apart likewise. */
-static uint64_t thread_key(const struct actor *actor)
-{
-	return (uint32_t)actor->tid | (actor->tid > 0 ? 0 : (uint64_t)actor->source << 32);
-}
-
 static void forget_history(struct thread *thread)
 {
 	vec_free(&thread->history.ring);
@@ -59,7 +53,7 @@ static void adopt(struct sampler *sampler, struct lane *lane, const struct track
 	bool switched = lane->thread == SIZE_MAX || actor.tid != lane->actor.tid;
 
 	if (switched) {
-		uint64_t key = thread_key(&actor);
+		uint64_t key = thread_key(actor.tid, actor.source);
 		const struct thread *found = table_get(&sampler->threads, &key);
 
 		lane->thread = (size_t)(found - (struct thread *)sampler->threads.entries);
@@ -306,7 +300,7 @@ static void keep_origins(void *self)
 	vec_each(lane, &sampler->lanes) {
 		lane->kept = place_site(&sampler->reader.catalog, origin(lane));
 		lane->is_kept = true;
-		lane->from = NOWHERE;
+		lane->from = (struct place){ 0 };
 	}
 	if (sampler->client.observer)
 		sampler->client.observer->reset(sampler->self);

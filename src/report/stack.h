@@ -47,7 +47,6 @@ struct stack {
 	uint64_t time;			/* when it did */
 	uint64_t instructions;		/* that it has run */
 	VEC(struct stack_frame) frames; /* outermost first */
-	uint32_t tag;			/* the visitor's own; 0 at first */
 
 	/* private */
 	uint64_t program;

@@ -52,11 +52,12 @@ static void count_mark(void *self, const struct track *track, const struct mark 
 	struct statistics *statistics = self;
 	struct source_state *source = vec_at(&statistics->source_states, track->source);
 	struct tally *tally = &source->tally;
+	const struct block *blocks = statistics->reader.catalog.blocks.items;
 
 	switch (mark->kind) {
 	case MARK_GAP:
 		source->last_gap = mark->detail;
-		source->last_image = statistics->reader.catalog.blocks.items[mark->value].image;
+		source->last_image = mark->detail == GAP_FILTERED ? 0 : blocks[mark->value].image;
 		tally->gaps[mark->detail]++;
 		vec_at(&statistics->image_states, source->last_image)->gaps++;
 		break;

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "stream/identity.h"
 
 const char *pen_image_name(struct pen *pen, uint32_t image)
 {

@@ -1,0 +1,150 @@
+#include "base/text.h"
+#include "cmd/stage.h"
+#include "filter/chunks.h"
+#include "filter/sieve.h"
+
+enum {
+	OPTION_PID = 0x100,
+	OPTION_TID,
+	OPTION_TIME,
+	OPTION_USER,
+	OPTION_KERNEL,
+	OPTION_LAST,
+};
+
+struct filter {
+	struct stage stage;
+	struct criteria criteria;
+
+	/* For each stream */
+	struct sieve *sieve;	/* if it is decoded */
+	struct catalog catalog; /* if not */
+};
+
+static const struct argp_option options[] = {
+	{ "cpu", 'C', "LIST", 0, "Keep these CPUs, such as 0,4-7; works before cs-decode too", 0 },
+	{ "pid", OPTION_PID, "LIST", 0, "Keep these processes", 0 },
+	{ "tid", OPTION_TID, "LIST", 0, "Keep these threads", 0 },
+	{ "comms", 'c', "LIST", 0, "Keep threads with these names", 0 },
+	{ "time", OPTION_TIME, "START,STOP", 0,
+	  "Keep this time, in seconds; either end may be left out", 0 },
+	{ "dsos", 'd', "LIST", 0, "Keep these binaries, by recorded path or file name", 0 },
+	{ "binary", 'd', NULL, OPTION_ALIAS, NULL, 0 },
+	{ "symbols", 'S', "LIST", 0, "Keep these functions; needs cs-symbolize", 0 },
+	{ "user", OPTION_USER, NULL, 0, "Keep user code", 0 },
+	{ "kernel", OPTION_KERNEL, NULL, 0, "Keep kernel code", 0 },
+	{ "last", OPTION_LAST, "N", 0, "Of what is left, keep each thread's last N branches", 0 },
+	{ 0 },
+};
+
+static bool parse_last(const char *text, uint32_t *last)
+{
+	uint64_t count;
+
+	if (!parse_number(text, &count) || !count || count > UINT32_MAX)
+		return false;
+	*last = (uint32_t)count;
+	return true;
+}
+
+static error_t expect(struct argp_state *state, bool parsed, const char *text, const char *what)
+{
+	if (!parsed)
+		argp_error(state, "'%s' is not %s", text, what);
+	return 0;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+	static const char numbers[] = "a list of numbers, such as 1,4-7",
+			  names[] = "a list of names";
+	struct criteria *criteria = state->input;
+
+	switch (key) {
+	case 'C':
+		return expect(state, parse_numbers(text, &criteria->cpus), text, numbers);
+	case OPTION_PID:
+		return expect(state, parse_numbers(text, &criteria->pids), text, numbers);
+	case OPTION_TID:
+		return expect(state, parse_numbers(text, &criteria->tids), text, numbers);
+	case 'c':
+		return expect(state, parse_names(text, &criteria->comms), text, names);
+	case 'd':
+		return expect(state, parse_names(text, &criteria->binaries), text, names);
+	case 'S':
+		return expect(state, parse_names(text, &criteria->symbols), text, names);
+	case OPTION_TIME:
+		return expect(state, parse_times(text, &criteria->times), text,
+			      "a span of time, such as 12.5,12.75");
+	case OPTION_LAST:
+		return expect(state, parse_last(text, &criteria->last), text,
+			      "a number of branches, from 1 to 4294967295");
+	case OPTION_USER:
+		criteria->user = true;
+		return 0;
+	case OPTION_KERNEL:
+		criteria->kernel = true;
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static struct error *begin(void *self, uint32_t stages)
+{
+	struct filter *filter = self;
+
+	filter->sieve = NULL;
+	if (stages & STAGE_DECODE)
+		filter->sieve = sieve_new(&filter->criteria, stages, &filter->stage.out);
+	else
+		catalog_init(&filter->catalog, stages);
+	return NULL;
+}
+
+static struct error *take_frame(void *self, const struct frame *frame, const struct record *record)
+{
+	struct filter *filter = self;
+
+	if (filter->sieve)
+		return sieve_add(filter->sieve, frame, record);
+	return filter_chunks(&filter->criteria, &filter->catalog, frame, record,
+			     &filter->stage.out);
+}
+
+static struct error *end(void *self, UNUSED enum status status)
+{
+	struct filter *filter = self;
+
+	if (filter->sieve)
+		sieve_finish(filter->sieve);
+	else
+		catalog_free(&filter->catalog);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	static const struct argp argp = {
+		.options = options,
+		.parser = parse_option,
+		.args_doc = "[STREAM...]",
+		.doc = "Keep the part of a cs-pipe stream that meets every option. What is removed "
+		       "becomes a gap.",
+	};
+	struct filter filter = { .stage = { .name = "cs-filter", .writes = WRITES_STREAM } };
+
+	stage_parse(&filter.stage, &argp, argc, argv, &filter.criteria);
+	stage_open(&filter.stage);
+
+	struct stream_handler handler = { .needs = criteria_needs(&filter.criteria),
+					  .adds = STAGE_FILTER,
+					  .rearranges = true,
+					  .begin = begin,
+					  .frame = take_frame,
+					  .end = end };
+	enum status status = stage_read(&filter.stage, &handler, &filter);
+
+	criteria_free(&filter.criteria);
+	return stage_finish(&filter.stage, status);
+}

@@ -1,0 +1,48 @@
+/* What the user wants kept. Flow must meet every criterion that is given, by any of its values. */
+#pragma once
+
+#include "stream/flow_reader.h"
+
+struct interval {
+	uint64_t first, last;
+};
+
+typedef VEC(struct interval) interval_list;
+typedef VEC(char *) name_list;
+
+/* An empty list accepts everything. */
+struct criteria {
+	interval_list cpus, pids, tids, times;
+	name_list comms, binaries, symbols;
+	bool user, kernel;
+	uint32_t last; /* branches of each thread; 0 for all */
+};
+
+/* These add to a list, and return false for bad text. Numbers are written 1,4-7. */
+bool parse_numbers(const char *text, interval_list *list);
+
+/* START,STOP in seconds, where either may be left out; several are separated by blanks. */
+bool parse_times(const char *text, interval_list *list);
+
+/* A comma inside brackets is part of a name, as in C++. */
+bool parse_names(const char *text, name_list *list);
+
+void criteria_free(struct criteria *criteria);
+
+/* The stages that a stream must have been through. */
+uint32_t criteria_needs(const struct criteria *criteria);
+
+bool wants_cpu(const struct criteria *criteria, int32_t cpu);
+bool wants_time(const struct criteria *criteria, uint64_t time);
+
+/* By its CPU and thread. */
+bool wants_track(const struct criteria *criteria, const struct catalog *catalog,
+		 const struct track *track);
+
+/* By its binary and symbols; it is enough that a part of the block lies in one. */
+bool wants_block(const struct criteria *criteria, const struct catalog *catalog,
+		 const struct block *block);
+
+/* User or kernel: by the exception level, or where the trace gives none, by the block's image. */
+bool wants_mode(const struct criteria *criteria, const struct catalog *catalog, uint8_t context,
+		const struct block *block);

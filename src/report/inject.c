@@ -1,0 +1,192 @@
+#include "report/inject.h"
+
+static bool in_kernel(const struct injector *injector, uint64_t address)
+{
+	return address >= injector->kernel_start;
+}
+
+static uint16_t mode_of(const struct injector *injector, const struct actor *actor, uint64_t ip)
+{
+	if (actor->context & CONTEXT_GUEST)
+		return actor->context & CONTEXT_LEVEL ? PERF_RECORD_MISC_GUEST_KERNEL
+						      : PERF_RECORD_MISC_GUEST_USER;
+	return in_kernel(injector, ip) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+}
+
+/* A marker goes before the first address, and wherever the chain enters or leaves the kernel. */
+static void add_link(struct injector *injector, uint64_t address)
+{
+	bool kernel = in_kernel(injector, address);
+
+	if (!injector->chain.count || kernel != in_kernel(injector, *vec_last(&injector->chain)))
+		vec_push(&injector->chain, kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER);
+	vec_push(&injector->chain, address);
+}
+
+static void add_chain(struct injector *injector, struct perf_sample *sample)
+{
+	const struct stack *stack = injector->stack;
+	size_t room = injector->itrace.chain - 1;
+
+	injector->chain.count = 0;
+	add_link(injector, sample->ip);
+	for (size_t depth = stack->frames.count; depth && room; depth--) {
+		uint64_t address = stack->frames.items[depth - 1].return_address;
+
+		if (address) {
+			add_link(injector, address);
+			room--;
+		}
+	}
+	sample->chain = injector->chain.items;
+	sample->chain_size = injector->chain.count;
+}
+
+/* Trace says nothing of prediction; perf calls every branch predicted. */
+static void add_branches(struct injector *injector, const struct history *history,
+			 struct perf_sample *sample)
+{
+	struct perf_branch_entry *entries = vec_reserve(&injector->branches, history->ring.count);
+
+	for (size_t age = 0; age < history->ring.count; age++) {
+		const struct past_branch *branch = history_at(history, age);
+
+		entries[age] = (struct perf_branch_entry){ .from = branch->from,
+							   .to = branch->to,
+							   .predicted = 1 };
+	}
+	sample->branches = entries;
+	sample->branch_count = history->ring.count;
+}
+
+static void write_sample(void *self, const struct sample *sample)
+{
+	struct injector *injector = self;
+	const struct catalog *catalog = &injector->sampler.reader.catalog;
+	const struct actor *actor = &sample->actor;
+	struct perf_stamp stamp = { actor->pid, actor->tid,
+				    catalog->sources.items[actor->source].cpu,
+				    injector->sampler.reader.time };
+	struct perf_sample written = { .event = EVENT_BRANCHES,
+				       .ip = place_site(catalog, sample->from).address,
+				       .target = catalog->blocks.items[sample->to.block].address };
+
+	written.mode = mode_of(injector, actor, written.ip ?: written.target);
+	if (sample->kind == SAMPLE_INSTRUCTION) {
+		written.event = EVENT_INSTRUCTIONS;
+		add_branches(injector, sample->history, &written);
+		if (injector->itrace.chain)
+			add_chain(injector, &written);
+	}
+	perf_write_sample(&injector->file, &stamp, &written);
+}
+
+static void observe_block(struct injector *injector, const struct track *track, uint64_t block)
+{
+	mirror_update(&injector->mirror, track,
+		      injector->sampler.reader.catalog.blocks.items[block].region);
+}
+
+static void observe_step(void *self, const struct track *track, const uint32_t *step, size_t count)
+{
+	struct injector *injector = self;
+
+	observe_block(injector, track, step_block(*step));
+	if (injector->itrace.chain)
+		injector->stack = stacks_steps(&injector->stacks, track, step, count);
+}
+
+static void observe_mark(void *self, const struct track *track, const struct mark *mark)
+{
+	struct injector *injector = self;
+
+	if (mark->kind == MARK_EXCEPTION || (mark->kind == MARK_GAP && mark->value))
+		observe_block(injector, track, mark->value);
+	if (injector->itrace.chain)
+		stacks_mark(&injector->stacks, track, mark);
+}
+
+static void observe_reset(void *self)
+{
+	struct injector *injector = self;
+
+	mirror_doubt(&injector->mirror);
+	stacks_reset(&injector->stacks);
+}
+
+void injector_init(struct injector *injector, const struct itrace *itrace, struct output *out,
+		   bool piped)
+{
+	struct perf_events events = {
+		.periods = { [EVENT_BRANCHES] = itrace->branches,
+			     [EVENT_INSTRUCTIONS] = itrace->period },
+		.has_chains = itrace->chain,
+		.has_branch_stacks = itrace->history,
+	};
+
+	*injector = (struct injector){ .itrace = *itrace,
+				       .file = { .out = out, .events = events, .piped = piped } };
+}
+
+struct error *injector_begin(void *self, uint32_t stages)
+{
+	static const struct flow_visitor observer = { .steps = observe_step,
+						      .mark = observe_mark,
+						      .reset = observe_reset };
+	struct injector *injector = self;
+	struct sample_client client = { .itrace = injector->itrace,
+					.sample = write_sample,
+					.observer = &observer };
+
+	sampler_init(&injector->sampler, stages, &client, injector);
+	mirror_init(&injector->mirror, &injector->file, &injector->sampler.reader);
+	stacks_init(&injector->stacks, &injector->sampler.reader, NULL, NULL);
+	injector->kernel_start = UINT64_MAX;
+	return NULL;
+}
+
+static void copy_kernel_map(struct injector *injector, const struct map_record *map)
+{
+	struct perf_stamp stamp = { map->pid, map->tid, NONE, injector->sampler.reader.time };
+
+	/* The address is 0 where perf was not allowed to see it. */
+	if (map->kind == MAP_KERNEL && map->start)
+		injector->kernel_start = MIN(injector->kernel_start, map->start);
+	perf_write_map(&injector->file, &stamp, map);
+}
+
+struct error *injector_add(void *self, const struct frame *frame, const struct record *record)
+{
+	struct injector *injector = self;
+	struct flow_reader *reader = &injector->sampler.reader;
+
+	perf_file_begin(&injector->file, frame->type == FRAME_RECORDING
+						 ? &record->recording
+						 : &reader->catalog.recording);
+	if (frame->type == FRAME_TASK)
+		mirror_doubt(&injector->mirror);
+	if (frame->type == FRAME_MAP &&
+	    (record->map.kind == MAP_KERNEL || record->map.kind == MAP_GUEST))
+		copy_kernel_map(injector, &record->map);
+	return flow_read(reader, frame, record);
+}
+
+struct error *injector_end(void *self, UNUSED enum status status)
+{
+	struct injector *injector = self;
+
+	perf_file_begin(&injector->file, &injector->sampler.reader.catalog.recording);
+	sampler_finish(&injector->sampler);
+	perf_file_settle(&injector->file);
+	stacks_free(&injector->stacks);
+	mirror_free(&injector->mirror);
+	sampler_free(&injector->sampler);
+	return NULL;
+}
+
+struct error *injector_finish(struct injector *injector)
+{
+	vec_free(&injector->chain);
+	vec_free(&injector->branches);
+	return perf_file_finish(&injector->file);
+}

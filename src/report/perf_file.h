@@ -1,0 +1,64 @@
+/* Writes perf.data, in a form old enough for every reader: see perf.data-file-format.txt. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "stream/record.h"
+
+/* What every record is stamped with. */
+struct perf_stamp {
+	int32_t pid, tid, cpu;
+	uint64_t time;
+};
+
+/* In the order of their IDs. */
+enum perf_event {
+	EVENT_BRANCHES,
+	EVENT_INSTRUCTIONS,
+	EVENT_COUNT
+};
+
+struct perf_events {
+	uint64_t periods[EVENT_COUNT];	    /* 0 for an event that has no samples */
+	bool has_chains, has_branch_stacks; /* of instruction samples */
+};
+
+struct perf_sample {
+	enum perf_event event;
+	uint16_t mode; /* PERF_RECORD_MISC_USER and the like */
+	uint64_t ip, target;
+	const uint64_t *chain;
+	const struct perf_branch_entry *branches;
+	size_t chain_size, branch_count;
+};
+
+struct perf_file {
+	struct output *out;
+	struct perf_events events;
+	bool piped; /* otherwise `out` must be seekable */
+
+	/* private; zeroed at first */
+	bool begun;
+	uint64_t position, data_offset, last_round;
+	byte_vec record;
+	byte_vec features[16]; /* by number */
+};
+
+/* Comes before any record. Only the first call counts, since a file has one header. */
+void perf_file_begin(struct perf_file *file, const struct recording_record *recording);
+
+/* Times must not decrease between two calls of perf_file_settle(). */
+void perf_write_sample(struct perf_file *file, const struct perf_stamp *stamp,
+		       const struct perf_sample *sample);
+void perf_write_comm(struct perf_file *file, const struct perf_stamp *stamp, const char *comm,
+		     bool exec);
+void perf_write_map(struct perf_file *file, const struct perf_stamp *stamp,
+		    const struct map_record *map);
+void perf_write_build_id(struct perf_file *file, uint16_t mode, const char *path,
+			 struct bytes build_id);
+
+/* Has the reader deliver all that came so far, so that it is not sorted in with what follows. */
+void perf_file_settle(struct perf_file *file);
+
+/* Completes the file, and frees all but `out`. */
+struct error *perf_file_finish(struct perf_file *file);

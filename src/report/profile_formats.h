@@ -1,0 +1,21 @@
+/* The text formats of a sorted profile. */
+#pragma once
+
+#include "report/profile.h"
+
+/* What the addresses of a format count from. */
+enum address_base {
+	BASE_FILE, /* they are offsets in the image */
+	BASE_LOAD, /* the first PT_LOAD segment's address */
+	BASE_TEXT, /* the page of the first executable segment's address */
+	BASE_BOLT, /* as BASE_LOAD if the file is position-independent, and otherwise 0 */
+};
+
+/* These take one binary, or NULL for an empty profile. Other bases than the file need segments. */
+void profile_write_autofdo(struct output *out, const struct profile_binary *binary,
+			   enum address_base base);
+void profile_write_profgen(struct output *out, const struct profile_binary *binary);
+void profile_write_bolt(struct output *out, const struct profile_binary *binary);
+
+void profile_write_top(struct output *out, const binary_vec *binaries);
+void profile_write_lcov(struct output *out, const binary_vec *binaries);

@@ -1,0 +1,149 @@
+#include "report/profile_input.h"
+
+#include <elf.h>
+
+#include "image/contents.h"
+#include "image/demangle.h"
+#include "report/profile_partial.h"
+
+static void read_segments(struct profile_binary *binary, const struct binary *file)
+{
+	vec_each(from, &file->segments) {
+		struct counts_segment segment = {
+			.offset = from->offset,
+			.size = from->size,
+			.address = from->address,
+			.flags = (from->executable ? SEGMENT_EXECUTABLE : 0U) |
+				 (file->type == ET_DYN ? SEGMENT_MOVABLE : 0U),
+		};
+
+		table_get(&binary->segments, &segment);
+	}
+}
+
+static void read_rows(struct profile *profile, struct profile_binary *binary,
+		      struct contents *contents)
+{
+	line_row_vec rows = { 0 };
+	const char *file = NULL, *name = NULL;
+
+	contents_line_rows(contents, &rows);
+	vec_each(row, &rows) {
+		if (!row->size || !row->number)
+			continue;
+		if (row->file != file)
+			name = names_intern(&profile->names, file = row->file);
+		table_get(&binary->rows,
+			  &(struct profile_row){ row->offset, row->size, { name, row->number } });
+	}
+	vec_free(&rows);
+}
+
+static void read_function(struct profile *profile, struct profile_binary *binary,
+			  const struct function *from, const struct source_line *line)
+{
+	autofree char *name = demangle(from->linkage_name);
+	struct symbol_record symbol = { .offset = from->offset,
+					.size = from->size,
+					.name = name ? name : from->linkage_name,
+					.linkage_name = from->linkage_name };
+
+	function_set_line(
+		profile_function(profile, binary, &symbol),
+		(struct profile_line){ names_intern(&profile->names, line->file), line->number });
+}
+
+/* A function's first instruction may have been inlined into it, from another file. */
+static void read_functions(struct profile *profile, struct profile_binary *binary,
+			   struct contents *contents)
+{
+	function_vec functions = { 0 };
+	source_line_vec lines = { 0 };
+
+	contents_functions(contents, &functions);
+	vec_each(function, &functions) {
+		contents_lines_at(contents, function->offset, &lines, &(uint64_t){ UINT64_MAX });
+		if (lines.count && vec_last(&lines)->number)
+			read_function(profile, binary, function, vec_last(&lines));
+	}
+	vec_free(&functions);
+	vec_free(&lines);
+}
+
+/* A packed stream's files go with it, so this cannot wait for the output. */
+static void read_files(struct profile_input *input, struct profile_binary *binary,
+		       const struct image_record *image)
+{
+	bool segments =
+		input->wants_segments && !binary->segments.count && image->kind == IMAGE_ELF;
+	bool lines = input->wants_lines && !binary->rows.count &&
+		     input->reader.catalog.stages & STAGE_LINES;
+
+	if ((!segments && !lines) || !binary_is_named(binary, input->binary))
+		return;
+
+	struct contents *contents = contents_open(input->shelf, image);
+
+	if (segments && contents_file(contents))
+		read_segments(binary, contents_file(contents));
+	if (lines)
+		read_rows(input->profile, binary, contents);
+	if (lines && binary->rows.count)
+		read_functions(input->profile, binary, contents);
+	contents_close(contents);
+}
+
+static struct error *begin(void *self, uint32_t stages)
+{
+	struct profile_input *input = self;
+
+	flow_reader_init(&input->reader, stages, &flow_counting, &input->counter);
+	input->tally =
+		(struct tally){ .profile = input->profile, .catalog = &input->reader.catalog };
+	flow_counter_init(&input->counter, &input->tally);
+	input->shelf = shelf_new();
+	TRY(error_within(stream_require(stages, input->needs), "%s",
+			 stages & STAGE_PROFILE
+				 ? "a partial profile, made too early for this format"
+				 : "this format needs names"));
+	input->profile->stages &= stages;
+	return NULL;
+}
+
+static struct error *take_frame(void *self, const struct frame *frame, const struct record *record)
+{
+	struct profile_input *input = self;
+
+	if (input->reader.catalog.stages & STAGE_PROFILE) {
+		TRY(catalog_add(&input->reader.catalog, frame, record));
+		return partial_read(&input->tally, frame, record);
+	}
+	if (input->wants_segments || input->wants_lines)
+		TRY(shelf_add(input->shelf, record));
+	return flow_read(&input->reader, frame, record);
+}
+
+static struct error *end(void *self, UNUSED enum status status)
+{
+	struct profile_input *input = self;
+	const struct catalog *catalog = &input->reader.catalog;
+
+	flow_reader_finish(&input->reader);
+	flow_counter_finish(&input->counter);
+	for (size_t id = 1; id < input->tally.binaries.count; id++)
+		if (input->tally.binaries.items[id] && !(catalog->stages & STAGE_PROFILE))
+			read_files(input, input->tally.binaries.items[id],
+				   &catalog->images.items[id]);
+	vec_free(&input->tally.binaries);
+	shelf_free(input->shelf);
+	flow_reader_free(&input->reader);
+	return NULL;
+}
+
+const struct stream_handler profile_reading = {
+	.needs = STAGE_DECODE,
+	.takes_counts = true,
+	.begin = begin,
+	.frame = take_frame,
+	.end = end,
+};

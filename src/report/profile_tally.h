@@ -1,0 +1,22 @@
+/* Turns counts of one stream's blocks into a profile's counts. profile_flow.c does the counting. */
+#pragma once
+
+#include "report/profile.h"
+#include "stream/catalog.h"
+
+struct tally {
+	struct profile *profile;
+	const struct catalog *catalog;
+	VEC(struct profile_binary *) binaries; /* by image; NULL until something is counted in it */
+};
+
+struct profile_binary *tally_binary(struct tally *tally, uint32_t image);
+
+/* A range that begins `lead` bytes before its last block. */
+void tally_range(struct tally *tally, const struct block *last, uint64_t lead, uint64_t count);
+void tally_branch(struct tally *tally, const struct block *from, const struct block *to,
+		  uint64_t count);
+void tally_block(struct tally *tally, const struct block *block, uint64_t untaken, uint64_t taken);
+
+/* Instructions that ran in no known place. */
+void tally_no_path(struct tally *tally, uint64_t instructions);
