@@ -1,0 +1,327 @@
+#include "decode/dictionary.h"
+
+#include <sys/mman.h>
+
+#define BLOCKS_SIZE (MAX_BLOCKS * sizeof(struct known_block))
+#define LINKS_SIZE (2 * (size_t)MAX_BLOCKS * sizeof(int32_t))
+
+/* Past the first amount of code the dictionary asks for a reset; past the second it keeps none. */
+#define CODE_BUDGET (32 * MIB)
+#define CODE_LIMIT (128 * MIB)
+#define MAX_SHAPES (1u << 20)
+
+struct region_id {
+	struct region_key {
+		uint64_t image, start, end, offset;
+	} key;
+	uint32_t id;
+};
+
+struct block_id {
+	struct block_key {
+		uint32_t address[2]; /* halves, to keep the entry small */
+		uint32_t region, size;
+		uint8_t isa, kind, dialect, form;
+	} key;
+	uint32_t id;
+};
+
+/* Where a block ends in a file, wherever the file is mapped. */
+struct shape {
+	struct shape_key {
+		uint64_t offset;
+		uint32_t image;
+		uint16_t isa, dialect;
+	} key;
+	uint32_t size, count;
+	int32_t displacement; /* from the block to its target */
+	uint8_t kind, flags, last_size, target_isa;
+};
+
+/* Address space for the most there can be; only the pages that are touched take memory. */
+static void *reserve(size_t size)
+{
+	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	return must_have(pages == MAP_FAILED ? NULL : pages);
+}
+
+void dictionary_init(struct dictionary *dictionary, struct memory *memory)
+{
+	*dictionary = (struct dictionary){
+		.memory = memory,
+		.blocks = reserve(BLOCKS_SIZE),
+		.links = reserve(LINKS_SIZE),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.region_ids = TABLE(struct region_id, key),
+		.block_ids = TABLE(struct block_id, key),
+		.starts = TABLE(struct block_id, key),
+		.shapes = TABLE(struct shape, key),
+	};
+}
+
+static void forget_ids(struct dictionary *dictionary)
+{
+	table_free(&dictionary->region_ids);
+	table_free(&dictionary->block_ids);
+	table_free(&dictionary->starts);
+	dictionary->regions.count = dictionary->written_regions = dictionary->code_size = 0;
+	dictionary->count = dictionary->written_count = 0;
+}
+
+void dictionary_free(struct dictionary *dictionary)
+{
+	forget_ids(dictionary);
+	table_free(&dictionary->shapes);
+	for (size_t i = 0; i < DIALECT_COUNT; i++)
+		probe_free(dictionary->probes[i]);
+	munmap(dictionary->blocks, BLOCKS_SIZE);
+	munmap(dictionary->links, LINKS_SIZE);
+	vec_free(&dictionary->images);
+	vec_free(&dictionary->regions);
+	vec_free(&dictionary->unwritten_code);
+}
+
+static uint32_t region_of(struct dictionary *dictionary, const struct extent *extent)
+{
+	struct image *image = extent->image;
+
+	if (!image)
+		return 0;
+	if (!image->record.id) {
+		vec_push(&dictionary->images, image);
+		image->record.id = (uint32_t)dictionary->images.count;
+	}
+
+	struct region_id *region = table_get(&dictionary->region_ids,
+		&(struct region_key){ image->record.id, extent->start, extent->end, extent->offset });
+
+	if (!region->id) {
+		region->id = (uint32_t)dictionary->regions.count + 1;
+		vec_push(&dictionary->regions, (struct region_record){ region->id, image->record.id, extent->start, extent->end, extent->offset });
+	}
+	return region->id;
+}
+
+static bool read_all(struct memory *memory, const struct view *view, struct extent extent,
+		     uint64_t address, uint8_t *to, size_t size)
+{
+	for (size_t done = 0, got; done < size; done += got)
+		if (!(got = memory_fetch(memory, view, &extent, address + done, to + done, size - done)))
+			return false;
+	return true;
+}
+
+static bool is_svc(uint32_t word, enum isa isa)
+{
+	if (isa == ISA_A64)
+		return (word & 0xffe0001f) == 0xd4000001;
+	if (isa == ISA_A32)
+		return (word & 0x0f000000) == 0x0f000000 && word >> 28 != 0xf;
+	return word >> 24 == 0xdf;
+}
+
+static void inspect_code(struct dictionary *dictionary, const struct view *view,
+			 const struct extent *extent, struct known_block *block)
+{
+	struct block_definition *definition = &block->definition;
+	size_t previous_size = definition->isa == ISA_T32 ? 2 : 4;
+	uint8_t previous[4] = { 0 };
+
+	if (definition->address >= extent->start + previous_size &&
+	    read_all(dictionary->memory, view, *extent, definition->address - previous_size, previous + 4 - previous_size, previous_size) &&
+	    is_svc(load32(previous), definition->isa))
+		definition->flags |= BLOCK_AFTER_SYSCALL;
+	if (!definition->count || definition->size > BLOCK_MAX_CODE || dictionary->code_size > CODE_LIMIT)
+		return;
+
+	uint8_t *code = vec_reserve(&dictionary->unwritten_code, definition->size);
+
+	if (!read_all(dictionary->memory, view, *extent, definition->address, code, definition->size))
+		return;
+	definition->flags |= BLOCK_HAS_CODE;
+	dictionary->unwritten_code.count += definition->size;
+	dictionary->code_size += definition->size;
+
+	/*
+	 * Only A64 is judged, since in Thumb an IT block can make any branch conditional. Some trace
+	 * units give a branch to the next instruction as not taken.
+	 */
+	block->must_branch = definition->isa == ISA_A64 && definition->kind != BLOCK_PLAIN &&
+			     !(definition->flags & BLOCK_CONDITIONAL) &&
+			     (load32(code + definition->size - 4) & 0x7fffffff) != 0x14000001;
+}
+
+static struct block_key key_of(const struct block_definition *block, unsigned dialect, unsigned form)
+{
+	return (struct block_key){ { (uint32_t)block->address, (uint32_t)(block->address >> 32) },
+				   block->region, block->size, block->isa, block->kind, (uint8_t)dialect, (uint8_t)form };
+}
+
+static uint32_t define(struct dictionary *dictionary, const struct viewpoint *from,
+		       const struct extent *extent, struct block_definition range)
+{
+	if (dictionary->count == MAX_BLOCKS - 1)
+		return 0;
+
+	struct block_key key = key_of(&range, from->dialect, range.flags | (unsigned)extent->ambiguous << 1);
+	struct block_id *entry = table_get(&dictionary->block_ids, &key);
+
+	if (!entry->id) {
+		struct known_block *block = &dictionary->blocks[entry->id = ++dictionary->count];
+
+		*block = (struct known_block){ .definition = range, .ambiguous = extent->ambiguous };
+		inspect_code(dictionary, &from->view, extent, block);
+	}
+	return entry->id;
+}
+
+uint32_t dictionary_define(struct dictionary *dictionary, const struct viewpoint *from,
+			   struct block_definition range)
+{
+	struct extent extent = memory_find(dictionary->memory, &from->view, range.address);
+
+	pthread_mutex_lock(&dictionary->lock);
+	range.region = region_of(dictionary, &extent);
+
+	uint32_t id = define(dictionary, from, &extent, range);
+
+	pthread_mutex_unlock(&dictionary->lock);
+	return id;
+}
+
+static struct probe *probe_for(struct dictionary *dictionary, const struct viewpoint *from)
+{
+	struct probe **probe = &dictionary->probes[from->dialect];
+
+	return *probe ?: (*probe = probe_new(from->source, dictionary->memory));
+}
+
+/* OpenCSD reads a whole word for the last instruction. */
+static bool fits(const struct walk *walk, const struct extent *extent)
+{
+	return !walk->runs_off && walk->block.size - walk->block.last_size + 4u <= extent->end - walk->block.address;
+}
+
+static struct walk walk_of_shape(const struct shape *shape, uint64_t address)
+{
+	uint64_t target = address + (uint64_t)(int64_t)shape->displacement;
+
+	return (struct walk){
+		.block = { .address = address, .size = shape->size, .count = shape->count, .isa = (uint8_t)shape->key.isa,
+			   .kind = shape->kind, .flags = shape->flags, .last_size = shape->last_size },
+		.target = shape->key.isa == ISA_A64 ? target : (uint32_t)target,
+		.target_isa = shape->target_isa,
+	};
+}
+
+/* Asks OpenCSD, unless another process has run the same code. Only files are shared so. */
+static struct walk learn(struct dictionary *dictionary, const struct viewpoint *from,
+			 const struct extent *extent, uint64_t address, enum isa isa)
+{
+	struct shape_key key = { extent->offset + (address - extent->start), extent->image->record.id, isa, (uint16_t)from->dialect };
+	bool shared = extent->image->record.kind == IMAGE_ELF && (key.offset ^ address) % 4 == 0 &&
+		      (isa == ISA_A64 || address >> 32 == 0);
+	const struct shape *shape = shared ? table_find(&dictionary->shapes, &key) : NULL;
+	struct walk walk;
+
+	if (shape && (walk = walk_of_shape(shape, address), fits(&walk, extent)))
+		return walk;
+	walk = probe_block(probe_for(dictionary, from), &from->view, address, isa);
+	if (shared && fits(&walk, extent) && walk.block.size <= BLOCK_MAX_CODE)
+		*(struct shape *)table_get(&dictionary->shapes, &key) = (struct shape){
+			key, walk.block.size, walk.block.count, (int32_t)(walk.target - address),
+			walk.block.kind, walk.block.flags, walk.block.last_size, walk.target_isa,
+		};
+	return walk;
+}
+
+static uint32_t block_at(struct dictionary *dictionary, const struct viewpoint *from,
+			 const struct extent *extent, struct block_definition start)
+{
+	struct block_key key = key_of(&start, from->dialect, from->view.is_64_bit);
+	const struct block_id *known = table_find(&dictionary->starts, &key);
+	uint32_t word;
+
+	if (known)
+		return known->id;
+	if (memory_read(dictionary->memory, &from->view, extent, start.address, &word, 4) < 4)
+		return define(dictionary, from, extent, start);
+
+	struct walk walk = learn(dictionary, from, extent, start.address, start.isa);
+
+	walk.block.region = start.region;
+
+	uint32_t id = define(dictionary, from, extent, walk.block);
+	struct known_block *block = &dictionary->blocks[id];
+
+	if (walk.block.count && id && !block->walked) {
+		block->walked = true;
+		block->runs_off = walk.runs_off;
+		block->contained = fits(&walk, extent);
+		block->target = walk.target;
+		block->target_isa = walk.target_isa;
+	}
+	if (block->contained)
+		((struct block_id *)table_get(&dictionary->starts, &key))->id = id;
+	return id;
+}
+
+uint32_t dictionary_block_at(struct dictionary *dictionary, const struct viewpoint *from,
+			     uint64_t address, enum isa isa)
+{
+	struct extent extent = memory_find(dictionary->memory, &from->view, address);
+
+	pthread_mutex_lock(&dictionary->lock);
+
+	struct block_definition start = { .address = address, .region = region_of(dictionary, &extent), .isa = isa };
+	uint32_t id = block_at(dictionary, from, &extent, start);
+
+	pthread_mutex_unlock(&dictionary->lock);
+	return id;
+}
+
+struct walk dictionary_walk_until(struct dictionary *dictionary, const struct viewpoint *from,
+				  uint64_t address, enum isa isa, uint64_t end)
+{
+	pthread_mutex_lock(&dictionary->lock);
+
+	struct walk walk = probe_until(probe_for(dictionary, from), &from->view, address, isa, end);
+
+	pthread_mutex_unlock(&dictionary->lock);
+	return walk;
+}
+
+void dictionary_write(struct dictionary *dictionary, struct flow_writer *writer)
+{
+	const uint8_t *code = dictionary->unwritten_code.items;
+
+	while (dictionary->written_images < dictionary->images.count)
+		RECORD_WRITE(writer->out, FRAME_IMAGE, image, dictionary->images.items[dictionary->written_images++]->record);
+	while (dictionary->written_regions < dictionary->regions.count)
+		RECORD_WRITE(writer->out, FRAME_REGION, region, dictionary->regions.items[dictionary->written_regions++]);
+	while (dictionary->written_count < dictionary->count) {
+		const struct block_definition *block = &dictionary->blocks[++dictionary->written_count].definition;
+
+		flow_write_block(writer, block, code);
+		if (block->flags & BLOCK_HAS_CODE)
+			code += block->size;
+	}
+	dictionary->unwritten_code.count = 0;
+}
+
+bool dictionary_exceeds(const struct dictionary *dictionary, uint32_t max_blocks)
+{
+	return dictionary->count > max_blocks || dictionary->code_size > CODE_BUDGET;
+}
+
+void dictionary_reset(struct dictionary *dictionary, struct flow_writer *writer)
+{
+	dictionary_write(dictionary, writer);
+	flow_write_reset(writer);
+	memset(dictionary->links, 0, 2 * ((size_t)dictionary->count + 1) * sizeof(int32_t));
+	forget_ids(dictionary);
+	if (dictionary->shapes.count > MAX_SHAPES)
+		table_free(&dictionary->shapes);
+}

@@ -1,0 +1,72 @@
+/*
+ * The blocks that have IDs, shared by the decoding threads. Blocks and links never move and are
+ * read without the lock; everything else here takes it.
+ */
+#pragma once
+
+#include "decode/probe.h"
+#include "stream/flow_writer.h"
+
+struct known_block {
+	struct block_definition definition;
+	bool must_branch; /* an untaken step of it is impossible */
+	bool ambiguous;	  /* a location that is unreadable because two mappings claim it */
+
+	/* Set once dictionary_block_at() has returned it. */
+	bool walked, runs_off;
+	bool contained; /* it depends on its region alone, so that links may lead to and from it */
+	uint8_t target_isa;
+	uint64_t target;
+};
+
+static inline uint64_t block_end(const struct known_block *block)
+{
+	return block->definition.address + block->definition.size;
+}
+
+struct dictionary {
+	struct memory *memory;
+	struct known_block *blocks; /* by ID; 0 is a location that stands for none */
+	int32_t *links;		    /* by step; the cached engine's, and 0 until it sets them */
+	VEC(struct image *) images; /* by ID less one */
+	VEC(struct region_record) regions; /* by ID less one */
+
+	/* private */
+	pthread_mutex_t lock;
+	uint32_t count, written_count;
+	size_t written_images, written_regions, code_size;
+	byte_vec unwritten_code;
+	struct table region_ids, block_ids, starts, shapes;
+	struct probe *probes[DIALECT_COUNT];
+};
+
+/* Where a block is looked up from. */
+struct viewpoint {
+	struct view view;
+	const struct source_record *source;
+	unsigned dialect;
+};
+
+void dictionary_init(struct dictionary *dictionary, struct memory *memory);
+void dictionary_free(struct dictionary *dictionary);
+
+/* The ID of a range that OpenCSD reported, or of a location. It is 0 if the dictionary is full. */
+uint32_t dictionary_define(struct dictionary *dictionary, const struct viewpoint *from,
+			   struct block_definition range);
+
+/* The block that an atom at this address ends; a location if the address is unreadable. */
+uint32_t dictionary_block_at(struct dictionary *dictionary, const struct viewpoint *from,
+			     uint64_t address, enum isa isa);
+
+/* See probe_until(). */
+struct walk dictionary_walk_until(struct dictionary *dictionary, const struct viewpoint *from,
+				  uint64_t address, enum isa isa, uint64_t end);
+
+/* The rest are for the time between batches. */
+
+/* Writes the images, regions and blocks that are new. */
+void dictionary_write(struct dictionary *dictionary, struct flow_writer *writer);
+bool dictionary_exceeds(const struct dictionary *dictionary, uint32_t max_blocks);
+
+/* Forgets all IDs of blocks and regions, but not what was learned about files. */
+void dictionary_reset(struct dictionary *dictionary, struct flow_writer *writer);

@@ -1,0 +1,87 @@
+#include "decode/layout.h"
+
+struct mapping mapping_of(const struct map_record *map, struct image *image)
+{
+	return (struct mapping){ map->start, add_saturating(map->start, map->size), map->start, map->offset, image };
+}
+
+/* The index of the highest mapping that starts at or below the address. */
+static size_t search(const struct layout *layout, uint64_t address)
+{
+	size_t low = 0, high = layout->mappings.count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (layout->mappings.items[middle].start > address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static bool is_anonymous(const struct mapping *mapping)
+{
+	return mapping->image && mapping->image->record.kind == IMAGE_ANONYMOUS;
+}
+
+bool layout_conflicts(const struct layout *layout, const struct mapping *mapping)
+{
+	const struct mapping *all = layout->mappings.items;
+
+	for (size_t i = search(layout, mapping->end - 1); i < layout->mappings.count && all[i].end > mapping->start; i++)
+		if (!mappings_agree(&all[i], mapping) && !(is_anonymous(&all[i]) && is_anonymous(mapping)))
+			return true;
+	return false;
+}
+
+struct error *layout_add(struct layout *layout, const struct mapping *mapping)
+{
+	if (layout->mappings.count >= MAX_MAPPINGS)
+		return error_new("a process has more than %d mappings", MAX_MAPPINGS);
+	vec_reserve(&layout->mappings, 2);
+
+	struct mapping *all = layout->mappings.items, replacement[3];
+	size_t first = search(layout, mapping->end - 1), last = first, count = 0;
+
+	while (last < layout->mappings.count && all[last].end > mapping->start)
+		last++;
+	if (first < last && all[first].end > mapping->end) {
+		replacement[count] = all[first];
+		replacement[count++].start = mapping->end;
+	}
+	replacement[count++] = *mapping;
+	if (first < last && all[last - 1].start < mapping->start) {
+		replacement[count] = all[last - 1];
+		replacement[count++].end = mapping->start;
+	}
+	memmove(all + first + count, all + last, (layout->mappings.count - last) * sizeof(*all));
+	memcpy(all + first, replacement, count * sizeof(*all));
+	layout->mappings.count += count - (last - first);
+	return NULL;
+}
+
+bool mapping_find(const struct mapping *mapping, uint64_t address, struct mapping *found)
+{
+	if (address < mapping->start) {
+		found->end = MIN(found->end, mapping->start);
+		return false;
+	}
+	if (address >= mapping->end) {
+		found->start = MAX(found->start, mapping->end);
+		return false;
+	}
+	*found = (struct mapping){ MAX(found->start, mapping->start), MIN(found->end, mapping->end),
+				   mapping->map_start, mapping->map_offset, mapping->image };
+	return true;
+}
+
+bool layout_find(const struct layout *layout, uint64_t address, struct mapping *found)
+{
+	size_t at = search(layout, address);
+
+	if (at)
+		mapping_find(&layout->mappings.items[at - 1], address, found);
+	return at < layout->mappings.count && mapping_find(&layout->mappings.items[at], address, found);
+}
