@@ -1,0 +1,73 @@
+#!/usr/bin/env bats
+# Files from a debuginfod server, which each test starts on loopback.
+
+load helpers
+load images
+
+teardown() {
+	[[ -z ${server:-} ]] || { kill "$server" && wait "$server"; } || true
+}
+
+# serve DIRECTORY FILE: waits until the server has the file's debug information.
+serve() {
+	needs debuginfod debuginfod-find
+	local port=$((20000 + $$ % 10000))
+	while grep -qi ":$(printf %04x $port) " /proc/net/tcp*; do
+		port=$((port + 1))
+	done
+	debuginfod -F -d :memory: -p $port -c 1 "$1" >server.log 2>&1 3>&- &
+	server=$!
+	export DEBUGINFOD_URLS=http://127.0.0.1:$port DEBUGINFOD_CACHE_PATH=$PWD/downloads no_proxy=127.0.0.1
+	for attempt in {1..100}; do
+		DEBUGINFOD_CACHE_PATH=$PWD/probe$attempt debuginfod-find debuginfo "$2" &>probe.log &&
+			DEBUGINFOD_CACHE_PATH=$PWD/probe$attempt debuginfod-find executable "$2" &>probe.log &&
+			return
+		sleep 0.1
+	done
+	cat server.log
+	return 1
+}
+
+# A stripped program and its debug file in ./served, and a run of it from elsewhere.
+publish() {
+	program served/prog work -g
+	record run.data 'mmap /usr/bin/gone elf=served/prog buildid'
+	record unverified.data 'mmap /usr/bin/gone elf=served/prog'
+	split_debug served/prog served/prog.debug
+	serve served ./served/prog
+}
+
+@test "a missing binary and its debug file are downloaded, only when DEBUGINFOD_URLS is set" {
+	publish
+	cs-demux run.data | cs-order >ordered
+	DEBUGINFOD_URLS='' run -3 cs-decode -o decoded ordered
+	[[ ! -e downloads ]]
+	cs-decode -o decoded ordered 2>errors
+	[[ ! -s errors ]]
+	unset DEBUGINFOD_URLS
+	same "$(named <decoded)" "$(ran)"
+	same "$(cs-symbolize --lines decoded | records line .number | sort)" $'2\n3\n4'
+}
+
+@test "a stripped binary that is at hand gets its debug file, by its own build ID" {
+	publish
+	install -D served/prog root/usr/bin/gone
+	same "$(decode unverified.data --symfs root | named)" "$(ran)"
+	[[ ! -e downloads/$(build_id served/prog)/executable ]]
+}
+
+@test "a binary that the server lacks is missing" {
+	publish
+	record other.data 'mmap /usr/bin/gone elf=served/prog buildid=0123456789abcdef
+		let _start 0x400100; let back 0x400108'
+	run -3 --separate-stderr decode other.data -o decoded
+	[[ $stderr == *"/usr/bin/gone (build ID 0123456789abcdef): not found"* ]]
+}
+
+@test "cs-pack embeds what it downloads" {
+	publish
+	cs-demux run.data | cs-order | cs-pack >packed
+	unset DEBUGINFOD_URLS
+	rm -rf downloads served
+	same "$(cs-decode packed | named)" "$(ran)"
+}

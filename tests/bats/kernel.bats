@@ -1,0 +1,269 @@
+#!/usr/bin/env bats
+# Kernel trace through the whole pipeline, with small stand-ins for kernels and modules.
+
+load helpers
+load images
+
+MODULE_ADDRESS=$((TEXT + SLIDE - 0x100000))
+
+# Statements: the kernel runs with `handler` patched to branch to `patched`.
+handled_patched() {
+	echo 'start vector el=1; timestamp; atoms EEE; address leave; atoms E; timestamp'
+}
+
+patched_ran() {
+	printf '%s\n' 'vector+0x0 2' 'handler+0x0 1' 'patched+0x0 1' 'leave+0x0 1'
+}
+
+# saved DIRECTORY FILE SLIDE: what `perf record --kcore` saves of a kernel.
+saved() {
+	mkdir -p "$1"
+	kcore "$2" $((TEXT + $3)) >"$1/kcore"
+	kallsyms "$2" "$3" >"$1/kallsyms"
+}
+
+# module FILE [TEXT BEFORE]: its calls are left to the kernel's linker.
+module() {
+	mkdir -p "$(dirname "$1")"
+	aarch64-linux-gnu-gcc -g -c -o module.o -x assembler - <<-EOF
+		.globl helper, cold
+		entry: nop; bl helper
+		second: bl exported
+		third: bl elsewhere
+		helper: cbz x0, cold; ret
+		.section .init.text, "ax"; setup: nop; ret
+		${2:-}
+		.section .text.unlikely, "ax"; .balign 64
+		cold: nop; nop; nop; ret
+	EOF
+	aarch64-linux-gnu-ld -r --build-id -o "$1" module.o
+}
+
+# module_run KERNEL-SLIDE: entry, helper and cold, back in second, then the kernel and third.
+module_run() {
+	rec-text <<-EOF
+		$(kernel_map vmlinux "$1")
+		mmap /lib/modules/my-mod.ko kernel elf=root/lib/modules/my-mod.ko addr=$MODULE_ADDRESS buildid
+		start entry el=1; timestamp; atoms EEE; address second; atoms EE; timestamp
+	EOF
+}
+
+module_ran() {
+	printf '%s\n' 'entry+0x0 2' 'helper+0x0 1' 'cold+0x0 4' 'second+0x0 1' 'exported+0x0 2'
+}
+
+@test "vmlinux is moved by the slide that the kernel's map gives, as perf or simpleperf writes it" {
+	kernel vmlinux
+	for map in "$(kernel_map vmlinux 0)" "$(kernel_map vmlinux $SLIDE)" "$(kernel_map vmlinux $SLIDE old)" \
+		"mmap [kernel.kallsyms]_stext kernel elf=vmlinux base=$SLIDE start=_stext pgoff=0 size=0-1-_stext"; do
+		rec-text >run.data <<<"$map; $(handled)"
+		same "$(decode run.data -k vmlinux | named)" "$(kernel_ran)"
+	done
+	same "$(decode run.data -k vmlinux | cs-print --ranges -F ip | head -n 1 | squeeze)" \
+		"$(address vmlinux vector $SLIDE)"
+}
+
+@test "with a map that kptr_restrict zeroed, or none, vmlinux is not moved unless kallsyms says so" {
+	kernel vmlinux
+	kallsyms vmlinux $SLIDE >kallsyms
+	for map in 'mmap [kernel.kallsyms]_text kernel addr=0 size=0' 'comm sh'; do
+		rec-text >run.data <<<"$map; symbols vmlinux; $(handled)"
+		same "$(decode run.data -k vmlinux | named)" "$(kernel_ran)"
+		rec-text >run.data <<<"$map; symbols vmlinux base=$SLIDE; $(handled)"
+		same "$(decode run.data -k vmlinux --kallsyms kallsyms | named)" "$(kernel_ran)"
+	done
+}
+
+@test "vmlinux is found by release under --symfs and by build ID in the cache, and is verified" {
+	kernel vmlinux
+	kernel other 'b patched'
+	rec-text >run.data <<<"osrelease 6.1.0-test; buildid [kernel.kallsyms] kernel elf=vmlinux
+		$(kernel_map vmlinux $SLIDE); $(handled)"
+	install -D vmlinux root/usr/lib/debug/boot/vmlinux-6.1.0-test
+	install -D other root/boot/vmlinux-6.1.0-test
+	install -D vmlinux "$(by_build_id cache vmlinux)/elf"
+	same "$(decode run.data --symfs root | named)" "$(kernel_ran)"
+	same "$(decode run.data --buildid-dir cache | named)" "$(kernel_ran)"
+	run -3 --separate-stderr decode run.data -k other -o decoded
+	[[ $stderr == *"$PWD/other has another build ID"*"try -k VMLINUX"* ]]
+}
+
+@test "kcore gives the code of a patched kernel, and vmlinux its names and lines" {
+	kernel vmlinux
+	kernel running 'b patched'
+	mkdir perf.data
+	kcore running $((TEXT + SLIDE)) >kcore
+	install -D kcore perf.data/kcore_dir/kcore
+	rec-text >perf.data/data <<<"$(kernel_map vmlinux $SLIDE); $(handled_patched)"
+	same "$(decode perf.data -k vmlinux | named)" "$(patched_ran)"
+	for kcore in kcore perf.data perf.data/kcore_dir; do
+		same "$(decode perf.data/data -k vmlinux --kcore $kcore | named)" "$(patched_ran)"
+	done
+	same "$(decode perf.data -k vmlinux | cs-symbolize --lines | records line .number | sort)" $'4\n5\n6\n7'
+}
+
+@test "kcore and kallsyms do without vmlinux, saved with the recording or in the cache" {
+	kernel running 'b patched'
+	saved perf.data/kcore_dir running $SLIDE
+	rec-text >perf.data/data <<<"$(kernel_map running $SLIDE buildid); $(handled_patched)"
+	same "$(decode perf.data | named)" "$(patched_ran)"
+
+	kernel unpatched
+	saved "cache/[kernel.kcore]/$(build_id running)/2026010100000000" running $SLIDE
+	saved "cache/[kernel.kcore]/$(build_id running)/2026020200000000" unpatched $((SLIDE + 64))
+	same "$(decode perf.data/data --buildid-dir cache | named)" "$(patched_ran)"
+}
+
+@test "the kcore of another boot is refused, but its kallsyms still gives names" {
+	kernel vmlinux
+	saved later vmlinux $((SLIDE + 16))
+	kcore vmlinux $((TEXT + SLIDE)) >kcore
+	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE); $(handled)"
+	run -3 --separate-stderr decode run.data --kcore later -o decoded
+	[[ $stderr == *"later: not used: it is of another boot"* ]]
+	same "$(decode run.data --kcore kcore --kallsyms later/kallsyms | named)" "$(kernel_ran)"
+}
+
+@test "a kallsyms whose addresses are hidden is reported" {
+	kernel vmlinux
+	kallsyms vmlinux 0 | sed 's/^[0-9a-f]*/0000000000000000/' >hidden
+	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE); $(handled)"
+	same "$(decode run.data -k vmlinux --kallsyms hidden 2>errors | named)" "$(kernel_ran)"
+	grep -q 'hidden: not used: it gives no addresses' errors
+}
+
+@test "flow that vmlinux cannot have is flagged: an unconditional branch that was not taken" {
+	kernel vmlinux 'b patched'
+	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE)
+		start vector el=1; timestamp; atoms ENE; address leave; atoms E; timestamp"
+	same "$(decode run.data -k vmlinux 2>errors | cs-stat --json | jq .gaps.impossible)" 1
+}
+
+@test "a TEXT_POKE changes the code from its time on" {
+	kernel vmlinux
+	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE); $(handled)
+		poke handler old=1f2003d5 new=03000014; $(handled_patched)
+		poke handler old=03000014 new=1f2003d5; $(handled)"
+	same "$(decode run.data -k vmlinux | named)" "$(kernel_ran && patched_ran && kernel_ran)"
+}
+
+@test "a module's calls are linked, within it and to the kernel, and it has names and lines" {
+	kernel vmlinux
+	module root/lib/modules/my-mod.ko
+	module_run $SLIDE >run.data
+	same "$(decode run.data --symfs root -k vmlinux | named)" "$(module_ran)"
+	same "$(decode run.data --symfs root -k vmlinux | cs-symbolize --lines |
+		cs-print --ranges --json -F ip,srcline | jq -r '.srcline | sub(".*:"; "")')" $'2\n5\n9\n3\n8'
+}
+
+@test "a compressed module is read" {
+	needs xz
+	kernel vmlinux
+	module my-mod.ko
+	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE)
+		mmap $PWD/my-mod.ko.xz kernel elf=my-mod.ko addr=$MODULE_ADDRESS buildid
+		start entry el=1; timestamp; atoms EEE; address second; atoms EE; timestamp"
+	xz my-mod.ko
+	same "$(decode run.data -k vmlinux | named)" "$(module_ran)"
+}
+
+@test "a module's call to an unknown symbol, or through a veneer, is a gap and not a branch" {
+	kernel vmlinux
+	module root/lib/modules/my-mod.ko
+	module_run $((SLIDE + 0x10000000)) >far.data
+	decode far.data --symfs root -k vmlinux >decoded 2>errors
+	same "$(named <decoded)" "$(module_ran | head -n 3)"
+	same "$(cs-stat --json decoded | jq .gaps.unreadable)" 1
+
+	rec-text >unknown.data <<<"$(kernel_map vmlinux $SLIDE)
+		mmap root/lib/modules/my-mod.ko kernel addr=$MODULE_ADDRESS; start third el=1; atoms EE; timestamp"
+	run -3 decode unknown.data -k vmlinux -o decoded
+	same "$(cs-stat --json decoded | jq .gaps.unreadable)" 1
+}
+
+@test "code after a module's PLT, whose size the kernel chose, is placed only by kallsyms" {
+	kernel vmlinux
+	module root/lib/modules/my-mod.ko '.section .plt, "ax"; .byte 0'
+	module_run $SLIDE >run.data
+	same "$(decode run.data --symfs root -k vmlinux 2>errors | named)" 'entry+0x0 2'
+	kallsyms vmlinux $SLIDE >kallsyms
+	printf '%x t cold\t[%s]\n' $((MODULE_ADDRESS + 0x340)) my_mod $((MODULE_ADDRESS + 0x1000)) another >>kallsyms
+	decode run.data --symfs root -k vmlinux --kallsyms kallsyms >decoded
+	same "$(named <decoded)" "$(module_ran)"
+	same "$(cs-print --ranges -F ip decoded | sed -n 3p | squeeze)" "$(printf %x $((MODULE_ADDRESS + 0x340)))"
+}
+
+@test "a module with no file is read from kcore and named by kallsyms, at each address that it had" {
+	kernel vmlinux
+	assemble loaded -Wl,-Ttext=0,-e,0 <<<'.globl entry; entry: nop; bl helper; helper: ret'
+	assemble again -Wl,-Ttext=0,-e,0 <<<'.globl entry; entry: nop; nop; ret'
+	kcore vmlinux $((TEXT + SLIDE)) loaded "$MODULE_ADDRESS" again $((MODULE_ADDRESS + 0x8000)) >kcore
+	{
+		kallsyms vmlinux $SLIDE
+		kallsyms loaded "$MODULE_ADDRESS" my_mod | grep -v ' _'
+		kallsyms again $((MODULE_ADDRESS + 0x8000)) my_mod | grep -v ' _'
+	} >kallsyms
+	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE)
+		mmap [my_mod] kernel addr=$MODULE_ADDRESS; start $MODULE_ADDRESS el=1; atoms EE; timestamp
+		mmap [my_mod] kernel addr=$MODULE_ADDRESS+0x8000; start $MODULE_ADDRESS+0x8000 el=1; atoms E; timestamp"
+	same "$(decode run.data --kcore kcore --kallsyms kallsyms | named)" $'entry+0x0 2\nhelper+0x0 1\nentry+0x0 3'
+}
+
+# A system call from prog's `back` to the host kernel at an exception level, and its return.
+system_call() {
+	echo "start back; timestamp; exception call back+4; address vector context el=$1
+		atoms EE; address leave; atoms E; address work context el=0; atoms E; timestamp"
+}
+
+@test "the host kernel runs at EL1, per thread too, or at EL2" {
+	kernel vmlinux
+	program prog
+	for host in 'recording|1' 'recording per-thread|1' 'recording vmid|2' 'recording per-thread|2'; do
+		rec-text >run.data <<<"${host%|*}; $(kernel_map vmlinux $SLIDE); mmap prog; $(system_call "${host#*|}")"
+		same "$(decode run.data -k vmlinux | named)" "$(echo 'back+0x0 1' && kernel_ran && echo 'work+0x0 3')"
+	done
+}
+
+@test "a guest at EL1 under an EL2 host runs the guest's kernel, and never the host's" {
+	kernel vmlinux
+	kernel guest 'b patched'
+	rec-text >run.data <<<"recording vmid; $(kernel_map vmlinux 0)
+		$(handled 2); $(handled_patched); $(handled 2)"
+	same "$(decode run.data -k vmlinux --guestvmlinux guest | named)" "$(kernel_ran && patched_ran && kernel_ran)"
+	same "$(decode run.data -k vmlinux 2>errors | named)" "$(kernel_ran && kernel_ran)"
+}
+
+@test "a guest's kernel is moved by the slide in its own map" {
+	kernel vmlinux
+	kernel guest 'b patched'
+	rec-text >run.data <<<"recording vmid; $(kernel_map vmlinux 0); $(handled 2)
+		mmap [guest.kernel.kallsyms]_text guest-kernel elf=guest base=$SLIDE start=_text pgoff=_text size=4096
+		$(handled_patched)"
+	same "$(decode run.data -k vmlinux --guestvmlinux guest | named)" "$(kernel_ran && patched_ran)"
+}
+
+@test "code at EL3 is not read from the host's kernel" {
+	kernel vmlinux
+	rec-text >run.data <<<"$(kernel_map vmlinux 0); $(handled); $(handled '3 secure')"
+	same "$(decode run.data -k vmlinux 2>errors | named)" "$(kernel_ran)"
+}
+
+@test "host, guest and user code on several CPUs at once do not mix" {
+	kernel vmlinux
+	kernel guest 'b patched'
+	program prog
+	rec-text >run.data <<-EOF
+		recording vmid; cpu 0; cpu 1; cpu 2
+		$(kernel_map vmlinux 0); mmap prog
+		repeat 50
+			select cpu=0 tid=100; $(system_call 2)
+			select cpu=1 tid=101; $(handled_patched)
+			select cpu=2 tid=102; $(handled 2)
+		end
+	EOF
+	for threads in 1 3; do
+		same "$(decode run.data -j $threads -k vmlinux --guestvmlinux guest | named)" "$(for _ in {1..50}; do
+			echo 'back+0x0 1' && kernel_ran && echo 'work+0x0 3' && patched_ran && kernel_ran
+		done)"
+	done
+}
