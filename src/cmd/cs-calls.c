@@ -1,6 +1,6 @@
 /* cs-calls: call stacks from a symbolized stream. */
+#include "calls/calls.h"
 #include "cmd/stage.h"
-#include "report/calls.h"
 
 enum {
 	OPTION_FORMAT = 0x100,

@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "cmd/stage.h"
-#include "report/inject.h"
+#include "inject/inject.h"
 
 #define DEFAULT_ITRACE "i"
 

@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 
 #include "cmd/stage.h"
-#include "report/profile_input.h"
-#include "report/profile_output.h"
+#include "profile/input.h"
+#include "profile/output.h"
 
 enum {
 	OPTION_FORMAT = 0x100,

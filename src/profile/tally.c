@@ -1,4 +1,4 @@
-#include "report/profile_tally.h"
+#include "profile/tally.h"
 
 #include "report/parts.h"
 

@@ -1,7 +1,7 @@
 /* Writes the samples of decoded streams as one perf.data. */
 #pragma once
 
-#include "report/mirror.h"
+#include "inject/mirror.h"
 #include "report/sample.h"
 #include "report/stack.h"
 

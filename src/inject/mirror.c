@@ -1,4 +1,4 @@
-#include "report/mirror.h"
+#include "inject/mirror.h"
 
 #include "stream/identity.h"
 

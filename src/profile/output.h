@@ -1,7 +1,7 @@
 /* Chooses a profile's binaries, and writes them to one output or to a file each. */
 #pragma once
 
-#include "report/profile_formats.h"
+#include "profile/formats.h"
 
 enum profile_format {
 	FORMAT_TOP,

@@ -1,5 +1,5 @@
 /* A tree with a node for each distinct stack, which all threads and streams share. */
-#include "report/calls.h"
+#include "calls/calls.h"
 
 #include "base/text.h"
 

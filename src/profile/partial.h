@@ -1,7 +1,7 @@
 /* A profile as a stream, which stream/counts.h describes. */
 #pragma once
 
-#include "report/profile_tally.h"
+#include "profile/tally.h"
 
 /* Takes every frame of a partial profile, once the tally's catalog has. */
 struct error *partial_read(struct tally *tally, const struct frame *frame,

@@ -1,7 +1,7 @@
 /* The text formats of a sorted profile. */
 #pragma once
 
-#include "report/profile.h"
+#include "profile/profile.h"
 
 /* What the addresses of a format count from. */
 enum address_base {

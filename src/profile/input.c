@@ -1,10 +1,10 @@
-#include "report/profile_input.h"
+#include "profile/input.h"
 
 #include <elf.h>
 
 #include "image/contents.h"
 #include "image/demangle.h"
-#include "report/profile_partial.h"
+#include "profile/partial.h"
 
 static void read_segments(struct profile_binary *binary, const struct binary *file)
 {

@@ -1,4 +1,4 @@
-#include "report/inject.h"
+#include "inject/inject.h"
 
 static bool in_kernel(const struct injector *injector, uint64_t address)
 {

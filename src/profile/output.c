@@ -1,9 +1,9 @@
-#include "report/profile_output.h"
+#include "profile/output.h"
 
 #include <ctype.h>
 
 #include "base/text.h"
-#include "report/profile_partial.h"
+#include "profile/partial.h"
 
 /* Leaves room in NAME_MAX for a number, the format and a temporary file's suffix. */
 #define MAX_STEM 180

@@ -1,5 +1,5 @@
 /* A line for each function that is entered, indented by its depth. */
-#include "report/calls.h"
+#include "calls/calls.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "report/profile.h"
+#include "profile/profile.h"
 
 #include <strings.h>
 

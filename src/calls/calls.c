@@ -1,4 +1,4 @@
-#include "report/calls.h"
+#include "calls/calls.h"
 
 static char *plain_name(const struct catalog *catalog, const struct stack_function *function)
 {

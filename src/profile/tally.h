@@ -1,7 +1,7 @@
 /* Turns counts of one stream's blocks into a profile's counts. profile_flow.c does the counting. */
 #pragma once
 
-#include "report/profile.h"
+#include "profile/profile.h"
 #include "stream/catalog.h"
 
 struct tally {

@@ -1,4 +1,4 @@
-#include "report/perf_file.h"
+#include "inject/perf_file.h"
 
 #include <limits.h>
 #include <sys/mman.h>

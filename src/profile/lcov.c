@@ -2,7 +2,7 @@
  * Coverage, as geninfo(1) describes it. Within a function, a line ran as often as its most frequent
  * instruction; its copies in several functions and binaries add up.
  */
-#include "report/profile_formats.h"
+#include "profile/formats.h"
 
 #include "base/text.h"
 

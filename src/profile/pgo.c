@@ -1,5 +1,5 @@
 /* Ranges and branches, as AutoFDO, llvm-profgen and BOLT read them. */
-#include "report/profile_formats.h"
+#include "profile/formats.h"
 
 #include "base/text.h"
 

@@ -5,7 +5,7 @@
  * A range is counted when it closes, and a branch when its target is seen. Both are read from the
  * track, which the reader keeps through a shard's lead-in; that is why shards add up exactly.
  */
-#include "report/profile_flow.h"
+#include "profile/flow.h"
 
 #define CACHE_BITS 17
 

@@ -1,5 +1,5 @@
 /* The table of functions, by the instructions that ran in each. */
-#include "report/profile_formats.h"
+#include "profile/formats.h"
 
 #include "base/text.h"
 

@@ -1,4 +1,4 @@
-#include "report/profile_partial.h"
+#include "profile/partial.h"
 
 /* For the entries that are only words: the key, and then counts. */
 static void add_words(struct table *table, const uint64_t *from)

@@ -1,5 +1,5 @@
 /* Trace Event JSON, an event on each line, written as the flow comes. */
-#include "report/calls.h"
+#include "calls/calls.h"
 
 #include "base/json.h"
 

@@ -1,7 +1,7 @@
 /* Adds streams to a profile: decoded ones and partial profiles, in any mix. */
 #pragma once
 
-#include "report/profile_flow.h"
+#include "profile/flow.h"
 #include "stream/reader.h"
 
 struct profile_input {

@@ -1,7 +1,7 @@
 /* Counts one stream's flow, as a visitor of its flow_reader. */
 #pragma once
 
-#include "report/profile_tally.h"
+#include "profile/tally.h"
 #include "stream/flow_reader.h"
 
 /* All members are private. */

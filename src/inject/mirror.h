@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "report/perf_file.h"
+#include "inject/perf_file.h"
 #include "stream/flow_reader.h"
 
 struct mirror {
