@@ -1,6 +1,6 @@
 #include "cmd/stage.h"
-#include "report/dump.h"
-#include "report/listing.h"
+#include "print/dump.h"
+#include "print/listing.h"
 
 enum {
 	OPTION_ITRACE = 0x100,

@@ -1,5 +1,5 @@
 #include "cmd/stage.h"
-#include "report/stat.h"
+#include "stat/stat.h"
 
 enum {
 	OPTION_JSON = 0x100

@@ -17,6 +17,3 @@ struct error *dump_add(struct dump *dump, const struct frame *frame, const struc
 
 /* Writes the last lines, and frees the dump. Takes NULL. */
 void dump_finish(struct dump *dump, enum status status);
-
-/* The names of the STAGE_* bits, lowest first, up to a NULL. */
-extern const char *const stage_words[];

@@ -1,10 +1,8 @@
-#include "report/dump.h"
+#include "print/dump.h"
 
-#include "report/packets.h"
+#include "print/packets.h"
+#include "report/stages.h"
 #include "stream/flow_reader.h"
-
-const char *const stage_words[] = { "demux", "order",  "decode", "symbolize", "lines",
-				    "pack",  "filter", "split",	 "profile",   NULL };
 
 struct dump {
 	struct dump_options options;

@@ -1,4 +1,4 @@
-#include "report/columns.h"
+#include "print/columns.h"
 
 static const char *const names[] = {
 	"comm", "pid",	  "tid", "cpu",	 "time", "traceid", "period",  "event",	  "flags", "ip",

@@ -1,4 +1,4 @@
-#include "report/disasm.h"
+#include "print/disasm.h"
 
 #include <capstone/capstone.h>
 

@@ -1,4 +1,4 @@
-#include "report/row.h"
+#include "print/row.h"
 
 #include <stdarg.h>
 #include <stdio.h>

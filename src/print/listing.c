@@ -2,7 +2,7 @@
  * A program runs the same instructions over and over, so each part of a line is worded once, into
  * the pen's row, and from then on only copied.
  */
-#include "report/listing.h"
+#include "print/listing.h"
 
 #include "stream/reader.h"
 

@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "report/dump.h"
-#include "report/stat.h"
+#include "report/stages.h"
+#include "stat/stat.h"
 
 static const char *const timebase_meanings[] = {
 	[TIMEBASE_NONE] = "none: the recording has only an order",

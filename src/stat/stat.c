@@ -1,4 +1,4 @@
-#include "report/stat.h"
+#include "stat/stat.h"
 
 #include "base/text.h"
 #include "image/diagnosis.h"

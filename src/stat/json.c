@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "base/text.h"
-#include "report/dump.h"
-#include "report/stat.h"
+#include "report/stages.h"
+#include "stat/stat.h"
 
 static void set_count(json_t *object, const char *name, uint64_t count)
 {

@@ -1,4 +1,4 @@
-#include "report/style.h"
+#include "print/style.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 /* The layout of perf script, to the blank, so that what parses its output parses ours. */
-#include "report/style.h"
+#include "print/style.h"
 
 #include "base/text.h"
 

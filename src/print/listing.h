@@ -1,7 +1,7 @@
 /* Lists a decoded stream's samples, a line each. */
 #pragma once
 
-#include "report/style.h"
+#include "print/style.h"
 
 struct listing;
 

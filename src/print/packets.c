@@ -1,4 +1,4 @@
-#include "report/packets.h"
+#include "print/packets.h"
 
 #include "etm/opencsd.h"
 

@@ -1,9 +1,9 @@
 /* How a listing words the parts of a line. The listing decides which parts, and caches them. */
 #pragma once
 
-#include "report/columns.h"
-#include "report/disasm.h"
-#include "report/row.h"
+#include "print/columns.h"
+#include "print/disasm.h"
+#include "print/row.h"
 #include "report/sample.h"
 
 struct listing_options {

@@ -1,5 +1,5 @@
 /* An object for each sample, with a member for each column. What is not known is null. */
-#include "report/style.h"
+#include "print/style.h"
 
 static void put_actor(struct pen *pen, const char *comm, int32_t pid, int32_t tid, int32_t cpu)
 {
