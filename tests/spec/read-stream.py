@@ -1,0 +1,194 @@
+#!/usr/bin/env python3
+"""A reader of cs-stream(5) that knows only that page, and takes its layouts from the page's tables.
+
+read-stream.py PAGE < STREAM writes a line of JSON for each header, record, run, piece, mark,
+executed instruction and count, and fails on anything that the page does not allow.
+"""
+
+import json
+import re
+import struct
+import subprocess
+import sys
+
+MAGIC = bytes.fromhex("89 43 53 50 49 50 45 0a")
+INTEGERS = {"u8": "<B", "u16": "<H", "u32": "<I", "u64": "<Q", "i32": "<i"}
+COUNTS = {"ranges": 3, "branches": 3, "conditions": 3, "segments": 4, "functions": 5, "rows": 3}
+
+
+def read_page(path):
+    """For each frame type: its name, its tables of fields, and its numbered kinds."""
+    frames = {}
+    with open(path, encoding="ascii") as page:
+        for section in re.split(r"^\.S[sh] ", page.read(), flags=re.M):
+            if title := re.match(r"(\w+) \((\d+)\)", section):
+                tables = [re.findall(r"^\.It (u\d+|i32|string|bytes) Ta (\w+)", table, re.M)
+                          for table in section.split(".Bl")]
+                kinds = {int(n): name for n, name in re.findall(r"^\.It (\d+) (\w+)", section, re.M)}
+                frames[int(title[2])] = title[1], [table for table in tables if table], kinds
+    return frames
+
+
+def unzstd(data):
+    return subprocess.run(["zstd", "-dc"], input=data, stdout=subprocess.PIPE, check=True).stdout
+
+
+def emit(what, fields):
+    print(json.dumps({"is": what, **fields}, default=bytes.hex))
+
+
+class Bytes:
+    def __init__(self, data):
+        self.data, self.at = data, 0
+
+    def left(self):
+        return len(self.data) - self.at
+
+    def take(self, size):
+        assert size <= self.left(), "cut short"
+        self.at += size
+        return self.data[self.at - size:self.at]
+
+    def padded(self, size):
+        data = self.take(size)
+        assert not any(self.take(-size % 8)), "padding is zeros"
+        return data
+
+    def field(self, kind):
+        if kind == "string":
+            return self.take(self.data.index(0, self.at) + 1 - self.at)[:-1].decode(errors="replace")
+        if kind == "bytes":
+            return self.take(self.field("u32"))
+        return struct.unpack(INTEGERS[kind], self.take(struct.calcsize(INTEGERS[kind])))[0]
+
+    def fields(self, table):
+        return {name: self.field(kind) for kind, name in table}
+
+
+class Stream:
+    def __init__(self, stages):
+        self.ordered = stages & 2
+        self.defined = {name: [None] for name in ("file", "image", "region", "task", "symbol", "line")}
+        self.blocks = [None]
+        self.time = 0
+        self.contexts, self.next_address, self.chunk_sizes = {}, {}, {}
+
+    def record(self, name, record):
+        if name == "file_data":
+            record["data"] = unzstd(record.pop("compressed"))
+        elif name == "reset":
+            self.blocks, self.defined["region"] = [None], [None]
+        elif name == "task" and record["id"] < len(self.defined[name]):
+            self.defined[name][record["id"]] = record
+        elif name in self.defined:
+            assert record["id"] == len(self.defined[name]), "IDs count from 1"
+            self.defined[name].append(record)
+        emit(name, record)
+
+    def read_trace(self, payload, tables, _):
+        header = payload.fields(tables[0])
+        runs = [payload.fields(tables[1]) for _ in range(header["run_count"])]
+        pieces = [payload.fields(tables[2]) for _ in range(header["piece_count"])]
+        for run in runs:
+            chunk = run["source"], run["chunk"]
+            assert run["offset"] == (0 if run["flags"] & 1 else self.chunk_sizes[chunk])
+            self.chunk_sizes[chunk] = run["offset"] + run["size"]
+            emit("run", {**run, "data": (data := payload.take(run["size"]))})
+            run["unscheduled"] = Bytes(data)
+        for piece in pieces:
+            run = runs[piece["run"]]
+            assert header["time"] + piece["time"] >= self.time, "lower bounds never decrease"
+            self.time = header["time"] + piece["time"]
+            emit("piece", {"source": run["source"], "time": self.time, "span": piece["span"],
+                           "data": run["unscheduled"].take(piece["size"] & 0x7fff)})
+        assert not self.ordered or not any(run["unscheduled"].left() for run in runs)
+
+    def read_blocks(self, payload, tables, _):
+        while payload.left():
+            block = payload.fields(tables[0])
+            block["code"] = payload.padded(block["size"]) if block["flags"] & 4 else None
+            block["spans"] = []
+            self.blocks.append(block)
+
+    def read_spans(self, payload, tables, _):
+        while payload.left():
+            span = payload.fields(tables[0])
+            self.blocks[span["block"]]["spans"].append(span)
+
+    def read_flow(self, payload, tables, kinds):
+        header = payload.fields(tables[0])
+        for mark in [payload.fields(tables[1]) for _ in range(header["mark_count"])]:
+            self.mark(kinds[mark["kind"]], mark)
+            for _ in range(mark["steps"]):
+                step = payload.field({2: "u16", 4: "u32"}[header["step_size"]])
+                self.step(mark["source"], self.blocks[step >> 1], step & 1)
+
+    def mark(self, kind, mark):
+        source, value = mark["source"], mark["value"]
+        if kind == "time":
+            assert value >= self.time, "time never decreases"
+            self.time = value
+        elif kind == "context":
+            task = self.defined["task"][value & 0xffffffff]
+            self.contexts[source] = {"tid": value >> 32, "comm": task and task["comm"]}
+        elif kind in ("exception", "pause", "gap", "no_path", "handoff"):
+            self.next_address.pop(source, None)
+        emit("mark", {**mark, "kind": kind})
+
+    def step(self, source, block, taken):
+        assert self.next_address.pop(source, block["address"]) == block["address"], "flow is continuous"
+        if not taken:
+            self.next_address[source] = block["address"] + block["size"]
+        at = 0
+        for _ in range(block["count"]):
+            emit("instruction", {"time": self.time, **self.contexts.get(source, {}), **self.place(block, at)})
+            size = 2 if block["isa"] == 2 and block["code"][at + 1] < 0xe8 else 4
+            at += size
+        assert (at, size) == (block["size"], block["last_size"])
+
+    def place(self, block, at):
+        region = self.defined["region"][block["region"]]
+        offset = block["address"] + at - region["start"] + region["offset"]
+        place = {"address": f"{block['address'] + at:x}", "offset": f"{offset:x}",
+                 "path": self.defined["image"][region["image"]]["path"]}
+        for span in [span for span in block["spans"] if span["start"] <= at][-1:]:
+            if symbol := self.defined["symbol"][span["symbol"]]:
+                place["symbol"] = f"{symbol['name']}+{offset - symbol['offset']:#x}"
+            if line := self.defined["line"][span["line"]]:
+                place["line"] = f"{line['file']}:{line['number']}"
+        return place
+
+    def read_counts(self, payload, tables, kinds):
+        header = payload.fields(tables[0])
+        kind = kinds[header["kind"]]
+        while payload.left():
+            entry = Bytes(payload.take(header["entry_size"]))
+            emit(kind, {"path": self.defined["image"][header["image"]]["path"],
+                        "words": [entry.field("u64") for _ in range(COUNTS[kind])]})
+
+
+def read_stream(data, frames):
+    assert data.take(8) == MAGIC
+    header = data.fields([("u16", "major"), ("u16", "minor"), ("u32", "stages")])
+    emit("header", header)
+    stream, name = Stream(header["stages"]), None
+    while name != "end":
+        frame = data.fields([("u16", "type"), ("u16", "flags"), ("u32", "size")])
+        payload = Bytes(data.padded(frame["size"]))
+        first, (name, tables, kinds) = not name, frames[frame["type"]]
+        assert not frame["flags"] and (name == "end" or first == (name == "recording"))
+        if read := getattr(stream, "read_" + name, None):
+            read(payload, tables, kinds)
+        else:
+            stream.record(name, payload.fields(tables[0] if tables else []))
+        assert not payload.left(), f"the page leaves out the end of a {name} frame"
+
+
+def main():
+    frames, data = read_page(sys.argv[1]), sys.stdin.buffer.read()
+    data = Bytes(unzstd(data) if data.startswith(bytes.fromhex("28 b5 2f fd")) else data)
+    while data.left():
+        read_stream(data, frames)
+
+
+main()
