@@ -15,6 +15,10 @@
 /* Small enough that the window stays in the processor's cache. */
 #define READ_AHEAD (128 * KIB)
 
+/* What is read ahead has to be moved later, and a large piece is worth a system call alone. */
+#define LARGE_PIECE (32 * KIB)
+#define READ_AHEAD_OF_LARGE (2 * KIB)
+
 void input_adopt(struct input *in, int fd, const char *name)
 {
 	struct stat status;
@@ -123,11 +127,14 @@ static size_t read_compressed(struct input *in, void *to, size_t room)
 static void fill(struct input *in, size_t size)
 {
 	size_t stale = in->consumed & ~(size_t)7;
+	size_t ahead = size < LARGE_PIECE ? READ_AHEAD : READ_AHEAD_OF_LARGE;
 
-	vec_remove(&in->window, 0, stale);
-	in->consumed -= stale;
+	if (stale >= in->window.count - stale) {
+		vec_remove(&in->window, 0, stale);
+		in->consumed -= stale;
+	}
 	while (in->window.count - in->consumed < size && !in->ended) {
-		size_t room = size - (in->window.count - in->consumed) + READ_AHEAD;
+		size_t room = size - (in->window.count - in->consumed) + ahead;
 		uint8_t *to = vec_reserve(&in->window, room + INPUT_SLACK);
 
 		in->window.count +=
@@ -135,11 +142,18 @@ static void fill(struct input *in, size_t size)
 	}
 }
 
+/* pzstd begins with a frame that holds no data. */
+static bool is_zstd(uint32_t magic)
+{
+	return magic == ZSTD_MAGICNUMBER ||
+	       (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
+}
+
 static void start(struct input *in)
 {
 	in->started = true;
 	fill(in, 4);
-	if (in->window.count < 4 || load32(in->window.items) != ZSTD_MAGICNUMBER)
+	if (in->window.count < 4 || !is_zstd(load32(in->window.items)))
 		return;
 	in->zstd = must_have(ZSTD_createDCtx());
 	in->compressed = in->window;

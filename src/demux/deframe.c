@@ -38,59 +38,90 @@ static inline uint8_t *lane_end(struct lanes *lanes, uint8_t id)
 }
 
 /* Moves four flags to the EVEN_BITS. */
-static inline uint64_t spread(uint64_t flags)
+#define SPREAD(flags) ((flags)*UINT64_C(0x0000200040008001) & EVEN_BITS)
+
+#define BITS_1(flags)                                                                              \
+	{                                                                                          \
+		SPREAD((flags)&15), SPREAD((flags) >> 4)                                           \
+	}
+#define BITS_4(n) BITS_1(n), BITS_1((n) + 1), BITS_1((n) + 2), BITS_1((n) + 3)
+#define BITS_16(n) BITS_4(n), BITS_4((n) + 4), BITS_4((n) + 8), BITS_4((n) + 12)
+#define BITS_64(n) BITS_16(n), BITS_16((n) + 16), BITS_16((n) + 32), BITS_16((n) + 48)
+
+/* For each last byte of a frame, the low bits that it gives to the even ones. */
+static const halves low_bits[256] = { BITS_64(0), BITS_64(64), BITS_64(128), BITS_64(192) };
+
+/* Stores 16 bytes, of which the next store overwrites what is not data. */
+static inline void restore(uint8_t *to, const uint8_t *frame)
 {
-	return flags * UINT64_C(0x0000200040008001) & EVEN_BITS;
+	halves bytes;
+
+	memcpy(&bytes, frame, FORMATTER_FRAME);
+	bytes |= low_bits[frame[FRAME_DATA]];
+	memcpy(to, &bytes, FORMATTER_FRAME);
 }
 
-/* The reverse, except that the bits land two apart, each at its byte's index. */
-static inline unsigned gather(uint64_t half)
+static inline bool has_ids(const uint8_t *frame)
+{
+	return (load64(frame) | load64(frame + 8)) & EVEN_BITS;
+}
+
+static inline bool is_barrier(const uint8_t *frame)
+{
+	return load64(frame) == TWO_SYNCS && load64(frame + 8) == TWO_SYNCS;
+}
+
+/* A bit for each ID in half a frame, at its byte's index. */
+static inline unsigned find_ids(uint64_t half)
 {
 	return (unsigned)((half & EVEN_BITS) * UINT64_C(0x0100040010004000) >> 56) & 0x55;
 }
 
-/*
- * Returns how many frames come before a barrier. Each stretch of one ID is copied with a store of
- * a whole frame, whose excess the next one overwrites.
- */
+/* For a frame with IDs. `to` is the end of the current ID's lane, and so is the result. */
+static inline uint8_t *share_out(const uint8_t *frame, uint8_t *to, uint8_t *id,
+				 struct lanes *lanes)
+{
+	unsigned ids = find_ids(load64(frame)) | find_ids(load64(frame + 8)) << 8;
+	size_t delays = frame[FRAME_DATA] & 0x7f; /* no data follows the last ID */
+	uint8_t data[2 * FORMATTER_FRAME] = { 0 };
+	size_t from = 0;
+
+	restore(to, frame);
+	restore(data, frame);
+	for (; ids; ids &= ids - 1) {
+		size_t at = (size_t)__builtin_ctz(ids), waits = delays >> at / 2 & 1;
+
+		to += at - from;
+		*to = frame[at + 1];
+		lanes->ends[*id] = to + waits;
+		*id = frame[at] >> 1;
+		to = lane_end(lanes, *id);
+		from = at + 1 + waits;
+		memcpy(to, data + from, FORMATTER_FRAME);
+	}
+	return to + FRAME_DATA - from;
+}
+
+/* Returns how many frames come before a barrier. */
 static size_t unpack(const uint8_t *frames, size_t count, uint8_t *current, struct lanes *lanes)
 {
-	uint8_t data[2 * FORMATTER_FRAME] = { 0 };
+	const uint8_t *frame = frames, *end = frames + count * FORMATTER_FRAME;
 	uint8_t id = *current;
 	uint8_t *to = lane_end(lanes, id);
-	size_t done;
 
-	for (done = 0; done < count; done++) {
-		const uint8_t *frame = frames + done * FORMATTER_FRAME;
-		uint64_t low = load64(frame), high = load64(frame + 8), flags = high >> 56;
-		halves restored = { low | spread(flags & 15), high | spread(flags >> 4) };
-		size_t from = 0;
-
-		memcpy(to, &restored, FORMATTER_FRAME);
-		if (!((low | high) & EVEN_BITS)) {
+	for (; frame < end; frame += FORMATTER_FRAME) {
+		if (likely(!has_ids(frame))) {
+			restore(to, frame);
 			to += FRAME_DATA;
-			continue;
-		}
-		if (unlikely(low == TWO_SYNCS && high == TWO_SYNCS))
+		} else if (likely(!is_barrier(frame))) {
+			to = share_out(frame, to, &id, lanes);
+		} else {
 			break;
-		memcpy(data, &restored, FORMATTER_FRAME);
-		for (unsigned ids = gather(low) | gather(high) << 8; ids; ids &= ids - 1) {
-			size_t at = (size_t)__builtin_ctz(ids);
-			size_t waits = (flags & 0x7f) >> at / 2 & 1; /* no data follows the last */
-
-			to += at - from;
-			*to = frame[at + 1];
-			lanes->ends[id] = to + waits;
-			id = frame[at] >> 1;
-			to = lane_end(lanes, id);
-			from = at + 1 + waits;
-			memcpy(to, data + from, FORMATTER_FRAME);
 		}
-		to += FRAME_DATA - from;
 	}
 	lanes->ends[id] = to;
-	*current = done < count ? ID_UNKNOWN : id;
-	return done;
+	*current = frame < end ? ID_UNKNOWN : id;
+	return (size_t)(frame - frames) / FORMATTER_FRAME;
 }
 
 static void advance(struct bytes *input, size_t size)

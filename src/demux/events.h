@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/table.h"
-#include "demux/each.h"
+#include "base/vec.h"
 #include "demux/perf_format.h"
 
 struct events {

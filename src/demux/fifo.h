@@ -1,7 +1,7 @@
 /* A growable array that is consumed from the front. A zeroed one is empty. */
 #pragma once
 
-#include "demux/each.h"
+#include "base/vec.h"
 
 /* vec_push(), vec_last() and vec_free() work on it too. */
 #define FIFO(type)                                                                                 \

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "demux/each.h"
+#include "base/vec.h"
 
 struct ini_entry {
 	char *key, *value;
