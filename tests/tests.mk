@@ -1,14 +1,16 @@
 TESTS ?= tests/bats
 FUZZ ?= $(patsubst tests/fuzz/%-fuzz.c,%,$(wildcard tests/fuzz/*-fuzz.c))
 FUZZ_SECONDS ?= 10
+PERF ?= perf
 
 GENERATOR_SOURCES := $(filter-out tests/gen/rec-%.c,$(wildcard tests/gen/*.c))
 FUZZ_SOURCES := $(filter-out %-fuzz.c,$(wildcard tests/fuzz/*.c))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*-test.c))
+TIDY_SOURCES := $(wildcard src/*/*.c tests/*/*.c)
 
-.PHONY: generators test-programs check fuzzers fuzz
+.PHONY: generators test-programs check fuzzers fuzz lint bench
 
-$(BUILD)/tests/%.o: WARNINGS := -Wall -Wextra $(WERROR)
+$(BUILD)/tests/%.o $(BUILD)/tidy/tests/%.ok: WARNINGS := -Wall -Wextra $(WERROR)
 
 $(BUILD)/tests/rec-%: $(BUILD)/tests/gen/rec-%.o $(GENERATOR_SOURCES:%.c=$(BUILD)/%.o)
 	$(LINK) -lelf -lzstd
@@ -21,7 +23,7 @@ $(BUILD)/%-fuzz: $(BUILD)/tests/fuzz/%-fuzz.o $(FUZZ_SOURCES:%.c=$(BUILD)/%.o) $
 
 # The generators are not under test, so every variant uses the plain build's.
 ifdef VARIANT
-generators:
+generators: | $(AFTER_SETUP)
 	$(MAKE) VARIANT= generators
 else
 generators: build/tests/rec-text build/tests/rec-run
@@ -30,10 +32,23 @@ endif
 test-programs: all generators $(UNIT_TESTS)
 
 check: test-programs
-	tests/run $(BIN) $(BUILD)/tests $(TESTS)
+	CS_VARIANT=$(VARIANT) CS_EMULATOR='$(EMULATOR)' tests/run $(BIN) $(BUILD)/tests $(TESTS)
 
-fuzzers:
+fuzzers: | $(AFTER_SETUP)
 	$(MAKE) VARIANT=fuzz $(FUZZ:%=build/fuzz/%-fuzz)
 
 fuzz: all generators fuzzers
 	tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ)
+
+# clang-tidy reports the compiler's warnings too. The object stands for the headers it includes.
+$(BUILD)/tidy/%.ok: %.c $(BUILD)/%.o .clang-tidy
+	@echo clang-tidy $<
+	@clang-tidy --quiet $< -- $(OWN_CFLAGS) $(OWN_CPPFLAGS) $(WARNINGS) -fno-caret-diagnostics
+	@install -D /dev/null $@
+
+lint: $(TIDY_SOURCES:%.c=$(BUILD)/tidy/%.ok)
+	tests/lint
+
+bench: all generators
+	tests/bench/record build/bench
+	PATH="$(abspath $(BIN)):$$PATH" PERF='$(PERF)' tests/bench/measure build/bench $(BENCH)
