@@ -1,3 +1,4 @@
+/* cs-inject: perf.data with samples, from decoded streams. */
 #include <unistd.h>
 
 #include "cmd/stage.h"
@@ -19,18 +20,20 @@ struct settings {
 static const struct argp_option options[] = {
 	{ "itrace", OPTION_ITRACE, "LETTERS", 0,
 	  "The samples to make: iN every Nth instruction (the default, with N = 100000), lN with "
-	  "its last N branches, gN with a call chain of N frames; b branches, c calls, r returns",
+	  "its last N branches, gN with a call chain of N frames; b branches, c calls, r returns; "
+	  "e gaps",
 	  0 },
 	{ "input", 'i', "STREAM", 0, "Read this stream", 0 },
 	{ "strip", OPTION_STRIP, NULL, 0, "Leave out the trace itself, as is always done", 0 },
 	{ "build-ids", 'b', NULL, 0, "Write build IDs, as is always done", 0 },
+	{ "force", 'f', NULL, 0, "Read input that belongs to anyone, as is always done", 0 },
 	{ 0 },
 };
 
 static void set_itrace(struct argp_state *state, const char *letters)
 {
 	struct settings *settings = state->input;
-	struct error *error = itrace_parse(letters, "bcrilg", &settings->itrace);
+	struct error *error = itrace_parse(letters, "bcrilge", &settings->itrace);
 
 	if (error)
 		argp_error(state, "--itrace: %s", error->message);
@@ -52,6 +55,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 		return 0;
 	case OPTION_STRIP:
 	case 'b':
+	case 'f':
 		return 0;
 	case ARGP_KEY_END:
 		if (settings->input && settings->stage.input_count)
@@ -82,10 +86,6 @@ int main(int argc, char **argv)
 		.doc = "Turn decoded flow into perf.data with samples, as perf inject does: in file "
 		       "form with -o, and otherwise in pipe form.",
 	};
-	static const struct stream_handler handler = { .needs = STAGE_DECODE,
-						       .begin = injector_begin,
-						       .frame = injector_add,
-						       .end = injector_end };
 	struct settings settings = { .stage = { .name = "cs-inject", .writes = WRITES_BINARY } };
 	struct stage *stage = &settings.stage;
 	struct injector injector;
@@ -94,7 +94,7 @@ int main(int argc, char **argv)
 	stage_open(stage);
 	injector_init(&injector, &settings.itrace, &stage->out, is_piped(stage));
 
-	enum status status = stage_read(stage, &handler, &injector);
+	enum status status = stage_read(stage, &injector_reading, &injector);
 
 	return stage_finish(stage, status_worse(status, error_report(injector_finish(&injector))));
 }

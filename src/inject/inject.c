@@ -71,6 +71,11 @@ static void write_sample(void *self, const struct sample *sample)
 				       .ip = place_site(catalog, sample->from).address,
 				       .target = catalog->blocks.items[sample->to.block].address };
 
+	if (sample->kind == SAMPLE_GAP) {
+		perf_write_error(&injector->file, &stamp, written.ip, sample->flags,
+				 gap_names[sample->flags]);
+		return;
+	}
 	written.mode = mode_of(injector, actor, written.ip ?: written.target);
 	if (sample->kind == SAMPLE_INSTRUCTION) {
 		written.event = EVENT_INSTRUCTIONS;
@@ -128,7 +133,7 @@ void injector_init(struct injector *injector, const struct itrace *itrace, struc
 				       .file = { .out = out, .events = events, .piped = piped } };
 }
 
-struct error *injector_begin(void *self, uint32_t stages)
+static struct error *begin(void *self, uint32_t stages)
 {
 	static const struct flow_visitor observer = { .steps = observe_step,
 						      .mark = observe_mark,
@@ -141,7 +146,7 @@ struct error *injector_begin(void *self, uint32_t stages)
 	sampler_init(&injector->sampler, stages, &client, injector);
 	mirror_init(&injector->mirror, &injector->file, &injector->sampler.reader);
 	stacks_init(&injector->stacks, &injector->sampler.reader, NULL, NULL);
-	injector->kernel_start = UINT64_MAX;
+	injector->kernel_start = UINT64_C(1) << 63; /* as perf assumes, without a map */
 	return NULL;
 }
 
@@ -155,7 +160,7 @@ static void copy_kernel_map(struct injector *injector, const struct map_record *
 	perf_write_map(&injector->file, &stamp, map);
 }
 
-struct error *injector_add(void *self, const struct frame *frame, const struct record *record)
+static struct error *take_frame(void *self, const struct frame *frame, const struct record *record)
 {
 	struct injector *injector = self;
 	struct flow_reader *reader = &injector->sampler.reader;
@@ -171,7 +176,7 @@ struct error *injector_add(void *self, const struct frame *frame, const struct r
 	return flow_read(reader, frame, record);
 }
 
-struct error *injector_end(void *self, UNUSED enum status status)
+static struct error *end(void *self, UNUSED enum status status)
 {
 	struct injector *injector = self;
 
@@ -183,6 +188,13 @@ struct error *injector_end(void *self, UNUSED enum status status)
 	sampler_free(&injector->sampler);
 	return NULL;
 }
+
+const struct stream_handler injector_reading = {
+	.needs = STAGE_DECODE,
+	.begin = begin,
+	.frame = take_frame,
+	.end = end,
+};
 
 struct error *injector_finish(struct injector *injector)
 {

@@ -4,6 +4,7 @@
 #include "inject/mirror.h"
 #include "report/sample.h"
 #include "report/stack.h"
+#include "stream/reader.h"
 
 struct injector {
 	/* private */
@@ -24,10 +25,8 @@ struct injector {
 void injector_init(struct injector *injector, const struct itrace *itrace, struct output *out,
 		   bool piped);
 
-/* A stream_handler's three functions. */
-struct error *injector_begin(void *self, uint32_t stages);
-struct error *injector_add(void *self, const struct frame *frame, const struct record *record);
-struct error *injector_end(void *self, enum status status);
+/* Its `self` is an injector. */
+extern const struct stream_handler injector_reading;
 
 /* Completes the output, and frees the injector. */
 struct error *injector_finish(struct injector *injector);

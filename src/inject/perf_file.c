@@ -8,6 +8,7 @@
 #define MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
 #define ATTR_SIZE PERF_ATTR_SIZE_VER5
 #define COMM_SIZE 16
+#define MESSAGE_SIZE 64
 #define BUILD_ID_SIZE 20
 #define MISC_BUILD_ID_SIZE (1 << 15)
 
@@ -19,6 +20,7 @@ enum {
 	RECORD_ATTR = 64,
 	RECORD_BUILD_ID = 67,
 	RECORD_FINISHED_ROUND = 68,
+	RECORD_AUXTRACE_ERROR = 72,
 	RECORD_FEATURE = 80,
 };
 
@@ -119,8 +121,7 @@ static struct perf_event_attr attr_of(const struct perf_events *events, enum per
 	return attr;
 }
 
-/* In a file the header is followed by every event's ID, and then by the attrs that point at them.
- */
+/* A file's header is followed by every event's ID, and then by the attrs that point at them. */
 #define IDS_OFFSET sizeof(struct file_header)
 #define ATTRS_OFFSET (IDS_OFFSET + EVENT_COUNT * sizeof(uint64_t))
 
@@ -287,6 +288,23 @@ void perf_write_map(struct perf_file *file, const struct perf_stamp *stamp,
 	put32(record, MAP_PRIVATE);
 	put_text(record, map->path, PATH_MAX);
 	write_stamped(file, stamp);
+}
+
+void perf_write_error(struct perf_file *file, const struct perf_stamp *stamp, uint64_t ip,
+		      uint32_t code, const char *message)
+{
+	const uint32_t of_trace = 1, with_time = 1;
+	byte_vec *record = begin_record(file, RECORD_AUXTRACE_ERROR, 0);
+
+	put32(record, of_trace);
+	put32(record, code);
+	put32(record, (uint32_t)stamp->cpu);
+	put_thread(record, stamp);
+	put32(record, with_time);
+	put64(record, ip);
+	put64(record, stamp->time);
+	put_text(record, message, MESSAGE_SIZE);
+	write_record(file);
 }
 
 void perf_write_build_id(struct perf_file *file, uint16_t mode, const char *path,

@@ -54,6 +54,8 @@ void perf_write_comm(struct perf_file *file, const struct perf_stamp *stamp, con
 		     bool exec);
 void perf_write_map(struct perf_file *file, const struct perf_stamp *stamp,
 		    const struct map_record *map);
+void perf_write_error(struct perf_file *file, const struct perf_stamp *stamp, uint64_t ip,
+		      uint32_t code, const char *message);
 void perf_write_build_id(struct perf_file *file, uint16_t mode, const char *path,
 			 struct bytes build_id);
 

@@ -1,4 +1,4 @@
-/* Turns counts of one stream's blocks into a profile's counts. profile_flow.c does the counting. */
+/* Turns counts of one stream's blocks into a profile's counts. flow.c does the counting. */
 #pragma once
 
 #include "profile/profile.h"
