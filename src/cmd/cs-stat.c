@@ -42,7 +42,7 @@ int main(int argc, char **argv)
 	if (json)
 		statistics_write_json(&statistics, status, &stage.out);
 	else if (statistics.streams)
-		statistics_write_text(&statistics, &stage.out);
+		statistics_write_text(&statistics, status, &stage.out);
 	statistics_free(&statistics);
 	return stage_finish(&stage, status);
 }

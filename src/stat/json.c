@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "report/stages.h"
-#include "stat/stat.h"
+#include "stat/advice.h"
 
 static void set_count(json_t *object, const char *name, uint64_t count)
 {
@@ -105,7 +105,7 @@ static json_t *frames(const struct statistics *statistics)
 void statistics_write_json(const struct statistics *statistics, enum status status,
 			   struct output *out)
 {
-	const char *verdict = statistics_verdict(statistics);
+	autofree char *verdict = statistics_verdict(statistics);
 	json_t *all = json_object();
 
 	set_tally(all, &statistics->total, statistics_decoded_share(statistics));
@@ -114,7 +114,7 @@ void statistics_write_json(const struct statistics *statistics, enum status stat
 	json_object_set_new(all, "stages", names_of_bits(statistics->stages, stage_words));
 	json_object_set_new(all, "origin", name_of_bit(statistics->origins, origin_names));
 	json_object_set_new(all, "timebase", name_of_bit(statistics->timebases, timebase_names));
-	json_object_set_new(all, "why_empty", verdict ? json_string(verdict) : json_null());
+	json_object_set_new(all, "why_empty", verdict ? json_name(verdict) : json_null());
 	json_object_set_new(all, "losses", counts(statistics->losses, loss_names, LOSS_KIND_COUNT));
 	json_object_set_new(all, "sources", sources(statistics));
 	json_object_set_new(all, "images", images(statistics));

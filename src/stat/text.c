@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "report/stages.h"
-#include "stat/stat.h"
+#include "stat/advice.h"
 
 static const char *const timebase_meanings[] = {
 	[TIMEBASE_NONE] = "none: the recording has only an order",
@@ -8,21 +8,6 @@ static const char *const timebase_meanings[] = {
 	[TIMEBASE_TRACE] = "the trace units' own count, not perf's clock",
 	[TIMEBASE_PERF] = "timestamps, on perf's clock",
 	NULL,
-};
-
-static const char *const gap_meanings[GAP_COUNT] = {
-	[GAP_NONE] = "no reason was given",
-	[GAP_TRUNCATED] = "a buffer filled; enlarge it (perf record -m,SIZE) or trace less",
-	[GAP_MISSING] = "an AUX record's bytes are not in the recording",
-	[GAP_NO_METADATA] = "the source's configuration is unknown, or OpenCSD cannot decode it",
-	[GAP_UNSYNCED] = "trace before a buffer's first sync",
-	[GAP_OVERFLOW] = "the trace unit dropped trace; turn off timestamps or cycle counts",
-	[GAP_BAD_PACKET] = "damaged trace, or packets newer than this OpenCSD",
-	[GAP_UNREADABLE] = "no code at the address: a missing binary, JIT code or no mapping",
-	[GAP_AMBIGUOUS] = "a mapping changed between two timestamps; record them more often",
-	[GAP_LEVEL] = "the exception level of the code was in doubt",
-	[GAP_IMPOSSIBLE] = "the binary is not the code that ran; for a kernel, record with --kcore",
-	[GAP_FILTERED] = "removed by cs-filter; not a loss",
 };
 
 static const char *const loss_meanings[LOSS_KIND_COUNT] = {
@@ -61,23 +46,32 @@ static double percent(double share)
 	return (double)(uint64_t)(share * 1000) / 10;
 }
 
-static void write_summary(const struct statistics *statistics, struct output *out)
+static void write_provenance(const struct statistics *statistics, enum status status,
+			     struct output *out)
 {
-	const struct tally *total = &statistics->total;
-	const char *verdict = statistics_verdict(statistics);
-	double share = statistics_decoded_share(statistics);
-
 	write_count(out, "streams", statistics->streams > 1 ? statistics->streams : 0);
 	write_names(out, "origin", statistics->origins, origin_names, ", ");
 	write_names(out, "stages", statistics->stages, stage_words, ", ");
+	if (status == STATUS_FAILED || status == STATUS_INTERRUPTED)
+		output_printf(out, "%-14s%s, so this is only a part\n", "status",
+			      status == STATUS_FAILED ? "cut short or failed" : "interrupted");
 	write_names(out, "times", statistics->timebases, timebase_meanings, "; ");
 	write_count(out, "mappings", statistics->frames[FRAME_MAP]);
 	write_count(out, "packed files", statistics->frames[FRAME_FILE]);
+}
+
+static void write_totals(const struct statistics *statistics, struct output *out)
+{
+	const struct tally *total = &statistics->total;
+	autofree char *verdict = statistics_verdict(statistics);
+	autofree char *why = text_printable(verdict ?: "");
+	double share = statistics_decoded_share(statistics);
+
 	output_printf(out, "%-14s%" PRIu64 " bytes", "trace", total->bytes);
 	if (share >= 0)
 		output_printf(out, ", %.1f%% decoded", percent(share));
 	output_printf(out, "\n%-14s%" PRIu64 "%s%s\n", "instructions", total->instructions,
-		      verdict ? ": " : "", verdict ?: "");
+		      verdict ? ": " : "", why);
 	write_count(out, "with no path", total->pathless);
 	write_count(out, "branches", total->branches);
 	write_count(out, "exceptions", total->exceptions);
@@ -166,9 +160,11 @@ static void write_images(const struct statistics *statistics, struct output *out
 	}
 }
 
-void statistics_write_text(const struct statistics *statistics, struct output *out)
+void statistics_write_text(const struct statistics *statistics, enum status status,
+			   struct output *out)
 {
-	write_summary(statistics, out);
+	write_provenance(statistics, status, out);
+	write_totals(statistics, out);
 	write_sources(statistics, out);
 	write_gaps(&statistics->total, out);
 	write_losses(statistics, out);

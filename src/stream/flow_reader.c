@@ -1,6 +1,6 @@
 #include "stream/flow_reader.h"
 
-#include "base/cursor.h"
+#include "stream/flow_frame.h"
 
 void flow_reader_init(struct flow_reader *reader, uint32_t stages,
 		      const struct flow_visitor *visitor, void *self)
@@ -75,22 +75,6 @@ static void follow_mark(const struct catalog *catalog, struct track *track, cons
 	}
 }
 
-static bool is_sound(const struct catalog *catalog, const struct mark *mark)
-{
-	switch (mark->kind) {
-	case MARK_CONTEXT:
-		return (uint32_t)mark->value < catalog->tasks.count;
-	case MARK_EXCEPTION:
-		return mark->value < catalog->blocks.count && mark->detail <= EXCEPTION_FAULT;
-	case MARK_GAP:
-		return mark->value < catalog->blocks.count && mark->detail < GAP_COUNT;
-	case MARK_TRANSACTION:
-		return mark->detail <= TRANSACTION_FAIL;
-	default:
-		return true;
-	}
-}
-
 static void visit_mark(struct flow_reader *reader, struct track *track, const struct mark *mark)
 {
 	if (reader->visitor->mark && is_visible(reader, track))
@@ -98,58 +82,40 @@ static void visit_mark(struct flow_reader *reader, struct track *track, const st
 	follow_mark(&reader->catalog, track, mark);
 }
 
-/* Returns nonzero if a step names no block. Written so that the compiler uses vectors. */
-static inline uint32_t widen(uint32_t *restrict to, const uint8_t *restrict from, size_t count,
-			     size_t step_size, uint32_t block_count)
+static void widen(uint32_t *restrict to, const uint16_t *restrict from, size_t count)
 {
-	uint32_t stray = 0;
-
-	for (size_t i = 0; i < count; i++) {
-		to[i] = step_size == 2 ? load16(from + 2 * i) : load32(from + 4 * i);
-		stray |= step_block(to[i]) - 1 >= block_count;
-	}
-	return stray;
+	for (size_t i = 0; i < count; i++)
+		to[i] = from[i];
 }
 
-static bool load_steps(struct flow_reader *reader, const struct flow_header *header,
-		       const uint8_t *from)
+static const uint32_t *load_steps(struct flow_reader *reader, const struct flow_frame *flow)
 {
-	uint32_t *to = vec_reserve(&reader->steps, (size_t)header->step_count + FLOW_STEP_SLACK);
-	uint32_t block_count = (uint32_t)reader->catalog.blocks.count - 1;
+	size_t count = flow->header.step_count;
+	uint32_t *steps = vec_reserve(&reader->steps, count + FLOW_STEP_SLACK);
 
-	if (header->step_size == 2)
-		return !widen(to, from, header->step_count, 2, block_count);
-	return header->step_size == 4 && !widen(to, from, header->step_count, 4, block_count);
+	if (flow->header.step_size == sizeof(uint16_t))
+		widen(steps, flow->steps, count);
+	else
+		memcpy(steps, flow->steps, count * sizeof(*steps));
+	return steps;
 }
 
 static struct error *read_flow(struct flow_reader *reader, const struct frame *frame)
 {
 	const struct flow_visitor *visitor = reader->visitor;
-	struct cursor cursor = cursor_over(frame->payload.data, frame->payload.size);
-	const struct flow_header *header = cursor_take(&cursor, sizeof(*header));
+	struct flow_frame flow;
 
-	if (!header)
-		return error_new("a flow frame has no header");
+	TRY(flow_frame_parse(frame, &reader->catalog, &flow));
 
-	const struct mark *marks = cursor_take(&cursor, header->mark_count * sizeof(*marks));
-	const uint8_t *packed =
-		cursor_take(&cursor, (uint64_t)header->step_count * header->step_size);
+	const uint32_t *steps = load_steps(reader, &flow);
+	const struct mark *end = flow.marks + flow.header.mark_count;
 
-	if (cursor.overrun || !header->step_size || !load_steps(reader, header, packed))
-		return error_new("bad steps in a flow frame");
-
-	const uint32_t *steps = reader->steps.items, *end = steps + header->step_count;
-
-	for (const struct mark *mark = marks; mark < marks + header->mark_count; mark++) {
-		if (mark->source >= MAX_SOURCES || mark->steps > end - steps ||
-		    !is_sound(&reader->catalog, mark))
-			return error_new("bad mark in a flow frame");
-
+	for (const struct mark *mark = flow.marks; mark < end; mark++) {
 		struct track *track = track_of(reader, mark->source);
 
 		if (mark->kind == MARK_TIME)
 			reader->time = mark->value;
-		else if (mark->kind != MARK_STEPS && mark->kind < MARK_KIND_COUNT)
+		else if (mark_is_event(mark))
 			visit_mark(reader, track, mark);
 		if (!mark->steps)
 			continue;

@@ -1,0 +1,146 @@
+#include "stat/count.h"
+
+#include "stream/flow_frame.h"
+
+/* A step's weight is its instructions, and this if it branched. One mark's steps cannot carry. */
+#define BRANCH_WEIGHT (UINT64_C(1) << 47)
+
+void stream_count_init(struct stream_count *count, uint32_t stages)
+{
+	*count = (struct stream_count){ 0 };
+	catalog_init(&count->catalog, stages);
+}
+
+void stream_count_free(struct stream_count *count)
+{
+	catalog_free(&count->catalog);
+	vec_free(&count->sources);
+	vec_free(&count->images);
+	vec_free(&count->weights);
+	vec_free(&count->sums);
+}
+
+static struct error *count_trace(struct stream_count *count, const struct frame *frame)
+{
+	struct trace trace;
+
+	TRY(trace_parse(frame, count->catalog.stages & STAGE_ORDER, &trace));
+	for (const struct run *run = trace.runs; run < trace.runs + trace.header.run_count; run++) {
+		struct tally *tally = &vec_at(&count->sources, run->source)->tally;
+
+		if (run->flags & RUN_LEAD_IN)
+			continue;
+		tally->bytes += run->size;
+		if (run->flags & RUN_FIRST && run->gap) {
+			tally->gaps[run->gap]++;
+			tally->lost[run->gap] += run->lost;
+		}
+	}
+	return NULL;
+}
+
+static void count_event(struct stream_count *count, struct source_count *source,
+			const struct mark *mark)
+{
+	struct tally *tally = &source->tally;
+	const struct block *blocks = count->catalog.blocks.items;
+
+	if (mark->kind == MARK_LEAD_IN)
+		source->lead_in = mark->detail;
+	if (source->lead_in)
+		return;
+	switch (mark->kind) {
+	case MARK_GAP:
+		source->last_gap = mark->detail;
+		source->last_image = mark->detail == GAP_FILTERED ? 0 : blocks[mark->value].image;
+		tally->gaps[mark->detail]++;
+		vec_at(&count->images, source->last_image)->gaps++;
+		break;
+	case MARK_SKIPPED:
+		tally->lost[source->last_gap] += mark->value;
+		vec_at(&count->images, source->last_image)->lost += mark->value;
+		break;
+	case MARK_NO_PATH:
+		tally->instructions += mark->value;
+		tally->pathless += mark->value;
+		break;
+	case MARK_CYCLES:
+		tally->cycles += mark->value;
+		break;
+	default:
+		tally->exceptions += mark->kind == MARK_EXCEPTION;
+		tally->pauses += mark->kind == MARK_PAUSE;
+	}
+}
+
+static void weigh_new_blocks(struct stream_count *count)
+{
+	const struct catalog *catalog = &count->catalog;
+
+	for (size_t id = count->weights.count / 2; id < catalog->blocks.count; id++) {
+		vec_push(&count->weights, catalog->blocks.items[id].count);
+		vec_push(&count->weights, catalog->blocks.items[id].count + BRANCH_WEIGHT);
+	}
+}
+
+static inline void add_up(uint64_t *restrict sums, const uint64_t *restrict weights,
+			  const struct flow_frame *flow, size_t step_size)
+{
+	uint64_t sum = sums[0] = 0;
+
+#pragma GCC unroll 8
+	for (size_t i = 0; i < flow->header.step_count; i++)
+		sums[i + 1] = sum += weights[step_load(flow->steps, step_size, i)];
+}
+
+/* Marks can be a few steps apart. With running sums, none needs a loop whose end is mispredicted.
+ */
+static const uint64_t *running_sums(struct stream_count *count, const struct flow_frame *flow)
+{
+	uint64_t *sums = vec_reserve(&count->sums, (size_t)flow->header.step_count + 1);
+
+	weigh_new_blocks(count);
+	if (flow->header.step_size == sizeof(uint16_t))
+		add_up(sums, count->weights.items, flow, sizeof(uint16_t));
+	else
+		add_up(sums, count->weights.items, flow, sizeof(uint32_t));
+	return sums;
+}
+
+static struct error *count_flow(struct stream_count *count, const struct frame *frame)
+{
+	struct flow_frame flow;
+
+	TRY(flow_frame_parse(frame, &count->catalog, &flow));
+
+	const uint64_t *sum = running_sums(count, &flow);
+	const struct mark *end = flow.marks + flow.header.mark_count;
+
+	for (const struct mark *mark = flow.marks; mark < end; sum += mark++->steps) {
+		struct source_count *source = vec_at(&count->sources, mark->source);
+		uint64_t weight = sum[mark->steps] - sum[0];
+
+		if (unlikely(mark_is_event(mark)))
+			count_event(count, source, mark);
+		if (unlikely(source->lead_in))
+			continue;
+		source->tally.instructions += weight % BRANCH_WEIGHT;
+		source->tally.branches += weight / BRANCH_WEIGHT;
+		source->tally.ranges += mark->steps;
+	}
+	return NULL;
+}
+
+struct error *stream_count_add(struct stream_count *count, const struct frame *frame,
+			       const struct record *record)
+{
+	if (frame->type == FRAME_TRACE)
+		return count_trace(count, frame);
+	if (frame->type == FRAME_FLOW)
+		return count_flow(count, frame);
+	if (frame->type == FRAME_RESET)
+		count->weights.count = 0;
+	if (frame->type == FRAME_TOTALS)
+		vec_at(&count->sources, record->totals.source)->tally.bytes += record->totals.bytes;
+	return catalog_add(&count->catalog, frame, record);
+}
