@@ -184,7 +184,7 @@ static void word_part(struct listing *listing, const struct place *place, enum p
 	else if (part == PART_SOURCE)
 		style->source(pen, &site);
 	else
-		style->code(pen, &site);
+		style->code(pen, &site, it_state_at(pen->catalog, *place));
 }
 
 /* A block has a text for each part at each halfword. */

@@ -57,7 +57,7 @@ static void begin_chunk(struct packet_lister *lister, const struct packet_source
 		opencsd_finish(source->opencsd);
 		opencsd_reset(source->opencsd, (uint32_t)run->offset);
 	}
-	if (run->gap && lister->row.json) {
+	if (run->gap && run->gap != GAP_FILTERED) {
 		begin_row(lister, "gap");
 		row_word(&lister->row, "reason", gap_names[run->gap]);
 		row_write(&lister->row, lister->out);

@@ -34,7 +34,7 @@ struct style {
 	void (*extent)(struct pen *pen, const struct block *block);
 	void (*source)(struct pen *pen, const struct site *site);
 	void (*history)(struct pen *pen, const struct history *history);
-	void (*code)(struct pen *pen, const struct site *site);
+	void (*code)(struct pen *pen, const struct site *site, uint8_t it_state);
 	const char *closing;
 
 	/* All between the type, which only JSON has, and the closing. */

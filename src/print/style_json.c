@@ -121,12 +121,12 @@ static void put_history(struct pen *pen, const struct history *history)
 	row_put(&pen->row, "]");
 }
 
-static void put_code(struct pen *pen, const struct site *site)
+static void put_code(struct pen *pen, const struct site *site, uint8_t it_state)
 {
 	if (site->size && pen->columns & COLUMN_INSN)
 		row_bytes(&pen->row, "insn", (struct bytes){ site->code, site->size });
 	if (site->size && pen->columns & COLUMN_DISASM) {
-		autofree char *text = disassemble(&pen->disassembler, site);
+		autofree char *text = disassemble(&pen->disassembler, site, it_state);
 
 		row_name(&pen->row, "disasm", text);
 	}

@@ -141,7 +141,7 @@ static void put_history(struct pen *pen, const struct history *history)
 	}
 }
 
-static void put_code(struct pen *pen, const struct site *site)
+static void put_code(struct pen *pen, const struct site *site, uint8_t it_state)
 {
 	if (!site->size)
 		return;
@@ -151,7 +151,7 @@ static void put_code(struct pen *pen, const struct site *site)
 			row_printf(&pen->row, " %02x", site->code[i]);
 	}
 	if (pen->columns & COLUMN_DISASM) {
-		autofree char *text = disassemble(&pen->disassembler, site);
+		autofree char *text = disassemble(&pen->disassembler, site, it_state);
 
 		row_printf(&pen->row, "\t\t%s", text);
 	}
