@@ -1,12 +1,19 @@
 #include "order/batch.h"
 
-static void open_run(struct batch *batch, struct lane *lane)
+void batch_start(struct batch *batch, uint64_t time, uint64_t settled)
+{
+	batch->header = (struct trace_header){ .time = time, .settled = settled };
+	batch->serial++;
+	vec_reserve(&batch->pieces, BATCH_PIECES);
+}
+
+void batch_open_run(struct batch *batch, struct lane *lane)
 {
 	struct run run = lane->chunk;
 
-	run.flags = lane->piece.first ? RUN_FIRST : 0;
-	run.offset = lane->piece.offset;
-	if (!lane->piece.first) {
+	run.flags = lane->piece->first ? RUN_FIRST : 0;
+	run.offset = lane_offset(lane);
+	if (!lane->piece->first) {
 		run.gap = GAP_NONE;
 		run.lost = 0;
 	}
@@ -16,41 +23,9 @@ static void open_run(struct batch *batch, struct lane *lane)
 	vec_push(&batch->runs, run);
 }
 
-void batch_add(struct batch *batch, struct lane *lane, uint64_t time)
-{
-	const struct dated_piece *piece = &lane->piece;
-
-	if (unlikely(batch_is_empty(batch)))
-		batch->header.time = time;
-	if (unlikely(piece->first || lane->batch_serial != batch->serial))
-		open_run(batch, lane);
-
-	byte_vec *bytes = &batch->bytes.items[lane->batch_run];
-	uint8_t *to = vec_reserve(bytes, piece->size + LANE_SLACK);
-	uint64_t span =
-		piece->until == UINT64_MAX ? PIECE_OPEN : subtract_saturating(piece->until, time);
-
-	/* Dense timestamps make most pieces tiny, and a copy of constant size takes no branch. */
-	if (piece->size <= LANE_SLACK)
-		memcpy(to, piece->bytes, LANE_SLACK);
-	else
-		memcpy(to, piece->bytes, piece->size);
-	bytes->count += piece->size;
-	if (unlikely(piece->last))
-		batch->runs.items[lane->batch_run].flags |= RUN_LAST;
-	vec_push(&batch->pieces,
-		 (struct piece){
-			 .run = (uint16_t)lane->batch_run,
-			 .size = (uint16_t)(piece->size | (piece->pauses ? PIECE_PAUSES : 0)),
-			 .time = (uint32_t)(time - batch->header.time),
-			 .span = (uint32_t)MIN(span, PIECE_OPEN),
-		 });
-	batch->size += piece->size + sizeof(struct piece);
-}
-
 void batch_flush(struct batch *batch, struct output *out)
 {
-	if (batch_is_empty(batch))
+	if (!batch->pieces.count)
 		return;
 
 	autofree struct bytes *bytes = xcalloc(batch->runs.count, sizeof(*bytes));
@@ -69,7 +44,6 @@ void batch_flush(struct batch *batch, struct output *out)
 		if (batch->bytes.items[i].capacity > KIB)
 			vec_free(&batch->bytes.items[i]);
 	batch->runs.count = batch->pieces.count = batch->size = 0;
-	batch->serial++;
 }
 
 void batch_free(struct batch *batch)

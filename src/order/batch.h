@@ -5,9 +5,10 @@
 
 /* Enough to keep several decoding threads busy, and little enough to stay in their caches. */
 #define BATCH_BYTES (512 * KIB)
+#define BATCH_PIECES 65536
 
 struct batch {
-	struct trace_header header; /* the user sets `settled` */
+	struct trace_header header;
 
 	/* private */
 	uint32_t serial;
@@ -17,18 +18,48 @@ struct batch {
 	VEC(struct piece) pieces;
 };
 
-static inline bool batch_is_empty(const struct batch *batch)
-{
-	return !batch->pieces.count;
-}
-
+/* False too when it has not been started. */
 static inline bool batch_has_room(const struct batch *batch, uint64_t time)
 {
-	return batch->size < BATCH_BYTES && batch->runs.count < TRACE_MAX_RUNS &&
-	       (batch_is_empty(batch) || time - batch->header.time <= UINT32_MAX);
+	return batch->size < BATCH_BYTES && batch->pieces.count - 1 < BATCH_PIECES - 1 &&
+	       batch->runs.count < TRACE_MAX_RUNS && time - batch->header.time <= UINT32_MAX;
 }
 
+/* Starts an empty batch. */
+void batch_start(struct batch *batch, uint64_t time, uint64_t settled);
+void batch_open_run(struct batch *batch, struct lane *lane);
+
 /* Adds the lane's piece, at a time that is not before the last one's. */
-void batch_add(struct batch *batch, struct lane *lane, uint64_t time);
+static inline void batch_add(struct batch *batch, struct lane *lane, uint64_t time)
+{
+	const struct dated_piece piece = *lane->piece;
+	size_t size = piece.size & PIECE_MAX_SIZE;
+
+	if (unlikely(piece.first || lane->batch_serial != batch->serial))
+		batch_open_run(batch, lane);
+	if (unlikely(piece.last))
+		batch->runs.items[lane->batch_run].flags |= RUN_LAST;
+
+	uint64_t span = piece.until == UNTIL_CHUNK_ENDS ? PIECE_OPEN
+							: subtract_saturating(piece.until, time);
+	byte_vec *bytes = &batch->bytes.items[lane->batch_run];
+
+	batch->pieces.items[batch->pieces.count++] =
+		(struct piece){ .run = (uint16_t)lane->batch_run,
+				.size = piece.size,
+				.time = (uint32_t)(time - batch->header.time),
+				.span = (uint32_t)MIN(span, PIECE_OPEN) };
+	batch->size += size;
+
+	uint8_t *to = vec_reserve(bytes, size + LANE_SLACK);
+
+	/* Dense timestamps make most pieces tiny, and a copy of constant size takes no branch. */
+	bytes->count += size;
+	if (likely(size <= LANE_SLACK))
+		memcpy(to, lane->bytes, LANE_SLACK);
+	else
+		memcpy(to, lane->bytes, size);
+}
+
 void batch_flush(struct batch *batch, struct output *out);
 void batch_free(struct batch *batch);

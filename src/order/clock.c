@@ -34,5 +34,7 @@ uint64_t clock_unwrap(struct clock *clock, uint64_t timestamp)
 	if (!clock->has_first_count)
 		clock->first_count = timestamp;
 	clock->has_first_count = true;
+	if (timestamp > clock->first_count + period / 2)
+		return 0; /* from before the wrap that the first one followed */
 	return timestamp + period / 2 < clock->first_count ? timestamp + period : timestamp;
 }

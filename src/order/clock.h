@@ -3,6 +3,9 @@
 
 #include "etm/config.h"
 
+/* In nanoseconds: how far converted timestamps may be from the times of perf's records. */
+#define CLOCK_SKEW 100000
+
 enum clock_choice {
 	CONVERT_AUTO, /* convert timestamps if the metadata says that they are perf's counter */
 	CONVERT_ALWAYS,

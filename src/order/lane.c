@@ -1,6 +1,6 @@
 #include "order/lane.h"
 
-/* A piece is cut only when all its packets are in sight, however the bytes arrived. */
+/* A piece is cut only when all its packets have been scanned, however the bytes arrived. */
 #define LOOK_AHEAD (PIECE_MAX_SIZE + 4 * KIB)
 
 #define TRCIDR0_48_BIT_TIMESTAMPS 6
@@ -10,144 +10,242 @@ struct lane *lane_new(const struct source_record *source, struct store *store, s
 {
 	struct lane *lane = xcalloc(1, sizeof(*lane));
 
-	lane->store = store;
+	lane->runs.store = store;
 	lane->clock = clock;
 	lane->wraps = source_is_etm4(source)
 			      ? (source->idr0 >> 24 & 0x1f) == TRCIDR0_48_BIT_TIMESTAMPS
 			      : !(source->etmccer & ETMCCER_64_BIT_TIMESTAMPS);
 	lane->commits_at_once = !source->idr8;
-	lane->piece.last = true;
 	scanner_init(&lane->scanner, source);
 	return lane;
 }
 
 void lane_free(struct lane *lane)
 {
-	for (size_t i = lane->next_run; i < lane->runs.count; i++)
-		store_drop(lane->store, lane->runs.items[i].stored);
-	vec_free(&lane->runs);
+	backlog_free(&lane->runs);
+	vec_free(&lane->pieces);
 	vec_free(&lane->window);
 	scanner_free(&lane->scanner);
 	free(lane);
 }
 
-void lane_add(struct lane *lane, struct waiting_run run)
+struct error *lane_add(struct lane *lane, struct held run)
 {
-	if (lane->next_run > lane->runs.count / 2) {
-		vec_remove(&lane->runs, 0, lane->next_run);
-		lane->next_run = 0;
-	}
-	vec_push(&lane->runs, run);
+	return backlog_push(&lane->runs, run);
 }
 
 static bool chunk_has_more(const struct lane *lane)
 {
-	return lane->next_run < lane->runs.count &&
-	       lane->runs.items[lane->next_run].chunk == lane->chunk.chunk;
+	const struct held *run = backlog_first(&lane->runs);
+
+	return run && run->chunk == lane->chunk.chunk;
 }
 
-static size_t bytes_in_sight(const struct lane *lane)
+static size_t uncut_size(const struct lane *lane)
 {
 	return lane->window_offset + lane->window.count - lane->position;
 }
 
-/* Moves the next run into the window and scans it. */
-static struct error *load_run(struct lane *lane, bool opens_chunk)
+/* Moves the next run's bytes into the window, in place of those that have gone. */
+static struct error *load_run(struct lane *lane, struct run *header)
 {
-	struct waiting_run waiting = lane->runs.items[lane->next_run++];
-	struct bytes stored;
+	struct stored stored = backlog_first(&lane->runs)->stored;
 
-	TRY(store_take(lane->store, waiting.stored, &stored));
-	if (opens_chunk) {
-		memcpy(&lane->chunk, stored.data, sizeof(lane->chunk));
-		lane->chunk.after = waiting.after;
-	}
 	vec_remove(&lane->window, 0, lane->position - lane->window_offset);
-	vec_remove(&lane->scanner.cuts, 0, lane->next_cut);
 	lane->window_offset = lane->position;
-	lane->next_cut = 0;
-	vec_reserve(&lane->window, stored.size + LANE_SLACK);
-	vec_append(&lane->window, stored.data + sizeof(struct run),
-		   stored.size - sizeof(struct run));
-	scanner_scan(&lane->scanner, (struct bytes){ lane->window.items, lane->window.count },
-		     (uint32_t)lane->window_offset);
-	return NULL;
+
+	uint8_t *to = vec_reserve(&lane->window, stored.size + LANE_SLACK);
+	struct error *error = store_take(lane->runs.store, stored, to);
+
+	if (error) {
+		error_free(backlog_pop(&lane->runs));
+		return error;
+	}
+	lane->window.count += stored.size - sizeof(*header);
+	memcpy(header, lane->window.items + lane->window.count, sizeof(*header));
+	return backlog_pop(&lane->runs);
 }
 
 static struct error *open_chunk(struct lane *lane)
 {
+	struct held run = *backlog_first(&lane->runs);
+
 	lane->window.count = lane->next_cut = 0;
 	lane->window_offset = lane->position = 0;
-	lane->restarted = true;
+	lane->dating.restarted = lane->chunk_is_open = true;
+	lane->dating.adrift = false;
 	scanner_start_chunk(&lane->scanner);
-	TRY(load_run(lane, true));
+	TRY(load_run(lane, &lane->chunk));
+	lane->chunk.after = run.after;
+	lane->rank = run.serial;
 	if (lane->clock->timebase.dates_sideband)
-		lane->time = lane->chunk.after;
+		lane->dating.time = run.after;
 	else if (!clock_uses_timestamps(lane->clock))
-		lane->time = lane->chunk.before;
+		lane->dating.time = run.time;
 	return NULL;
 }
 
-static inline uint64_t time_of(struct lane *lane, uint64_t timestamp)
+/* How far the scanner is ahead of the pieces. */
+static size_t scanned_size(const struct lane *lane)
+{
+	return (uint32_t)(lane->scanner.scanned - lane->position);
+}
+
+static const struct cut *next_cut(const struct lane *lane)
+{
+	return lane->next_cut < lane->scanner.cuts.count ? &lane->scanner.cuts.items[lane->next_cut]
+							 : NULL;
+}
+
+/* Whether no byte that is still to be scanned can change the next piece. */
+static bool is_certain(const struct lane *lane)
+{
+	const struct cut *cut = next_cut(lane);
+
+	return (cut && cut->ahead != UNDATED) || scanned_size(lane) >= LOOK_AHEAD;
+}
+
+/* Scans until a piece is certain, or to the end of the chunk. */
+static struct error *look_ahead(struct lane *lane)
+{
+	while (!is_certain(lane)) {
+		size_t unscanned = uncut_size(lane) - scanned_size(lane);
+		const uint8_t *end = lane->window.items + lane->window.count;
+		struct run header;
+
+		vec_remove(&lane->scanner.cuts, 0, lane->next_cut);
+		lane->next_cut = 0;
+		if (scanner_scan(&lane->scanner, (struct bytes){ end - unscanned, unscanned }))
+			continue;
+		if (!chunk_has_more(lane))
+			break;
+		TRY(load_run(lane, &header));
+	}
+	return NULL;
+}
+
+/* Returns UNTIL_CHUNK_ENDS for a timestamp that says nothing: 0 stands for an unknown time. */
+static inline uint64_t time_of(struct lane *lane, uint64_t timestamp, uint64_t earliest)
 {
 	struct clock *clock = lane->clock;
+	const struct run *chunk = &lane->chunk;
+
+	if (unlikely(!timestamp))
+		return UNTIL_CHUNK_ENDS;
+
 	uint64_t time = unlikely(lane->wraps) ? clock_unwrap(clock, timestamp) : timestamp;
 
 	if (clock->timebase.timebase == TIMEBASE_PERF)
 		time = clock_convert(&clock->conversion, time);
+	if (!clock->timebase.dates_sideband)
+		return time;
+	if (likely(time >= earliest && time <= chunk->before))
+		return time;
 
-	/* The AUX records are the better witness against a timestamp that is zero or damaged. */
-	if (clock->timebase.dates_sideband)
-		time = MIN(MAX(time, lane->time), lane->chunk.before);
-	return time;
+	/* The AUX records are the better witness against one that is stuck or damaged. */
+	uint64_t error = time > chunk->before ? time - chunk->before
+					      : subtract_saturating(chunk->after, time);
+
+	return error > CLOCK_SKEW ? UNTIL_CHUNK_ENDS : MIN(MAX(time, earliest), chunk->before);
 }
 
-static inline void cut_piece(struct lane *lane, bool first)
+/* `dated` says that the cut's timestamp is within reach. */
+static void date_piece(struct lane *lane, struct dated_piece *piece, const struct cut *cut,
+		       bool dated)
 {
-	struct dated_piece *piece = &lane->piece;
-	const struct cut *cut = lane->next_cut < lane->scanner.cuts.count
-					? &lane->scanner.cuts.items[lane->next_cut]
-					: NULL;
-	size_t reach = MIN(bytes_in_sight(lane), PIECE_MAX_SIZE);
-	size_t size = cut ? (uint32_t)(cut->at - lane->position) : SIZE_MAX;
-	bool ends_at_cut = size <= reach, dated = ends_at_cut && size + cut->ahead <= reach;
+	struct dating *dating = &lane->dating;
+	const struct timebase_record *timebase = &lane->clock->timebase;
 
-	*piece = (struct dated_piece){
-		.bytes = lane->window.items + (lane->position - lane->window_offset),
-		.size = (uint32_t)MIN(size, reach),
-		.offset = lane->position,
-		.time = lane->time,
-		.until = dated ? time_of(lane, cut->timestamp) : UINT64_MAX,
-		.first = first,
-		.pauses = ends_at_cut && cut->kind == CUT_PAUSE && lane->commits_at_once,
-	};
-	lane->position += piece->size;
-	lane->next_cut += ends_at_cut;
-	piece->last = !bytes_in_sight(lane) && !chunk_has_more(lane);
+	piece->until = dated ? time_of(lane, cut->timestamp, dating->time) : UNTIL_CHUNK_ENDS;
+
+	bool known = piece->until != UNTIL_CHUNK_ENDS;
 
 	/* After a restart the source's last time is stale: the next one is nearer the truth. */
-	if (lane->restarted && dated)
-		piece->time = piece->until;
-	else if (lane->restarted && piece->last && lane->clock->timebase.dates_sideband)
-		piece->time = lane->chunk.before;
-	lane->time = dated && cut->kind == CUT_TIME ? piece->until : piece->time;
-	if (ends_at_cut)
-		lane->restarted = cut->kind != CUT_TIME;
+	if (dating->restarted && known) {
+		dating->time = piece->until;
+	} else if (dating->restarted && timebase->dates_sideband && (dated || piece->last)) {
+		dating->time = lane->chunk.before;
+		dating->adrift |= dated;
+	}
+	piece->turn = dating->time;
+	piece->time = timebase->timebase == TIMEBASE_NONE ? 0 : dating->time;
+	if (dating->adrift) {
+		piece->time = lane->chunk.after;
+		piece->until = UNTIL_CHUNK_ENDS;
+	}
+	if (cut && cut->kind != CUT_TIME) {
+		dating->restarted = true;
+	} else if (known) {
+		dating->restarted = false;
+		dating->time = MIN(piece->until, dating->adrift ? dating->time : UINT64_MAX);
+	}
 }
 
-struct error *lane_advance(struct lane *lane)
+static void cut_piece(struct lane *lane, bool first)
 {
-	bool first = lane->piece.last;
+	const struct cut *cut = next_cut(lane);
+	size_t reach = MIN(uncut_size(lane), PIECE_MAX_SIZE);
+	size_t size = cut ? (uint32_t)(cut->at - lane->position) : SIZE_MAX;
 
-	lane->has_piece = false;
-	if (unlikely(first)) {
-		if (lane->next_run == lane->runs.count)
-			return NULL;
-		TRY(open_chunk(lane));
+	if (size > reach) {
+		size = reach;
+		cut = NULL;
 	}
-	while (unlikely(bytes_in_sight(lane) < LOOK_AHEAD) && chunk_has_more(lane))
-		TRY(load_run(lane, false));
+	lane->position += size;
+	lane->next_cut += cut != NULL;
+	lane->chunk_is_open = uncut_size(lane) || chunk_has_more(lane);
+
+	bool pauses = cut && cut->kind == CUT_PAUSE && lane->commits_at_once;
+	struct dated_piece piece = { .size = (uint16_t)(size | (pauses ? PIECE_PAUSES : 0)),
+				     .first = first,
+				     .last = !lane->chunk_is_open };
+
+	date_piece(lane, &piece, cut, cut && size + cut->ahead <= reach);
+	vec_push(&lane->pieces, piece);
+}
+
+/* Does what cut_piece() would for pieces that run from one good timestamp to the next. */
+static void cut_plain_pieces(struct lane *lane)
+{
+	const struct cut *cut = next_cut(lane);
+
+	if (!cut || lane->dating.restarted || lane->dating.adrift)
+		return;
+
+	const struct cut *end = vec_last(&lane->scanner.cuts); /* which may end the chunk */
+	struct dated_piece *piece = vec_reserve(&lane->pieces, (size_t)(end - cut));
+	uint64_t position = lane->position, time = lane->dating.time;
+
+	for (; cut < end && cut->kind == CUT_TIME && cut->at != end->at; cut++) {
+		uint32_t size = (uint32_t)(cut->at - position);
+		uint64_t until = time_of(lane, cut->timestamp, time);
+
+		if (size > PIECE_MAX_SIZE || until == UNTIL_CHUNK_ENDS)
+			break;
+		*piece++ = (struct dated_piece){ time, time, until, (uint16_t)size, false, false };
+		position += size;
+		time = until;
+	}
+	lane->pieces.count = (size_t)(piece - lane->pieces.items);
+	lane->next_cut = (size_t)(cut - lane->scanner.cuts.items);
+	lane->position = position;
+	lane->dating.time = time;
+}
+
+struct error *lane_refill(struct lane *lane)
+{
+	bool first = !lane->chunk_is_open;
+
+	lane->piece = NULL;
+	lane->pieces.count = 0;
+	if (first && !backlog_first(&lane->runs))
+		return NULL;
+	TRY(first ? open_chunk(lane) : NULL);
+	TRY(look_ahead(lane));
+	lane->bytes = lane->window.items + (lane->position - lane->window_offset);
 	cut_piece(lane, first);
-	lane->has_piece = true;
+	if (lane->chunk_is_open)
+		cut_plain_pieces(lane);
+	lane->piece = lane->pieces.items;
 	return NULL;
 }

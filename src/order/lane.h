@@ -1,51 +1,71 @@
-/* One source's chunks, in order, and the piece of them that is next to go. */
+/* One source's chunks, in order, and the pieces of them that are next to go. */
 #pragma once
 
+#include "order/backlog.h"
 #include "order/clock.h"
 #include "order/scanner.h"
-#include "order/store.h"
 
-/* A run that waits in the store, as its header and then its bytes. */
-struct waiting_run {
-	uint64_t chunk, after, before;
-	struct stored stored;
-};
+#define UNTIL_CHUNK_ENDS UINT64_MAX
+
+/* This many bytes can be loaded from the start of any piece. */
+#define LANE_SLACK 64
 
 struct dated_piece {
-	const uint8_t *bytes; /* LANE_SLACK more can be loaded */
-	uint32_t size;
-	uint64_t offset; /* in its chunk */
-	uint64_t time,
-		until; /* its bounds; `until` is UINT64_MAX when only the chunk's end gives one */
-	bool first, last, pauses;
+	uint64_t turn;	      /* what it is merged by: its `time`, unless that is only a bound */
+	uint64_t time, until; /* its bounds */
+	uint16_t size;	      /* with PIECE_PAUSES */
+	bool first, last;     /* of its chunk */
 };
 
-#define LANE_SLACK 32
-
 struct lane {
-	struct run chunk;	  /* the header of the open chunk */
-	struct dated_piece piece; /* valid while `has_piece` */
-	bool has_piece;
+	/* The next piece, or NULL; its bytes; and its chunk. */
+	const struct dated_piece *piece;
+	const uint8_t *bytes;
+	struct run chunk;
+	uint64_t rank; /* among pieces whose turns are equal */
+
 	uint32_t batch_serial, batch_run; /* where its run is, if the batch is still that one */
 
 	/* private */
-	struct store *store;
 	struct clock *clock;
-	VEC(struct waiting_run) runs;
-	size_t next_run, next_cut;
+	struct backlog runs;
 	struct scanner scanner;
+	size_t next_cut;
+	VEC(struct dated_piece) pieces;
 	byte_vec window;
-	uint64_t window_offset, position; /* in the chunk */
-	bool wraps, commits_at_once;
-	bool restarted; /* no timestamp has come since trace started or was lost */
-	uint64_t time;
+	uint64_t window_offset,
+		position; /* in the chunk: of the window, and of what is not yet cut */
+	bool wraps, commits_at_once, chunk_is_open;
+	struct dating {
+		uint64_t time;
+		bool restarted; /* no timestamp has come since trace started or was lost */
+		bool adrift;	/* the chunk's timestamps contradict its AUX records */
+	} dating;
 };
 
 struct lane *lane_new(const struct source_record *source, struct store *store, struct clock *clock);
 void lane_free(struct lane *lane);
 
-/* All of a chunk's runs must be added before the next lane_advance(). */
-void lane_add(struct lane *lane, struct waiting_run run);
+/*
+ * A run is stored as its bytes and then its header, and its serial number is its rank. All of a
+ * chunk's runs must be added before the next lane_refill().
+ */
+struct error *lane_add(struct lane *lane, struct held run);
 
-/* Cuts the next piece, if there is one. The last piece's bytes die. */
-struct error *lane_advance(struct lane *lane);
+/* Cuts more pieces, if there are any, once the last have gone. */
+struct error *lane_refill(struct lane *lane);
+
+/* Moves past the piece. */
+static inline struct error *lane_advance(struct lane *lane)
+{
+	lane->bytes += lane->piece->size & PIECE_MAX_SIZE;
+	if (unlikely(lane->piece++ == vec_last(&lane->pieces)))
+		return lane_refill(lane);
+	return NULL;
+}
+
+/* Where the piece lies in its chunk. */
+static inline uint64_t lane_offset(const struct lane *lane)
+{
+	return lane->window_offset + (size_t)(lane->bytes - lane->window.items);
+}

@@ -2,66 +2,73 @@
 
 #include "order/heap.h"
 
-/* Among equal times, as when timestamps are stuck, the order of the AUX records decides. */
+void merge_init(struct merge *merge, struct output *out, struct store *store,
+		const struct clock *clock)
+{
+	*merge = (struct merge){ .out = out, .clock = clock, .sideband.store = store };
+}
+
 static inline bool lane_precedes(const struct contender *a, const struct contender *b)
 {
-	if (unlikely(a->time == b->time && a->before == b->before))
-		return a->lane->chunk.source < b->lane->chunk.source;
-	return (a->time < b->time) | ((a->time == b->time) & (a->before < b->before));
+	return a->place < b->place;
 }
 
-static bool record_precedes(const struct held_record *a, const struct held_record *b)
+static inline struct contender contender_of(struct lane *lane)
 {
-	return a->time != b->time ? a->time < b->time : a->arrival < b->arrival;
-}
-
-static struct contender contender_of(struct lane *lane)
-{
-	return (struct contender){ lane->piece.time, lane->chunk.before, lane };
+	return (struct contender){ (unsigned __int128)lane->piece->turn << 64 | lane->rank, lane };
 }
 
 struct error *merge_add_record(struct merge *merge, const struct frame *frame, uint64_t time)
 {
 	struct frame_header header = { frame->type, frame->flags, (uint32_t)frame->payload.size };
-	struct held_record record = { .time = time, .arrival = merge->arrivals++ };
 
-	TRY(store_put(merge->store, (struct bytes){ (const void *)&header, sizeof(header) },
-		      frame->payload, &record.stored));
-	heap_push(&merge->sideband, record, record_precedes);
-	return NULL;
+	merge->record_due = 0;
+	return sorter_add(&merge->sideband, (struct held){ .time = time },
+			  (struct bytes){ (const void *)&header, sizeof(header) }, frame->payload);
 }
 
 struct error *merge_wake(struct merge *merge, struct lane *lane)
 {
-	if (lane->has_piece)
+	if (lane->piece)
 		return NULL;
-	TRY(lane_advance(lane));
-	if (lane->has_piece)
+	TRY(lane_refill(lane));
+	if (lane->piece)
 		heap_push(&merge->lanes, contender_of(lane), lane_precedes);
 	return NULL;
 }
 
-static bool has_record_by(const struct merge *merge, uint64_t time)
+void merge_flush(struct merge *merge)
 {
-	return merge->sideband.count && merge->sideband.items[0].time <= time;
+	batch_flush(&merge->batch, merge->out);
+}
+
+static struct error *write_record(struct merge *merge, struct stored stored)
+{
+	uint8_t *bytes = vec_reserve(&merge->record, stored.size);
+	struct frame_header header;
+
+	TRY(sorter_pop(&merge->sideband));
+	TRY(store_take(merge->sideband.store, stored, bytes));
+	memcpy(&header, bytes, sizeof(header));
+
+	/* These come by the thousand, and mean the same when they go ahead of a whole frame. */
+	if (header.type != FRAME_SWITCH && header.type != FRAME_EXIT)
+		merge_flush(merge);
+	frame_copy(merge->out, &(struct frame){ header.type,
+						header.flags,
+						{ bytes + sizeof(header), header.size } });
+	return NULL;
 }
 
 static struct error *write_records(struct merge *merge, uint64_t until)
 {
-	batch_flush(&merge->batch, merge->out);
-	while (has_record_by(merge, until)) {
-		struct stored stored = merge->sideband.items[0].stored;
-		struct frame_header header;
-		struct bytes bytes;
+	const struct held *record;
 
-		heap_pop(&merge->sideband, record_precedes);
-		TRY(store_take(merge->store, stored, &bytes));
-		memcpy(&header, bytes.data, sizeof(header));
-		frame_copy(merge->out,
-			   &(struct frame){ header.type,
-					    header.flags,
-					    { bytes.data + sizeof(header), header.size } });
-	}
+	while ((record = sorter_first(&merge->sideband, until)))
+		TRY(write_record(merge, record->stored));
+	record = sorter_first(&merge->sideband, UINT64_MAX);
+	merge->record_due =
+		record ? subtract_saturating(record->time, merge_lead(merge->clock)) : UINT64_MAX;
 	return NULL;
 }
 
@@ -73,8 +80,8 @@ static uint64_t settled_time(struct merge *merge, uint64_t floor)
 	if (merge->clock->timebase.dates_sideband)
 		return merge->time;
 
-	/* Without timestamps, a later piece may have run earlier than this one. */
-	if (!clock_uses_timestamps(merge->clock)) {
+	/* Unless timestamps tell, a later piece may have run earlier than this one. */
+	if (!clock_uses_timestamps(merge->clock) || merge->time == merge->batch.header.time) {
 		vec_each(contender, &merge->lanes)
 			settled = MIN(settled, contender->lane->chunk.after);
 		settled = MIN(settled, floor);
@@ -84,20 +91,19 @@ static uint64_t settled_time(struct merge *merge, uint64_t floor)
 
 static inline struct error *write_piece(struct merge *merge, struct lane *lane, uint64_t floor)
 {
-	const struct timebase_record *timebase = &merge->clock->timebase;
-	uint64_t time = timebase->timebase == TIMEBASE_NONE ? 0 : lane->piece.time;
-	uint64_t until =
-		MIN(timebase->dates_sideband ? lane->piece.until : UINT64_MAX, lane->chunk.before);
-	uint64_t horizon = add_saturating(until, merge_lead(merge->clock));
+	const struct dated_piece *piece = lane->piece;
+	uint64_t until = merge->clock->timebase.dates_sideband ? piece->until : UINT64_MAX;
 
-	if (unlikely(has_record_by(merge, horizon)))
-		TRY(write_records(merge, horizon));
-	merge->late += time < merge->time && lane->piece.size;
-	merge->time = MAX(merge->time, time);
-	if (unlikely(!batch_has_room(&merge->batch, merge->time)))
-		batch_flush(&merge->batch, merge->out);
-	if (unlikely(batch_is_empty(&merge->batch)))
-		merge->batch.header.settled = settled_time(merge, floor);
+	until = MIN(until, lane->chunk.before);
+	if (unlikely(until >= merge->record_due))
+		TRY(write_records(merge, add_saturating(until, merge_lead(merge->clock))));
+	if (unlikely(piece->turn < merge->time))
+		merge->late += (piece->size & PIECE_MAX_SIZE) != 0;
+	merge->time = MAX(merge->time, piece->time);
+	if (unlikely(!batch_has_room(&merge->batch, merge->time))) {
+		merge_flush(merge);
+		batch_start(&merge->batch, merge->time, settled_time(merge, floor));
+	}
 	batch_add(&merge->batch, lane, merge->time);
 	return NULL;
 }
@@ -113,23 +119,25 @@ struct error *merge_release(struct merge *merge, uint64_t frontier, uint64_t flo
 
 		TRY(write_piece(merge, lane, floor));
 		ended -= lane->chunk.before <= frontier;
-		TRY(lane_advance(lane));
-		if (likely(lane->has_piece)) {
+
+		struct error *error = lane_advance(lane);
+
+		if (likely(lane->piece)) {
 			ended += lane->chunk.before <= frontier;
 			heap_replace(&merge->lanes, contender_of(lane), lane_precedes);
 		} else {
 			heap_pop(&merge->lanes, lane_precedes);
+			TRY(error);
 		}
 	}
 	/* While a lane waits, its next piece decides where the next record goes. */
-	return write_records(merge, merge->lanes.count ? 0 : frontier);
+	return merge->lanes.count ? NULL : write_records(merge, frontier);
 }
 
 void merge_free(struct merge *merge)
 {
-	vec_each(record, &merge->sideband)
-		store_drop(merge->store, record->stored);
-	vec_free(&merge->sideband);
+	sorter_free(&merge->sideband);
+	vec_free(&merge->record);
 	vec_free(&merge->lanes);
 	batch_free(&merge->batch);
 }

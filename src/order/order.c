@@ -1,19 +1,17 @@
 #include "order/order.h"
 
 #include "order/drains.h"
-#include "order/heap.h"
 #include "order/merge.h"
 #include "stream/catalog.h"
 
-#define MAX_LANES 65536
+#define MAX_LANES 16384
 
-/* A run whose place among its source's is not yet certain. */
-struct arrival {
-	uint64_t before, chunk, serial;
-	struct stored stored;
-	int32_t queue;
-	uint16_t source;
-};
+/* Longer runs are held in parts, so that no lane needs much memory. */
+#define PART_SIZE (64 * KIB)
+
+/* How long released trace waits for more to fill its frame, in record time. */
+#define FRAME_DELAY (NS_PER_SECOND / 20)
+#define FRAME_DELAY_UNTIMED (4 * TICKS_PER_ROUND)
 
 struct lane_entry {
 	struct lane_key {
@@ -28,19 +26,30 @@ struct order {
 	struct store store;
 	struct clock clock;
 	bool clock_chosen;
-	VEC(struct arrival) arrivals; /* a heap */
-	uint64_t serial;
+	struct sorter arrivals; /* runs whose place among their source's is not yet certain */
+	uint64_t last_drain, drain_count;
+	uint64_t flushed; /* the frontier when the merge was last flushed */
 	struct drains drains;
 	struct table lanes;
 	VEC(struct lane *) woken;
 	struct merge merge;
 };
 
-static bool arrives_before(const struct arrival *a, const struct arrival *b)
+static struct error *hold_run(struct order *order, const struct run *run, const uint8_t *bytes)
 {
-	if (a->before != b->before)
-		return a->before < b->before;
-	return a->chunk != b->chunk ? a->chunk < b->chunk : a->serial < b->serial;
+	struct held held = {
+		.time = run->before, .chunk = run->chunk, .queue = run->queue, .source = run->source
+	};
+	size_t at = 0;
+
+	do {
+		struct bytes part = { bytes + at, MIN(run->size - at, PART_SIZE) };
+
+		TRY(sorter_add(&order->arrivals, held, part,
+			       (struct bytes){ (const void *)run, sizeof(*run) }));
+		at += part.size;
+	} while (at < run->size);
+	return NULL;
 }
 
 static struct error *hold_runs(struct order *order, const struct frame *frame)
@@ -49,15 +58,7 @@ static struct error *hold_runs(struct order *order, const struct frame *frame)
 
 	TRY(trace_parse(frame, false, &trace));
 	for (const struct run *run = trace.runs; run < trace.runs + trace.header.run_count; run++) {
-		struct arrival arrival = { .before = run->before,
-					   .chunk = run->chunk,
-					   .serial = order->serial++,
-					   .queue = run->queue,
-					   .source = run->source };
-
-		TRY(store_put(&order->store, (struct bytes){ (const void *)run, sizeof(*run) },
-			      (struct bytes){ trace.bytes, run->size }, &arrival.stored));
-		heap_push(&order->arrivals, arrival, arrives_before);
+		TRY(hold_run(order, run, trace.bytes));
 		trace.bytes += run->size;
 	}
 	return NULL;
@@ -76,24 +77,35 @@ static struct lane *lane_of(struct order *order, const struct source_record *sou
 	return entry->lane;
 }
 
+static struct error *settle_run(struct order *order, struct held run)
+{
+	const struct source_record *source = catalog_source(&order->catalog, run.source);
+	struct lane *lane = lane_of(order, source, run.queue);
+
+	run.after = drains_add(&order->drains, source, run.queue, run.time,
+			       run.stored.size > sizeof(struct run));
+
+	/* Among equal times, as when timestamps are stuck, the order of the AUX records decides. */
+	order->drain_count += run.time != order->last_drain;
+	order->last_drain = run.time;
+	run.serial = order->drain_count * MAX_SOURCES + run.source;
+	if (!lane->piece && !backlog_first(&lane->runs))
+		vec_push(&order->woken, lane);
+	return lane_add(lane, run);
+}
+
 /* Moves the runs of chunks that ended by `time` to their lanes. */
 static struct error *settle(struct order *order, uint64_t time)
 {
-	order->woken.count = 0;
-	while (order->arrivals.count && order->arrivals.items[0].before <= time) {
-		struct arrival run = order->arrivals.items[0];
-		const struct source_record *source = catalog_source(&order->catalog, run.source);
-		struct lane *lane = lane_of(order, source, run.queue);
-		uint64_t after = drains_add(&order->drains, source, run.queue, run.before,
-					    run.stored.size > sizeof(struct run));
+	for (const struct held *first; (first = sorter_first(&order->arrivals, time));) {
+		struct held run = *first;
 
-		heap_pop(&order->arrivals, arrives_before);
-		lane_add(lane, (struct waiting_run){ run.chunk, after, run.before, run.stored });
-		if (!lane->has_piece)
-			vec_push(&order->woken, lane);
+		TRY(sorter_pop(&order->arrivals));
+		TRY(settle_run(order, run));
 	}
 	vec_each(lane, &order->woken)
 		TRY(merge_wake(&order->merge, *lane));
+	order->woken.count = 0;
 	return NULL;
 }
 
@@ -114,6 +126,8 @@ static void choose_clock(struct order *order)
 {
 	const struct catalog *catalog = &order->catalog;
 
+	if (order->clock_chosen)
+		return;
 	order->clock.timed = catalog->recording.timed;
 	clock_choose(&order->clock, order->options->clock, catalog->sources.items,
 		     catalog->sources.count);
@@ -121,32 +135,48 @@ static void choose_clock(struct order *order)
 	order->clock_chosen = true;
 }
 
-/* Everything up to `watermark` has arrived; UINT64_MAX is the end. */
-static struct error *release(struct order *order, uint64_t watermark)
+/* The chunks that ended by the result can go. All that ended by `settled` are in their lanes. */
+static uint64_t find_frontier(const struct order *order, uint64_t settled, uint64_t floor)
 {
-	if (!order->clock_chosen)
-		choose_clock(order);
-	if (watermark == UINT64_MAX)
-		return settle(order, watermark)
-			       ?: merge_release(&order->merge, watermark, watermark);
+	const struct clock *clock = &order->clock;
+	uint64_t window = order->options->window;
+	uint64_t exact = clock->timed ? floor : subtract_saturating(floor, merge_lead(clock));
 
-	uint64_t lead = merge_lead(&order->clock), window = order->options->window;
+	if (!clock_uses_timestamps(clock))
+		return settled;
+	if (window == ORDER_NO_WINDOW)
+		return exact;
+	return MAX(exact, subtract_saturating(settled, clock->timed ? window : 0));
+}
 
-	if (watermark <= lead)
+/* Everything up to `time` has arrived. */
+static struct error *end_round(struct order *order, uint64_t time)
+{
+	choose_clock(order);
+	if (time <= merge_lead(&order->clock))
 		return NULL;
 
-	uint64_t settled = watermark - lead;
+	uint64_t settled = time - merge_lead(&order->clock);
 
 	TRY(settle(order, settled));
 
-	uint64_t floor = drained_time(order, settled), frontier = settled;
+	uint64_t floor = drained_time(order, settled);
+	uint64_t frontier = find_frontier(order, settled, floor);
 
-	if (clock_uses_timestamps(&order->clock))
-		frontier = order->clock.timed ? floor : subtract_saturating(floor, lead);
-	if (window != ORDER_NO_WINDOW)
-		frontier = MAX(frontier,
-			       subtract_saturating(settled, order->clock.timed ? window : 0));
-	return merge_release(&order->merge, frontier, floor);
+	TRY(merge_release(&order->merge, frontier, floor));
+	if (order->options->window != ORDER_NO_WINDOW ||
+	    frontier - order->flushed >= (order->clock.timed ? FRAME_DELAY : FRAME_DELAY_UNTIMED)) {
+		merge_flush(&order->merge);
+		order->flushed = frontier;
+	}
+	return NULL;
+}
+
+static struct error *release_all(struct order *order)
+{
+	choose_clock(order);
+	TRY(settle(order, UINT64_MAX));
+	return merge_release(&order->merge, UINT64_MAX, UINT64_MAX);
 }
 
 static struct error *begin(void *self, uint32_t stages)
@@ -163,8 +193,8 @@ static struct error *begin(void *self, uint32_t stages)
 	order->store = (struct store){ .memory_limit = options->memory,
 				       .directory = options->spill_directory };
 	order->lanes = TABLE(struct lane_entry, key);
-	order->merge =
-		(struct merge){ .out = stage->out, .store = &order->store, .clock = &order->clock };
+	order->arrivals.store = &order->store;
+	merge_init(&order->merge, stage->out, &order->store, &order->clock);
 	catalog_init(&order->catalog, stages);
 	drains_init(&order->drains);
 	return NULL;
@@ -184,7 +214,7 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 	if (frame->type == FRAME_TRACE)
 		return hold_runs(order, frame);
 	if (frame->type == FRAME_ROUND)
-		return release(order, MIN(record->round.time, UINT64_MAX - 1));
+		return end_round(order, record->round.time);
 	if (frame->type == FRAME_CLOCK && !order->clock_chosen) {
 		order->clock.conversion = record->clock;
 		order->clock.has_conversion = true;
@@ -212,16 +242,15 @@ static struct error *end(void *self, enum status status)
 	if (!order)
 		return NULL;
 
-	struct error *error = status == STATUS_INTERRUPTED ? NULL : release(order, UINT64_MAX);
+	struct error *error = status == STATUS_INTERRUPTED ? NULL : release_all(order);
 
+	merge_flush(&order->merge);
 	report_late(order);
 	merge_free(&order->merge);
-	vec_each(arrival, &order->arrivals)
-		store_drop(&order->store, arrival->stored);
+	sorter_free(&order->arrivals);
 	table_each(struct lane_entry, entry, &order->lanes)
 		lane_free(entry->lane);
 	table_free(&order->lanes);
-	vec_free(&order->arrivals);
 	vec_free(&order->woken);
 	drains_free(&order->drains);
 	store_free(&order->store);

@@ -1,12 +1,13 @@
 #include "order/scanner.h"
 
-#define TOP_BITS UINT64_C(0x8080808080808080)
+#include "order/skim.h"
 
-static inline void found_time(struct scanner *scanner, uint32_t at, uint64_t timestamp)
+/* More than any packet, and so little that the cuts stay in the processor's cache. */
+#define SLICE (8 * KIB)
+
+static void date_restarts(struct scanner *scanner, uint32_t at, uint64_t timestamp)
 {
-	if (scanner->dated && timestamp == scanner->timestamp)
-		return;
-	for (size_t i = scanner->cuts.count; !scanner->dated && i--;) {
+	for (size_t i = scanner->cuts.count; i--;) {
 		struct cut *restart = &scanner->cuts.items[i];
 
 		if (restart->kind == CUT_TIME || at - restart->at >= UNDATED)
@@ -14,6 +15,14 @@ static inline void found_time(struct scanner *scanner, uint32_t at, uint64_t tim
 		restart->ahead = (uint16_t)(at - restart->at);
 		restart->timestamp = timestamp;
 	}
+}
+
+static void found_time(struct scanner *scanner, uint32_t at, uint64_t timestamp)
+{
+	if (!scanner->dated)
+		date_restarts(scanner, at, timestamp);
+	else if (timestamp == scanner->timestamp)
+		return;
 	vec_push(&scanner->cuts,
 		 (struct cut){ .at = at, .kind = CUT_TIME, .timestamp = timestamp });
 	scanner->timestamp = timestamp;
@@ -41,11 +50,12 @@ void scanner_init(struct scanner *scanner, const struct source_record *source)
 	*scanner = (struct scanner){ 0 };
 	if (!source_traces_instructions(source) || !source_has_timestamps(source))
 		return;
-	if (source_is_etm4(source))
+	if (source_is_etm4(source)) {
 		etm4_grammar_init(&scanner->grammar, source);
-	else /* cs-decode will report a refusal */
+		scanner->skimmer = skimmer_new(&scanner->grammar);
+	} else { /* cs-decode will report a refusal */
 		error_free(opencsd_open_packets(&scanner->packets, source, on_packet, scanner));
-	scanner->active = source_is_etm4(source) || scanner->packets;
+	}
 }
 
 void scanner_start_chunk(struct scanner *scanner)
@@ -61,40 +71,28 @@ void scanner_start_chunk(struct scanner *scanner)
 void scanner_free(struct scanner *scanner)
 {
 	vec_free(&scanner->cuts);
+	free(scanner->skimmer);
 	opencsd_close(scanner->packets);
 }
 
-/* Passes over atoms, addresses and plain timestamps; stops at another packet, or near the end. */
-static size_t skim(struct scanner *scanner, const uint8_t *bytes, size_t at, size_t size,
-		   uint32_t offset)
+/* Passes over the common packets; returns the offset of another, or of one near the end. */
+static size_t skim(struct scanner *scanner, struct bytes bytes, size_t at)
 {
-	/* Three bytes stand for a short address whose second byte continues. */
-	static const uint8_t sizes[256] = {
-		[0x10 ... 0x1f] = 1, [0x90 ... 0x92] = 1, [0x95 ... 0x96] = 2,
-		[0x9a ... 0x9b] = 5, [0x9d ... 0x9e] = 9,
-	};
+	struct tick ticks[SLICE / 2];
+	uint64_t high_bits = scanner->timestamp & ~UINT64_C(0x7f);
 
-	while (at + 8 + ETM4_SLACK <= size) {
-		uint64_t word = load64(bytes + at), not_atoms = ~(word & word << 1) & TOP_BITS;
+	/* A timestamp is a tick only if it is compressed against the last cut's. */
+	bool ticking = scanner->dated && scanner->base == scanner->timestamp;
+	size_t count = skimmer_run(scanner->skimmer, bytes, &at,
+				   ticking ? scanner->timestamp & 0x7f : SKIM_NO_TIME, ticks);
+	struct cut *cuts = vec_reserve(&scanner->cuts, count);
 
-		if (!not_atoms) {
-			at += 8;
-			continue;
-		}
-		at += (unsigned)__builtin_ctzll(not_atoms) / 8;
-
-		unsigned packet_size = sizes[bytes[at]];
-
-		if (packet_size) {
-			at += packet_size + (packet_size == 2 ? bytes[at + 1] >> 7 : 0u);
-		} else if (bytes[at] == 0x02 && bytes[at + 1] < 0x80) {
-			scanner->base = (scanner->base & ~UINT64_C(0x7f)) | bytes[at + 1];
-			at += 2;
-			found_time(scanner, offset + (uint32_t)at, scanner->base);
-		} else {
-			break;
-		}
-	}
+	for (size_t i = 0; i < count; i++)
+		cuts[i] = (struct cut){ .at = scanner->scanned + ticks[i].at,
+					.timestamp = high_bits | ticks[i].low_bits };
+	scanner->cuts.count += count;
+	if (count)
+		scanner->base = scanner->timestamp = cuts[count - 1].timestamp;
 	return at;
 }
 
@@ -122,40 +120,42 @@ static void inspect(struct scanner *scanner, struct packet packet, const uint8_t
 	}
 }
 
-static size_t scan_etm4(struct scanner *scanner, struct bytes window, size_t at, uint32_t offset)
+static size_t scan_etm4(struct scanner *scanner, struct bytes bytes)
 {
-	while (at < window.size) {
-		size_t left = window.size - at;
+	size_t at = 0;
+
+	while (at < bytes.size) {
+		size_t left = bytes.size - at;
 
 		if (!scanner->synced) {
-			size_t skipped = etm4_find_sync(window.data + at, left);
+			size_t skipped = etm4_find_sync(bytes.data + at, left);
 
 			if (skipped == left)
 				return at + subtract_saturating(left, ETM4_SYNC_SIZE - 1);
 			at += skipped;
 			scanner->synced = true;
 		}
-		at = skim(scanner, window.data, at, window.size, offset);
+		at = skim(scanner, bytes, at);
 
 		struct packet packet =
-			etm4_packet(&scanner->grammar, window.data + at, window.size - at);
+			etm4_packet(&scanner->grammar, bytes.data + at, bytes.size - at);
 
 		if (!packet.size)
 			break;
-		inspect(scanner, packet, window.data + at, offset + (uint32_t)at);
+		inspect(scanner, packet, bytes.data + at, scanner->scanned + (uint32_t)at);
 		at += packet.size;
 	}
 	return at;
 }
 
-void scanner_scan(struct scanner *scanner, struct bytes window, uint32_t offset)
+bool scanner_scan(struct scanner *scanner, struct bytes bytes)
 {
-	size_t at = scanner->scanned - offset;
+	size_t size = MIN(bytes.size, SLICE);
 
-	if (scanner->packets)
-		opencsd_feed(scanner->packets,
-			     (struct bytes){ window.data + at, window.size - at });
-	at = scanner->active && !scanner->packets ? scan_etm4(scanner, window, at, offset)
-						  : window.size;
-	scanner->scanned = offset + (uint32_t)at;
+	if (scanner->skimmer)
+		size = scan_etm4(scanner, (struct bytes){ bytes.data, size });
+	else if (scanner->packets)
+		opencsd_feed(scanner->packets, (struct bytes){ bytes.data, size });
+	scanner->scanned += (uint32_t)size;
+	return size;
 }

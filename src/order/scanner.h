@@ -23,11 +23,13 @@ struct cut {
 struct scanner {
 	VEC(struct cut) cuts; /* the user removes those it is done with */
 
+	uint32_t scanned; /* the low bits of the offset that it goes on from */
+
 	/* private */
 	struct opencsd *packets; /* for ETMv3 and PTM */
 	struct etm4_grammar grammar;
-	bool active, synced, dated;
-	uint32_t scanned;
+	struct skimmer *skimmer; /* for ETMv4 and ETE */
+	bool synced, dated;
 	uint64_t timestamp; /* the last one cut at */
 	uint64_t base;	    /* what the next is compressed against */
 };
@@ -37,8 +39,8 @@ void scanner_init(struct scanner *scanner, const struct source_record *source);
 void scanner_start_chunk(struct scanner *scanner);
 
 /*
- * Goes on through the bytes, which start at `offset` in the chunk and include all that it has not
- * finished with. ETM4_SLACK more can be loaded.
+ * Takes bytes that start at `scanned`, and goes some way into them. Returns false if it needs more
+ * of them to go any further.
  */
-void scanner_scan(struct scanner *scanner, struct bytes window, uint32_t offset);
+bool scanner_scan(struct scanner *scanner, struct bytes bytes);
 void scanner_free(struct scanner *scanner);

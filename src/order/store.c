@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 
-/* What malloc and the queues add to each string, which is most of a tiny one's cost. */
-#define OVERHEAD 64
+/* What malloc adds to each string. */
+#define OVERHEAD 24
 
 #define WORTH_COMPRESSING 512
 #define WRITE_SIZE (256 * KIB)
@@ -54,7 +54,9 @@ struct error *store_put(struct store *store, struct bytes head, struct bytes bod
 	size_t size = head.size + body.size;
 	uint8_t *data = xrealloc(NULL, size, 1);
 
-	memcpy(mempcpy(data, head.data, head.size), body.data, body.size);
+	if (head.size)
+		memcpy(data, head.data, head.size);
+	memcpy(data + head.size, body.data, body.size);
 	*stored = (struct stored){ .memory = data, .size = (uint32_t)size };
 
 	/* What comes last is needed last, so it is the newcomer that goes to disk. */
@@ -86,19 +88,15 @@ static struct error *read_back(struct store *store, struct stored stored, uint8_
 	return NULL;
 }
 
-struct error *store_take(struct store *store, struct stored stored, struct bytes *bytes)
+struct error *store_take(struct store *store, struct stored stored, void *to)
 {
 	struct error *error = NULL;
 
-	if (stored.size_on_disk) {
-		error = read_back(store, stored, vec_reserve(&store->scratch, stored.size));
-	} else {
-		free(store->scratch.items);
-		store->scratch = (byte_vec){ .items = stored.memory, .capacity = stored.size };
-		stored.memory = NULL;
-	}
+	if (stored.size_on_disk)
+		error = read_back(store, stored, to);
+	else
+		memcpy(to, stored.memory, stored.size);
 	store_drop(store, stored);
-	*bytes = (struct bytes){ store->scratch.items, stored.size };
 	return error;
 }
 
@@ -119,7 +117,6 @@ void store_free(struct store *store)
 	if (store->has_file)
 		close(store->fd);
 	vec_free(&store->unwritten);
-	vec_free(&store->scratch);
 	vec_free(&store->packed);
 	ZSTD_freeCCtx(store->compressor);
 	ZSTD_freeDCtx(store->expander);

@@ -23,16 +23,16 @@ struct store {
 	bool has_file;
 	int fd;
 	uint64_t file_size;
-	byte_vec unwritten, scratch, packed;
+	byte_vec unwritten, packed;
 	struct ZSTD_CCtx_s *compressor;
 	struct ZSTD_DCtx_s *expander;
 };
 
-/* Stores the two parts as one string. */
+/* Stores the two parts as one string. The head may be empty. */
 struct error *store_put(struct store *store, struct bytes head, struct bytes body,
 			struct stored *stored);
 
-/* The bytes are aligned, and valid until the next call. */
-struct error *store_take(struct store *store, struct stored stored, struct bytes *bytes);
+/* Copies the string out, and drops it even on failure. */
+struct error *store_take(struct store *store, struct stored stored, void *to);
 void store_drop(struct store *store, struct stored stored);
 void store_free(struct store *store);
