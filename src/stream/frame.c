@@ -1,13 +1,18 @@
 #include "stream/frame.h"
 
-void stream_write_header(struct output *out, uint32_t stages)
+void stream_relay_header(struct output *out, const struct stream_header *input, uint32_t adds)
 {
 	struct stream_header header = { .major = STREAM_MAJOR,
-					.minor = STREAM_MINOR,
-					.stages = stages };
+					.minor = MAX(input->minor, STREAM_MINOR),
+					.stages = input->stages | adds };
 
 	memcpy(header.magic, STREAM_MAGIC, sizeof(header.magic));
 	output_write(out, &header, sizeof(header));
+}
+
+void stream_write_header(struct output *out, uint32_t stages)
+{
+	stream_relay_header(out, &(struct stream_header){ 0 }, stages);
 }
 
 void stream_write_end(struct output *out, enum status status)

@@ -98,6 +98,9 @@ static inline size_t frame_padding(size_t size)
 }
 
 void stream_write_header(struct output *out, uint32_t stages);
+
+/* For a stage that passes frames on: its output is of the later minor version of the two. */
+void stream_relay_header(struct output *out, const struct stream_header *input, uint32_t adds);
 void stream_write_end(struct output *out, enum status status);
 
 /* Writes a frame whose payload is the parts, end to end. */

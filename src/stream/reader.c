@@ -19,6 +19,7 @@ struct reading {
 	struct input *in;
 	const struct stream_handler *handler;
 	void *self;
+	struct stream_header header;
 	bool lost_place; /* nothing more of the input can be read */
 };
 
@@ -64,10 +65,9 @@ static struct error *cut_short(struct input *in)
 				    in->position);
 }
 
-static struct error *read_header(struct input *in, uint32_t *stages)
+static struct error *read_header(struct input *in, struct stream_header *header)
 {
-	struct stream_header header;
-	struct bytes bytes = input_peek(in, sizeof(header));
+	struct bytes bytes = input_peek(in, sizeof(*header));
 
 	if (!bytes.size)
 		return input_error(in) ?: error_new("the input is empty");
@@ -76,15 +76,19 @@ static struct error *read_header(struct input *in, uint32_t *stages)
 	if (memcmp(bytes.data, STREAM_MAGIC, MIN(bytes.size, MAGIC_SIZE)) != 0)
 		return error_new("not a cs-pipe stream at byte %" PRIu64 "; cs-demux makes one",
 				 in->position);
-	if (bytes.size < sizeof(header))
+	if (bytes.size < sizeof(*header))
 		return cut_short(in);
-	memcpy(&header, bytes.data, sizeof(header));
-	if (header.major != STREAM_MAJOR)
+	memcpy(header, bytes.data, sizeof(*header));
+	if (header->major != STREAM_MAJOR)
 		return error_new("stream version %u.%u needs a newer cs-pipe; this one reads %u",
-				 header.major, header.minor, STREAM_MAJOR);
-	input_skip(in, sizeof(header));
-	*stages = header.stages;
+				 header->major, header->minor, STREAM_MAJOR);
+	input_skip(in, sizeof(*header));
 	return NULL;
+}
+
+static size_t frame_length(size_t payload_size)
+{
+	return sizeof(struct frame_header) + payload_size + frame_padding(payload_size);
 }
 
 /* The frame stays in the input's window until it is skipped. */
@@ -105,7 +109,7 @@ static struct error *peek_frame(struct reading *reading, struct frame *frame)
 		return error_new("at byte %" PRIu64 ": a frame of %u bytes; the limit is %zu",
 				 in->position, header.size, FRAME_MAX_SIZE);
 
-	size_t size = sizeof(header) + header.size + frame_padding(header.size);
+	size_t size = frame_length(header.size);
 
 	bytes = input_peek(in, size);
 	if (bytes.size < size)
@@ -140,6 +144,15 @@ static enum status closing_status(uint32_t field)
 	return known ? (enum status)field : STATUS_FAILED;
 }
 
+/* What looks like damage may be a value that a later version added. */
+static struct error *refusal(const struct reading *reading, struct error *error)
+{
+	if (reading->header.minor > STREAM_MINOR)
+		error = error_within(error, "stream version %u.%u may need a newer cs-pipe",
+				     reading->header.major, reading->header.minor);
+	return error_within(error, "at byte %" PRIu64, reading->in->position);
+}
+
 static struct error *read_frames(struct reading *reading)
 {
 	struct input *in = reading->in;
@@ -149,10 +162,8 @@ static struct error *read_frames(struct reading *reading)
 		struct frame frame = { 0 };
 
 		TRY(peek_frame(reading, &frame));
-		TRY(error_within(deliver(reading, &frame, &record), "at byte %" PRIu64,
-				 in->position));
-		input_skip(in, sizeof(struct frame_header) + frame.payload.size +
-				       frame_padding(frame.payload.size));
+		TRY(refusal(reading, deliver(reading, &frame, &record)));
+		input_skip(in, frame_length(frame.payload.size));
 	}
 	reading->lost_place = false;
 	return error_status(closing_status(record.end.status));
@@ -173,13 +184,14 @@ static enum status take_bare_failure(struct input *in)
 	if (bytes.size < sizeof(header) + FRAME_ALIGNMENT)
 		return STATUS_DONE;
 	memcpy(&header, bytes.data, sizeof(header));
-	if (header.type != FRAME_END || header.size != sizeof(uint32_t))
+	if (header.type != FRAME_END || header.size < sizeof(uint32_t) ||
+	    header.size > FRAME_MAX_SIZE)
 		return STATUS_DONE;
 
 	enum status status = closing_status(load32(bytes.data + sizeof(header)));
 
 	if (status != STATUS_DONE)
-		input_skip(in, bytes.size);
+		input_skip(in, frame_length(header.size));
 	return status;
 }
 
@@ -192,8 +204,8 @@ static enum status read_stream(struct reading *reading, struct output *relay)
 {
 	const struct stream_handler *handler = reading->handler;
 	struct input *in = reading->in;
-	uint32_t stages = 0;
-	enum status status = report(in, read_header(in, &stages));
+	enum status status = report(in, read_header(in, &reading->header));
+	uint32_t stages = reading->header.stages;
 
 	reading->lost_place = true;
 	if (!status && (status = take_bare_failure(in)))
@@ -206,7 +218,7 @@ static enum status read_stream(struct reading *reading, struct output *relay)
 		return status;
 	}
 	if (relay)
-		stream_write_header(relay, stages | handler->adds);
+		stream_relay_header(relay, &reading->header, handler->adds);
 	status = report(in, handler->begin(reading->self, stages) ?: read_frames(reading));
 	status = status_worse(status, error_report(handler->end(reading->self, status)));
 	if (relay)
@@ -217,7 +229,7 @@ static enum status read_stream(struct reading *reading, struct output *relay)
 enum status stream_read(struct input *in, const struct stream_handler *handler, void *self,
 			struct output *relay)
 {
-	struct reading reading = { in, handler, self, false };
+	struct reading reading = { .in = in, .handler = handler, .self = self };
 	enum status status = STATUS_DONE;
 
 	do

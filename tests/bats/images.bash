@@ -113,6 +113,17 @@ little_endian() {
 	done
 }
 
+# frame TYPE [FLAGS] < PAYLOAD
+frame() {
+	local payload=payload.$BASHPID size
+	cat >$payload
+	size=$(stat -c %s $payload)
+	little_endian 2 "$1" "${2:-0}"
+	little_endian 4 "$size"
+	cat $payload
+	head -c $((-size & 7)) /dev/zero
+}
+
 # kcore FILE ADDRESS...: an ELF core with the .text of each file at the address after it.
 kcore() {
 	local count=$(($# / 2)) size

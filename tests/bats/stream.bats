@@ -101,3 +101,40 @@ hex() {
 	run -1 --separate-stderr bash -c 'cs-order missing >written'
 	cmp example written
 }
+
+# later < FRAMES: a demultiplexed stream of version 1.7 that holds them.
+later() {
+	printf '\211CSPIPE\n' && little_endian 2 1 7 1 0
+	head -c 8 /dev/zero | frame 2
+	cat
+	printf '\0\0\0\0and more' | frame 1
+}
+
+@test "a later minor version is read, and its added fields, frames and number are passed on" {
+	{
+		{ little_endian 8 5 && little_endian 4 100 101 && printf 'added field'; } | frame 10
+		printf 'always copied' | frame 900
+		printf 'positional' | frame 901 2
+	} | later >newer
+	cs-pack newer >packed
+	cs-order newer >ordered
+	same "$(records exit .tid <ordered)" 101
+	same "$(od -An -j8 -N4 -tu2 ordered | squeeze)" '1 7'
+	same "$(grep -aoE 'added field|always copied|positional' packed)" $'added field\nalways copied\npositional'
+	same "$(grep -aoE 'added field|always copied|positional' ordered | sort)" $'added field\nalways copied'
+}
+
+@test "a required frame or a value of a later version asks for a newer cs-pipe" {
+	frame 900 1 </dev/null | later >required
+	{ little_endian 1 99 && little_endian 8 1; } | frame 14 | later >value
+	for stream in required value; do
+		run -1 --separate-stderr cs-pack -o out $stream
+		[[ $stderr == *"stream version 1.7 may need a newer cs-pipe"* ]]
+	done
+}
+
+@test "a failure of a later version is of no kind either" {
+	{ printf '\211CSPIPE\n' && little_endian 2 1 7 1 0 && printf '\3\0\0\0and more' | frame 1; } >failed
+	run -3 --separate-stderr cs-symbolize -o out failed
+	same "$stderr" ''
+}
