@@ -2,6 +2,14 @@
 
 #include <elf.h>
 
+/* The bounds of the text have the type of whichever section the linker counted them to. */
+static bool is_of_code(char type, const char *name)
+{
+	if (strcmp(name, "_text") == 0 || strcmp(name, "_etext") == 0)
+		return true;
+	return strchr("TtWw", type) && *name != '$' && !starts_with(name, ".L");
+}
+
 /* ADDRESS TYPE NAME, and then for a module a tab and [MODULE]. */
 static void add_line(struct symbols *symbols, char *line)
 {
@@ -9,8 +17,7 @@ static void add_line(struct symbols *symbols, char *line)
 	uint64_t address = strtoull(line, &line, 16);
 	const char *type = strtok_r(line, " \t", &rest), *name = strtok_r(NULL, " \t\r", &rest);
 
-	if (!address || !type || !name || !strchr("TtWw", *type) || *name == '$' ||
-	    starts_with(name, ".L"))
+	if (!address || !type || !name || !is_of_code(*type, name))
 		return;
 	vec_push(&symbols->all, (struct symbol){ .address = address,
 						 .name = name,

@@ -8,7 +8,16 @@
 
 typedef VEC(Elf64_Phdr) segment_vec;
 
-/* Their offsets are still those of the source. */
+static bool is_selected(const segment_vec *segments, uint64_t first, uint64_t size)
+{
+	vec_each(segment, segments)
+		if (first >= segment->p_vaddr &&
+		    first + size <= segment->p_vaddr + segment->p_filesz)
+			return true;
+	return false;
+}
+
+/* Their offsets are still those of the source. It lists the text twice: as such, and in vmalloc. */
 static void select_segments(Elf *elf, uint64_t start, uint64_t end, segment_vec *segments)
 {
 	uint64_t room = MAX_KERNEL_TEXT;
@@ -20,7 +29,7 @@ static void select_segments(Elf *elf, uint64_t start, uint64_t end, segment_vec 
 		uint64_t last = MIN(end, add_saturating(from.p_vaddr, from.p_filesz));
 		uint64_t size = MIN(subtract_saturating(last, first), room);
 
-		if (from.p_type != PT_LOAD || !size)
+		if (from.p_type != PT_LOAD || !size || is_selected(segments, first, size))
 			continue;
 		room -= size;
 		vec_push(segments, (Elf64_Phdr){ .p_type = PT_LOAD,

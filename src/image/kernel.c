@@ -7,10 +7,15 @@
 /* perf puts the symbol's address in the map's offset. simpleperf starts the map there. */
 static struct reference reference_of(const struct loaded *kernel)
 {
-	const char *bracket = kernel ? strrchr(kernel->map.path, ']') : NULL;
+	uint64_t address = kernel ? kernel->map.offset ?: kernel->map.start : 0;
 
-	return (struct reference){ bracket && bracket[1] ? bracket + 1 : "_text",
-				   kernel ? kernel->map.offset ?: kernel->map.start : 0 };
+	/* Only a kernel built with KALLSYMS_ALL lists _text. */
+	if (!address)
+		return (struct reference){ "_stext", 0 };
+
+	const char *bracket = strrchr(kernel->map.path, ']');
+
+	return (struct reference){ bracket && bracket[1] ? bracket + 1 : "_text", address };
 }
 
 static bool find_in_symtab(const struct binary *file, const char *name, uint64_t *address)
@@ -27,13 +32,18 @@ static bool find_in_symtab(const struct binary *file, const char *name, uint64_t
 	return false;
 }
 
+static bool find_linked(const struct loaded *kernel, const char *name, uint64_t *address)
+{
+	return (kernel->file && find_in_symtab(kernel->file, name, address)) ||
+	       (kernel->debug_file && find_in_symtab(kernel->debug_file, name, address));
+}
+
 static uint64_t linked_address(const struct loaded *kernel, const char *name)
 {
 	const struct binary *file = kernel->file;
 	uint64_t address;
 
-	if (find_in_symtab(file, name, &address) ||
-	    (kernel->debug_file && find_in_symtab(kernel->debug_file, name, &address)))
+	if (find_linked(kernel, name, &address))
 		return address;
 	/* It is stripped. The linker script puts _text at .head.text, and _stext at .text. */
 	Elf_Scn *head = strcmp(name, "_text") == 0 ? binary_section(file, ".head.text") : NULL;
@@ -51,26 +61,30 @@ static uint64_t slide_of(const struct boot *boot, const struct loaded *kernel)
 	return running && linked ? running - linked : 0;
 }
 
-/* A map of the kernel may have no size, or reach to the end of memory. */
+/* Where a symbol of the kernel was as it ran, or 0. */
+static uint64_t running_address(const struct boot *boot, const struct loaded *kernel,
+				const char *name)
+{
+	uint64_t linked;
+
+	if (boot->kallsyms && !boot->other_boot)
+		return kallsyms_address(boot->kallsyms, name);
+	return find_linked(kernel, name, &linked) ? linked + kernel->image.record.slide : 0;
+}
+
+/* A map of the kernel may have no size, or reach to the end of memory, and takes in its data. */
 static struct range running_text(const struct boot *boot, const struct loaded *loaded)
 {
 	const struct map_record *map = &loaded->map;
-	const struct binary *file = loaded->file;
-	uint64_t slide = loaded->image.record.slide;
 	struct range text = { .start = map->start, .end = add_saturating(map->start, map->size) };
 
-	if (loaded->image.record.kind == IMAGE_MODULE ||
-	    (map->start && map->size && map->size <= MAX_KERNEL_TEXT))
+	if (loaded->image.record.kind == IMAGE_MODULE)
 		return text;
-	text.end = UINT64_MAX;
-	if (file && file->segments.count) {
-		text.start = file->segments.items[0].address + slide;
-		text.end = vec_last(&file->segments)->address + vec_last(&file->segments)->size +
-			   slide;
-	} else if (boot->kallsyms && !boot->other_boot) {
-		text.start = kallsyms_address(boot->kallsyms, "_stext") ?: text.start;
-		text.end = kallsyms_address(boot->kallsyms, "_etext") ?: text.end;
-	}
+	if (!map->start || !map->size)
+		text = (struct range){ .start = map->start
+							?: running_address(boot, loaded, "_stext"),
+				       .end = UINT64_MAX };
+	text.end = running_address(boot, loaded, "_etext") ?: text.end;
 	return text;
 }
 
@@ -109,6 +123,9 @@ static bool is_still_loaded(const struct boot *boot, const struct loaded *module
 static struct binary *find_kcore(const struct boot *boot, const struct finder *finder,
 				 const struct loaded *loaded)
 {
+	if (!boot->kcore && !bundle_next(finder->bundle, FILE_KCORE, loaded_key(loaded), 0))
+		return NULL;
+
 	struct range text = running_text(boot, loaded);
 	struct binary *kcore = embedded_kcore(finder->bundle, loaded_key(loaded), text);
 	bool is_module = loaded->image.record.kind == IMAGE_MODULE;

@@ -44,9 +44,20 @@ static bool add_ranges(const struct lines *lines, range_vec *ranges, Dwarf_Die *
 	return ranges->count > before;
 }
 
+/* libdw would follow the link itself, to any file, FIFO or device, and verify nothing. */
+static void hide_supplement_link(const struct binary *file)
+{
+	Elf_Data *link = elf_getdata(binary_section(file, ".gnu_debugaltlink"), NULL);
+
+	if (link)
+		link->d_size = 0;
+}
+
 struct lines *lines_open(const struct binary *file, const struct binary *supplement,
 			 uint64_t lowest)
 {
+	hide_supplement_link(file);
+
 	Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 
 	if (!dwarf)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Which file cs-decode takes code from, and what it says when there is none.
+# shellcheck disable=SC2154 # run sets stderr
 
 load helpers
 load images

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Files from a debuginfod server, which each test starts on loopback.
+# shellcheck disable=SC2154 # run sets stderr
 
 load helpers
 load images

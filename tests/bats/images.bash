@@ -79,6 +79,7 @@ split_debug() {
 
 # Stand-in kernels are linked at TEXT, and with KASLR run SLIDE higher.
 TEXT=0xffff800008000000
+# shellcheck disable=SC2034 # the tests use it
 SLIDE=0x200000000
 
 # kernel FILE [PATCH] [GCC OPTIONS]: `vector` calls `handler`, which begins with PATCH, and returns.
@@ -96,8 +97,8 @@ kernel() {
 	EOF
 }
 
-# kallsyms FILE SLIDE [MODULE]: the lines that a running kernel would list for the file.
-kallsyms() {
+# kallsyms_of FILE SLIDE [MODULE]: the lines that a running kernel would list for the file.
+kallsyms_of() {
 	local value type name
 	aarch64-linux-gnu-nm -n --defined-only "$1" | while read -r value type name; do
 		printf '%016x %s %s%s\n' $((0x$value + $2)) "$type" "$name" "${3:+$'\t'[$3]}"
@@ -124,8 +125,8 @@ frame() {
 	head -c $((-size & 7)) /dev/zero
 }
 
-# kcore FILE ADDRESS...: an ELF core with the .text of each file at the address after it.
-kcore() {
+# kcore_of FILE ADDRESS...: an ELF core with the .text of each file at the address after it.
+kcore_of() {
 	local count=$(($# / 2)) size
 	local offset=$((64 + 56 * count))
 	printf '\177ELF\2\1\1\0\0\0\0\0\0\0\0\0'

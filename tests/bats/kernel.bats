@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Kernel trace through the whole pipeline, with small stand-ins for kernels and modules.
+# shellcheck disable=SC2154 # run sets stderr
 
 load helpers
 load images
@@ -18,8 +19,8 @@ patched_ran() {
 # saved DIRECTORY FILE SLIDE: what `perf record --kcore` saves of a kernel.
 saved() {
 	mkdir -p "$1"
-	kcore "$2" $((TEXT + $3)) >"$1/kcore"
-	kallsyms "$2" "$3" >"$1/kallsyms"
+	kcore_of "$2" $((TEXT + $3)) >"$1/kcore"
+	kallsyms_of "$2" "$3" >"$1/kallsyms"
 }
 
 # module FILE [TEXT BEFORE]: its calls are left to the kernel's linker.
@@ -54,18 +55,18 @@ module_ran() {
 
 @test "vmlinux is moved by the slide that the kernel's map gives, as perf or simpleperf writes it" {
 	kernel vmlinux
-	for map in "$(kernel_map vmlinux 0)" "$(kernel_map vmlinux $SLIDE)" "$(kernel_map vmlinux $SLIDE old)" \
+	for map in "$(kernel_map vmlinux 0)" "$(kernel_map vmlinux "$SLIDE")" "$(kernel_map vmlinux "$SLIDE" old)" \
 		"mmap [kernel.kallsyms]_stext kernel elf=vmlinux base=$SLIDE start=_stext pgoff=0 size=0-1-_stext"; do
 		rec-text >run.data <<<"$map; $(handled)"
 		same "$(decode run.data -k vmlinux | named)" "$(kernel_ran)"
 	done
 	same "$(decode run.data -k vmlinux | cs-print --ranges -F ip | head -n 1 | squeeze)" \
-		"$(address vmlinux vector $SLIDE)"
+		"$(address vmlinux vector "$SLIDE")"
 }
 
 @test "with a map that kptr_restrict zeroed, or none, vmlinux is not moved unless kallsyms says so" {
 	kernel vmlinux
-	kallsyms vmlinux $SLIDE >kallsyms
+	kallsyms_of vmlinux "$SLIDE" | grep -v ' _text$' >kallsyms # as without KALLSYMS_ALL
 	for map in 'mmap [kernel.kallsyms]_text kernel addr=0 size=0' 'comm sh'; do
 		rec-text >run.data <<<"$map; symbols vmlinux; $(handled)"
 		same "$(decode run.data -k vmlinux | named)" "$(kernel_ran)"
@@ -78,7 +79,7 @@ module_ran() {
 	kernel vmlinux
 	kernel other 'b patched'
 	rec-text >run.data <<<"osrelease 6.1.0-test; buildid [kernel.kallsyms] kernel elf=vmlinux
-		$(kernel_map vmlinux $SLIDE); $(handled)"
+		$(kernel_map vmlinux "$SLIDE"); $(handled)"
 	install -D vmlinux root/usr/lib/debug/boot/vmlinux-6.1.0-test
 	install -D other root/boot/vmlinux-6.1.0-test
 	install -D vmlinux "$(by_build_id cache vmlinux)/elf"
@@ -92,9 +93,9 @@ module_ran() {
 	kernel vmlinux
 	kernel running 'b patched'
 	mkdir perf.data
-	kcore running $((TEXT + SLIDE)) >kcore
+	kcore_of running $((TEXT + SLIDE)) >kcore
 	install -D kcore perf.data/kcore_dir/kcore
-	rec-text >perf.data/data <<<"$(kernel_map vmlinux $SLIDE); $(handled_patched)"
+	rec-text >perf.data/data <<<"$(kernel_map vmlinux "$SLIDE"); $(handled_patched)"
 	same "$(decode perf.data -k vmlinux | named)" "$(patched_ran)"
 	for kcore in kcore perf.data perf.data/kcore_dir; do
 		same "$(decode perf.data/data -k vmlinux --kcore $kcore | named)" "$(patched_ran)"
@@ -104,12 +105,12 @@ module_ran() {
 
 @test "kcore and kallsyms do without vmlinux, saved with the recording or in the cache" {
 	kernel running 'b patched'
-	saved perf.data/kcore_dir running $SLIDE
-	rec-text >perf.data/data <<<"$(kernel_map running $SLIDE buildid); $(handled_patched)"
+	saved perf.data/kcore_dir running "$SLIDE"
+	rec-text >perf.data/data <<<"$(kernel_map running "$SLIDE" buildid); $(handled_patched)"
 	same "$(decode perf.data | named)" "$(patched_ran)"
 
 	kernel unpatched
-	saved "cache/[kernel.kcore]/$(build_id running)/2026010100000000" running $SLIDE
+	saved "cache/[kernel.kcore]/$(build_id running)/2026010100000000" running "$SLIDE"
 	saved "cache/[kernel.kcore]/$(build_id running)/2026020200000000" unpatched $((SLIDE + 64))
 	same "$(decode perf.data/data --buildid-dir cache | named)" "$(patched_ran)"
 }
@@ -117,8 +118,8 @@ module_ran() {
 @test "the kcore of another boot is refused, but its kallsyms still gives names" {
 	kernel vmlinux
 	saved later vmlinux $((SLIDE + 16))
-	kcore vmlinux $((TEXT + SLIDE)) >kcore
-	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE); $(handled)"
+	kcore_of vmlinux $((TEXT + SLIDE)) >kcore
+	rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE"); $(handled)"
 	run -3 --separate-stderr decode run.data --kcore later -o decoded
 	[[ $stderr == *"later: not used: it is of another boot"* ]]
 	same "$(decode run.data --kcore kcore --kallsyms later/kallsyms | named)" "$(kernel_ran)"
@@ -126,22 +127,22 @@ module_ran() {
 
 @test "a kallsyms whose addresses are hidden is reported" {
 	kernel vmlinux
-	kallsyms vmlinux 0 | sed 's/^[0-9a-f]*/0000000000000000/' >hidden
-	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE); $(handled)"
+	kallsyms_of vmlinux 0 | sed 's/^[0-9a-f]*/0000000000000000/' >hidden
+	rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE"); $(handled)"
 	same "$(decode run.data -k vmlinux --kallsyms hidden 2>errors | named)" "$(kernel_ran)"
 	grep -q 'hidden: not used: it gives no addresses' errors
 }
 
 @test "flow that vmlinux cannot have is flagged: an unconditional branch that was not taken" {
 	kernel vmlinux 'b patched'
-	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE)
+	rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE")
 		start vector el=1; timestamp; atoms ENE; address leave; atoms E; timestamp"
 	same "$(decode run.data -k vmlinux 2>errors | cs-stat --json | jq .gaps.impossible)" 1
 }
 
 @test "a TEXT_POKE changes the code from its time on" {
 	kernel vmlinux
-	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE); $(handled)
+	rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE"); $(handled)
 		poke handler old=1f2003d5 new=03000014; $(handled_patched)
 		poke handler old=03000014 new=1f2003d5; $(handled)"
 	same "$(decode run.data -k vmlinux | named)" "$(kernel_ran && patched_ran && kernel_ran)"
@@ -150,7 +151,7 @@ module_ran() {
 @test "a module's calls are linked, within it and to the kernel, and it has names and lines" {
 	kernel vmlinux
 	module root/lib/modules/my-mod.ko
-	module_run $SLIDE >run.data
+	module_run "$SLIDE" >run.data
 	same "$(decode run.data --symfs root -k vmlinux | named)" "$(module_ran)"
 	same "$(decode run.data --symfs root -k vmlinux | cs-symbolize --lines |
 		cs-print --ranges --json -F ip,srcline | jq -r '.srcline | sub(".*:"; "")')" $'2\n5\n9\n3\n8'
@@ -160,7 +161,7 @@ module_ran() {
 	needs xz
 	kernel vmlinux
 	module my-mod.ko
-	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE)
+	rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE")
 		mmap $PWD/my-mod.ko.xz kernel elf=my-mod.ko addr=$MODULE_ADDRESS buildid
 		start entry el=1; timestamp; atoms EEE; address second; atoms EE; timestamp"
 	xz my-mod.ko
@@ -175,7 +176,7 @@ module_ran() {
 	same "$(named <decoded)" "$(module_ran | head -n 3)"
 	same "$(cs-stat --json decoded | jq .gaps.unreadable)" 1
 
-	rec-text >unknown.data <<<"$(kernel_map vmlinux $SLIDE)
+	rec-text >unknown.data <<<"$(kernel_map vmlinux "$SLIDE")
 		mmap root/lib/modules/my-mod.ko kernel addr=$MODULE_ADDRESS; start third el=1; atoms EE; timestamp"
 	run -3 decode unknown.data -k vmlinux -o decoded
 	same "$(cs-stat --json decoded | jq .gaps.unreadable)" 1
@@ -184,9 +185,9 @@ module_ran() {
 @test "code after a module's PLT, whose size the kernel chose, is placed only by kallsyms" {
 	kernel vmlinux
 	module root/lib/modules/my-mod.ko '.section .plt, "ax"; .byte 0'
-	module_run $SLIDE >run.data
+	module_run "$SLIDE" >run.data
 	same "$(decode run.data --symfs root -k vmlinux 2>errors | named)" 'entry+0x0 2'
-	kallsyms vmlinux $SLIDE >kallsyms
+	kallsyms_of vmlinux "$SLIDE" >kallsyms
 	printf '%x t cold\t[%s]\n' $((MODULE_ADDRESS + 0x340)) my_mod $((MODULE_ADDRESS + 0x1000)) another >>kallsyms
 	decode run.data --symfs root -k vmlinux --kallsyms kallsyms >decoded
 	same "$(named <decoded)" "$(module_ran)"
@@ -197,13 +198,13 @@ module_ran() {
 	kernel vmlinux
 	assemble loaded -Wl,-Ttext=0,-e,0 <<<'.globl entry; entry: nop; bl helper; helper: ret'
 	assemble again -Wl,-Ttext=0,-e,0 <<<'.globl entry; entry: nop; nop; ret'
-	kcore vmlinux $((TEXT + SLIDE)) loaded "$MODULE_ADDRESS" again $((MODULE_ADDRESS + 0x8000)) >kcore
+	kcore_of vmlinux $((TEXT + SLIDE)) loaded "$MODULE_ADDRESS" again $((MODULE_ADDRESS + 0x8000)) >kcore
 	{
-		kallsyms vmlinux $SLIDE
-		kallsyms loaded "$MODULE_ADDRESS" my_mod | grep -v ' _'
-		kallsyms again $((MODULE_ADDRESS + 0x8000)) my_mod | grep -v ' _'
+		kallsyms_of vmlinux "$SLIDE"
+		kallsyms_of loaded "$MODULE_ADDRESS" my_mod | grep -v ' _'
+		kallsyms_of again $((MODULE_ADDRESS + 0x8000)) my_mod | grep -v ' _'
 	} >kallsyms
-	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE)
+	rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE")
 		mmap [my_mod] kernel addr=$MODULE_ADDRESS; start $MODULE_ADDRESS el=1; atoms EE; timestamp
 		mmap [my_mod] kernel addr=$MODULE_ADDRESS+0x8000; start $MODULE_ADDRESS+0x8000 el=1; atoms E; timestamp"
 	same "$(decode run.data --kcore kcore --kallsyms kallsyms | named)" $'entry+0x0 2\nhelper+0x0 1\nentry+0x0 3'
@@ -219,7 +220,7 @@ system_call() {
 	kernel vmlinux
 	program prog
 	for host in 'recording|1' 'recording per-thread|1' 'recording vmid|2' 'recording per-thread|2'; do
-		rec-text >run.data <<<"${host%|*}; $(kernel_map vmlinux $SLIDE); mmap prog; $(system_call "${host#*|}")"
+		rec-text >run.data <<<"${host%|*}; $(kernel_map vmlinux "$SLIDE"); mmap prog; $(system_call "${host#*|}")"
 		same "$(decode run.data -k vmlinux | named)" "$(echo 'back+0x0 1' && kernel_ran && echo 'work+0x0 3')"
 	done
 }

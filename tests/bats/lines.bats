@@ -94,6 +94,16 @@ trace() {
 	same "$(cs-decode packed | frames)" "$(<expected)"
 }
 
+@test "a shared debug file that is a FIFO is not read, and lines do without it" {
+	needs dwz
+	trace aarch64-linux-gnu-gcc -g
+	cp prog twin
+	dwz -m common -M "$PWD/common" prog twin
+	rm common
+	mkfifo common
+	same "$(decode run.data | frames | sed 's/.*://')" "$(sed 's/.*://' expected)"
+}
+
 @test "an inlined C++ function has its qualified name" {
 	needs aarch64-linux-gnu-g++
 	aarch64-linux-gnu-g++ -g -O2 -nostdlib -static -o prog -x c++ - <<-'EOF'

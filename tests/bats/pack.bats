@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # cs-pack: a stream that needs no other file.
+# shellcheck disable=SC2154 # run sets stderr
 
 load helpers
 load images
@@ -15,17 +16,6 @@ two_programs() {
 	record run.data 'mmap /first elf=root/first buildid
 		start _start; timestamp; atoms EE; address back; exception call back+4; timestamp
 		select pid=200; mmap /second elf=root/second'
-}
-
-# frame TYPE < PAYLOAD
-frame() {
-	cat >payload
-	local size
-	size=$(stat -c %s payload)
-	little_endian 2 "$1" 0
-	little_endian 4 "$size"
-	cat payload
-	head -c $((-size & 7)) /dev/zero
 }
 
 # file_frame ID SIZE, and data_frame ID < BYTES
@@ -126,9 +116,9 @@ data_frame() {
 	kernel running 'b patched'
 	assemble loaded -Wl,-Ttext=0,-e,0 <<<'.globl entry; entry: nop; ret'
 	assemble secrets -Wl,-e,0 <<<'.skip 1000000'
-	kcore running $((TEXT + SLIDE)) loaded $TEXT secrets $((TEXT + 0x1000000)) >kcore
-	{ kallsyms running $SLIDE && kallsyms loaded $TEXT my_mod | grep -v ' _'; } >kallsyms
-	rec-text >run.data <<<"$(kernel_map vmlinux $SLIDE); mmap [my_mod] kernel addr=$TEXT
+	kcore_of running $((TEXT + SLIDE)) loaded "$TEXT" secrets $((TEXT + 0x1000000)) >kcore
+	{ kallsyms_of running "$SLIDE" && kallsyms_of loaded "$TEXT" my_mod | grep -v ' _'; } >kallsyms
+	rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE"); mmap [my_mod] kernel addr=$TEXT
 		start handler el=1; atoms EE; address $TEXT; atoms E; timestamp"
 	ordered run.data | cs-pack -k vmlinux --kcore kcore --kallsyms kallsyms >packed
 	rm vmlinux kcore kallsyms
@@ -136,6 +126,17 @@ data_frame() {
 	same "$(records file 'select(.size > 100000)' <packed)" ''
 	same "$(cs-decode packed | named)" $'handler+0x0 1\npatched+0x0 1\nentry+0x0 2'
 	cs-pack packed | cmp - packed
+}
+
+@test "the text that kcore lists twice is embedded once, and none of the data that is mapped with it" {
+	kernel running 'b patched'
+	aarch64-linux-gnu-objcopy --pad-to $((TEXT + 0x100000)) running padded
+	kcore_of padded $((TEXT + SLIDE)) padded $((TEXT + SLIDE)) >kcore
+	{ kallsyms_of running "$SLIDE" && printf '%x D _etext\n' $((TEXT + SLIDE + 10000)); } >kallsyms
+	rec-text >run.data <<<"$(kernel_map running "$SLIDE" size=0x100000); start handler el=1; atoms EE; timestamp"
+	ordered run.data | cs-pack --kcore kcore --kallsyms kallsyms >packed
+	same "$(records file 'select(.role == "kcore") | .size' <packed)" $((64 + 56 + 10000))
+	same "$(cs-decode packed | named)" $'handler+0x0 1\npatched+0x0 1'
 }
 
 @test "a vmlinux is embedded for a recording with no map of the kernel" {

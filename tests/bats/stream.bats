@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # cs-stream(5) is true and whole: a reader that knows only the page reads what the programs write.
+# shellcheck disable=SC2154 # run sets stderr
 
 load helpers
 load images

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The names that cs-symbolize gives.
+# shellcheck disable=SC2154 # run sets stderr
 
 load helpers
 load images
