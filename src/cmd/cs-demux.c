@@ -33,7 +33,8 @@ static const struct argp_option option_list[] = {
 	{ NULL, 0, NULL, 0, "A bare dump of a trace buffer:", 1 },
 	{ "raw", OPTION_RAW, NULL, 0, "The input is one", 0 },
 	{ "protocol", OPTION_PROTOCOL, "NAME", 0, "etm4 (default), ete, etm3 or ptm", 0 },
-	{ "framing", OPTION_FRAMING, "NAME", 0, "memory (default), tpiu, dstream or none", 0 },
+	{ "framing", OPTION_FRAMING, "NAME", 0,
+	  "memory, tpiu, dstream or none (default: memory or tpiu, as the bytes show)", 0 },
 	{ "core", OPTION_CORE, "NAME", 0, "The traced core, such as Cortex-M7 or ARMv8-R", 0 },
 	{ "reg", OPTION_REGISTER, "NAME=VALUE,...", 0,
 	  "The trace unit's registers, such as TRCCONFIGR=0xc1", 0 },
@@ -165,7 +166,7 @@ int main(int argc, char **argv)
 		       "one byte stream for each trace source, with the records that decoding needs.",
 	};
 	struct stage stage = { .name = "cs-demux", .writes = WRITES_STREAM };
-	struct options options = { .protocol = PROTOCOL_ETM4 };
+	struct options options = { .protocol = PROTOCOL_ETM4, .raw.framing = FRAMING_FRAMES };
 
 	stage_parse(&stage, &argp, argc, argv, &options);
 	stage_open(&stage);

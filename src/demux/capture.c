@@ -33,6 +33,10 @@ static struct bytes align_frames(struct capture *capture, struct bytes slice)
 
 struct error *capture_read(struct capture *capture, struct input *in)
 {
+	if (capture->framing == FRAMING_FRAMES)
+		capture->framing = tpiu_recognise(input_peek(in, DEFRAME_SLICE)) ? FRAMING_TPIU
+										 : FRAMING_MEMORY;
+
 	bool from_port = capture->framing == FRAMING_TPIU || capture->framing == FRAMING_DSTREAM;
 	struct demux *demux = capture->demux;
 

@@ -10,6 +10,7 @@ enum framing {
 	FRAMING_TPIU,
 	FRAMING_DSTREAM, /* a TPIU's bytes, in the blocks of Arm's probe */
 	FRAMING_NONE,	 /* the first source's bytes */
+	FRAMING_FRAMES,	 /* from memory or a TPIU, as the bytes show */
 };
 
 struct capture {

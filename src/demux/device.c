@@ -8,7 +8,12 @@
 
 char *snapshot_path(const char *directory, const char *file)
 {
-	return *file == '/' ? xstrdup(file) : xasprintf("%s/%s", directory, file);
+	char *path = *file == '/' ? xstrdup(file) : xasprintf("%s/%s", directory, file);
+
+	/* Debuggers run on Windows too. */
+	for (char *at = path + strlen(path) - strlen(file); (at = strchr(at, '\\'));)
+		*at = '/';
+	return path;
 }
 
 const char *open_failure(void)

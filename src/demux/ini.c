@@ -17,24 +17,42 @@ struct loading {
 	bool new_section, too_long;
 };
 
+/* As fgets(), but a carriage return ends a line too. Returns the length. */
+static size_t get_line(char *line, size_t size, FILE *file)
+{
+	size_t length = 0;
+	int next = 0;
+
+	while (length + 1 < size && next != '\n' && next != '\r' && (next = getc(file)) != EOF)
+		line[length++] = (char)next;
+	if (next == '\r' && (next = getc(file)) != '\n')
+		ungetc(next, file);
+	line[length] = '\0';
+	return length;
+}
+
 /* inih does not tell where a section begins, and snapshots have many that are all called [dump]. */
 static char *read_line(char *line, int size, void *self)
 {
 	struct loading *loading = self;
+	size_t length = get_line(line, (size_t)size, loading->file);
 
-	if (!fgets(line, size, loading->file))
+	if (!length)
 		return NULL;
-	loading->too_long = ++loading->line > MAX_LINES || strlen(line) + 1 == (size_t)size;
+	loading->too_long = ++loading->line > MAX_LINES || length + 1 == (size_t)size;
 	loading->new_section |= line[strspn(line, " \t")] == '[';
 	return loading->too_long ? NULL : line;
 }
 
+/* Without the blanks around it, or quotes. */
 static char *trimmed(const char *text, size_t length)
 {
 	for (; length && isspace((unsigned char)*text); length--)
 		text++;
 	while (length && isspace((unsigned char)text[length - 1]))
 		length--;
+	if (length >= 2 && *text == '"' && memchr(text + 1, '"', length - 1) == text + length - 1)
+		return must_have(strndup(text + 1, length - 2));
 	return must_have(strndup(text, length));
 }
 

@@ -246,7 +246,9 @@ void queue_add_bytes(struct demux *demux, struct queue *queue, struct aux_bytes 
 	segment.sure_end = segment.end - (int64_t)count_possible_padding(slice, snapshot);
 	settle_padding(queue, slice.offset);
 	match_waiting(demux, queue);
-	if (snapshot && queue->has_bytes)
+	if (!snapshot)
+		queue->placed = MIN(queue->placed, slice.offset); /* the rest was padding */
+	else if (queue->has_bytes)
 		segment.next = MAX(segment.next, MAX(queue->received, queue->placed));
 	if (segment.next >= segment.end)
 		return;

@@ -74,7 +74,7 @@ static struct error *load_device(struct snapshot *snapshot, const char *file)
 static struct device *find_device(const struct snapshot *snapshot, const char *name)
 {
 	vec_each(device, &snapshot->devices)
-		if (strcmp(device->name, name) == 0)
+		if (strcasecmp(device->name, name) == 0)
 			return device;
 	return NULL;
 }
@@ -91,20 +91,25 @@ static bool lists(const char *list, const char *name)
 
 static struct error *take_buffer(struct snapshot *snapshot, const struct ini_section *buffer)
 {
-	static const char *const formats[] = {
-		[FRAMING_MEMORY] = "coresight",
-		[FRAMING_TPIU] = "tpiu,tpiu_coresight",
-		[FRAMING_DSTREAM] = "dstream_coresight",
-		[FRAMING_NONE] = "source_data",
+	static const struct {
+		const char *names;
+		enum framing framing;
+	} formats[] = {
+		{ "coresight", FRAMING_FRAMES },
+		{ "tpiu,tpiu_coresight", FRAMING_TPIU },
+		{ "dstream_coresight", FRAMING_DSTREAM },
+		{ "source_data", FRAMING_NONE },
 	};
-	const char *format = ini_value(buffer, "format") ?: formats[FRAMING_MEMORY];
+	const char *format = ini_value(buffer, "format") ?: "coresight";
 
 	snapshot->buffer_files = ini_value(buffer, "file");
 	if (!snapshot->buffer_files)
 		return error_new("%s: [%s] names no file", snapshot->trace.name, buffer->name);
-	for (snapshot->framing = 0; snapshot->framing < ARRAY_SIZE(formats); snapshot->framing++)
-		if (lists(formats[snapshot->framing], format))
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+		snapshot->framing = formats[i].framing;
+		if (lists(formats[i].names, format))
 			return NULL;
+	}
 	return error_new("%s: buffer format '%s' is not supported", snapshot->trace.name, format);
 }
 

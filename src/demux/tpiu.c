@@ -2,9 +2,27 @@
 
 #define HALF_SYNC 0x7fff
 
+static const uint32_t barrier[] = { FRAME_SYNC, FRAME_SYNC, FRAME_SYNC, FRAME_SYNC };
+
+/* Memory holds syncs only as whole barriers. One sync in the middle may just be damage. */
+bool tpiu_recognise(struct bytes start)
+{
+	unsigned evidence = 0;
+
+	for (size_t at = 0; at + sizeof(barrier) <= start.size && evidence < 2; at++) {
+		if (load32(start.data + at) != FRAME_SYNC)
+			continue;
+		if (at % FORMATTER_FRAME == 0 &&
+		    memcmp(start.data + at, barrier, sizeof(barrier)) == 0)
+			at += sizeof(barrier) - 1;
+		else
+			evidence += at < FORMATTER_FRAME ? 2 : 1;
+	}
+	return evidence >= 2;
+}
+
 static void take_sync(struct tpiu *tpiu, byte_vec *frames)
 {
-	static const uint32_t barrier[] = { FRAME_SYNC, FRAME_SYNC, FRAME_SYNC, FRAME_SYNC };
 	const size_t earlier_bytes = sizeof(FRAME_SYNC) - 1;
 
 	if (!tpiu->synced)

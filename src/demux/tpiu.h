@@ -17,5 +17,8 @@ struct tpiu {
 	uint8_t size, frame[FORMATTER_FRAME];
 };
 
+/* Whether these first bytes of a buffer come from a port, and not from a sink in memory. */
+bool tpiu_recognise(struct bytes start);
+
 /* Appends whole frames, as a sink in memory holds them. Lost alignment becomes a barrier. */
 void tpiu_align(struct tpiu *tpiu, struct bytes input, byte_vec *frames);

@@ -1,0 +1,304 @@
+#!/usr/bin/env bats
+# perf.data itself: its two forms, its metadata, its other records, and what is not one.
+
+load helpers
+load demux
+
+TWO_CPUS='cpu 0; cpu 1
+comm prog exec; mmap /bin/prog addr=0x1000 size=0x2000 pgoff=0
+select cpu=0; piece 1; flush; round
+select cpu=1; piece 2; flush; round
+select cpu=0; piece 3; flush'
+
+@test "a pipe gives the stream that a file gives, formatted or raw" {
+	for format in '' raw; do
+		record <<<"recording $format; $TWO_CPUS"
+		clean
+		same "$(pieces)" "0:1 1:2 0:3"
+		rec=$(cs-print --records out)
+		record --pipe <<<"recording $format; $TWO_CPUS"
+		clean - < <(cat in)
+		same "$(cs-print --records out)" "$rec"
+		same "$(pieces)" "0:1 1:2 0:3"
+	done
+}
+
+@test "a file's build IDs come first if it can seek, and still come through a pipe" {
+	record <<<"buildid /bin/prog id=00112233445566778899aabbccddeeff00112233; $TWO_CPUS"
+	clean
+	same "$(shown --records | grep -Eo '^(build_id|map)' | xargs)" "build_id map"
+	clean - < <(cat in)
+	same "$(row build_id path build_id)" "/bin/prog 00112233445566778899aabbccddeeff00112233"
+	same "$(pieces)" "0:1 1:2 0:3"
+}
+
+@test "how the input arrives never changes the stream" {
+	for form in '' --pipe; do
+		record $form <<-EOF
+			cpu 0; cpu 1; compress split=50
+			repeat 20
+				comm thread tid=200+i
+				select cpu=0; sync; info; repeat 40 j; timestamp i*j*j*j; end
+				select cpu=1 queue=0; piece 1; select cpu=0; barrier; piece 2; flush; round
+			end
+		EOF
+		zstd -qf in
+		cs-demux < <(cat in) >whole 2>err
+		for most in 13 100 3000; do
+			trickle $most $most <in | cs-demux 2>err | cmp - whole
+			trickle $most $most <in.zst | cs-demux 2>err | cmp - whole
+		done
+	done
+}
+
+@test "metadata of versions 0, 1 and 2" {
+	for version in 0 1 2; do
+		record <<-EOF
+			recording version=$version
+			cpu 1 configr=0x851 idr0=0x28000ea1 idr1=0x4100f421 idr2=0x488 idr8=3
+			cpu 3 configr=0x840 idr0=0x28000ea3 idr1=0x4100f441 idr2=0x1088 idr8=0
+			select cpu=3; piece 1
+		EOF
+		clean
+		same "$(shown --records | grep -m 2 '^source' | grep -Eo ' (cpu|config|idr[0-9])=[^ ]+' | xargs)" \
+			"cpu=1 config=0x851 idr0=0x28000ea1 idr1=0x4100f421 idr2=0x488 idr8=0x3 cpu=3 config=0x840 idr0=0x28000ea3 idr1=0x4100f441 idr2=0x1088 idr8=0x0"
+		same "$(pieces)" "3:1"
+	done
+}
+
+@test "CPUs of different kinds, with more or fewer parameters than are known" {
+	record <<-EOF
+		cpu 0 etm4 params=20; cpu 1 ete; cpu 2 etm3; cpu 3 ptm params=9
+		cpu 4 etm4 params=7; cpu 5 magic=0x6060606060606060; cpu 6 ete ts_source=2
+		select cpu=6; piece 1
+	EOF
+	clean
+	same "$(units cpu protocol virtual_time)" \
+		"0 etm4 1,1 ete 1,2 etm3 0,3 ptm 0,4 etm4 0,5 unknown 0,6 ete 0"
+	same "$(pieces)" "6:1"
+}
+
+@test "metadata or a HW_ID record from the future is refused by name" {
+	record <<<'recording version=3; piece 1'
+	demux 1
+	says "metadata version 3 needs a newer cs-pipe"
+	record <<<'record 21 1000000000000010 sample-id; piece 1'
+	demux 1
+	says "HW_ID version 1.0 needs a newer cs-pipe"
+}
+
+@test "simpleperf's attribute sizes, features and long records" {
+	for size in 64 112 144; do
+		# Type 32769 keeps the upper half of its size in misc: 0x10010 bytes in all.
+		record <<-EOF
+			recording version=1 attr_size=$size; cpu 0; cpu 1; feature 129 "meta"
+			bytes 01800000 0100 1000; repeat 8193; bytes ffffffffffffffff; end
+			select cpu=1; piece 1
+		EOF
+		clean
+		same "$(row recording origin) $(pieces)" "simpleperf 1:1"
+	done
+}
+
+@test "perf record -z: one zstd stream across records that split events" {
+	record <<<"$TWO_CPUS"
+	cs-demux in >plain
+	for compression in '' split=20 version=2 'version=2 split=7'; do
+		record <<<"compress $compression; $TWO_CPUS"
+		clean
+		cmp out plain
+		record --pipe <<<"compress $compression; $TWO_CPUS"
+		clean
+		cmp out plain
+	done
+}
+
+@test "other events, tracing data, a bad GROUP_DESC and unknown records are skipped" {
+	for form in '' --pipe; do
+		record $form <<-EOF
+			event type=0 config=0 sample_type=0x10107; feature 17 ffffffff00
+			tracing-data 4096; id-index; sample 0x1234 event=2
+			comm other event=2 time=77
+			record 63 "unknown" zeros=500; record 200 zeros=65000; record 13 zeros=16 sample-id
+			piece 1; flush; sample event=2; auxtrace-info; piece 2
+		EOF
+		clean
+		same "$(pieces)" "0:1 0:2"
+		same "$(row comm name time)" "other 77"
+	done
+}
+
+@test "a file whose perf was killed is read to its end" {
+	record <<<"recording killed; $TWO_CPUS"
+	demux 0
+	says "perf did not finish this file"
+	same "$(pieces)" "0:1 1:2 0:3"
+}
+
+@test "a recording that is cut anywhere fails, and keeps the trace before the cut" {
+	record <<<"$TWO_CPUS"
+	mv in whole
+	size=$(stat -c %s whole)
+	for ((length = 1; length < size; length += 61)); do
+		head -c $length whole >in
+		demux 1
+		says "cut short"
+		demux 1 - < <(cat in)
+		says "cut short"
+	done
+	same "$(pieces)" "0:1 1:2 0:3"
+
+	# The last 16 bytes are the second of the last piece's two frames.
+	record --pipe <<<"$TWO_CPUS"
+	demux 1 - < <(head -c -16 in)
+	says "cut short in its trace"
+	same "$(row run gap size)" "none 25,none 25,none 14,missing 0"
+}
+
+@test "a damaged record costs only itself, and one with no size ends the reading" {
+	record <<<'piece 1; flush; record 10 0102; piece 2'
+	demux 1
+	says "skipped a damaged record of type 10"
+	same "$(pieces)" "0:1 0:2"
+	record <<<'piece 1; flush; bytes 0300000000000000; piece 2'
+	demux 1
+	says "a damaged record, of size 0"
+	same "$(pieces)" "0:1"
+}
+
+@test "input that is not CoreSight trace is named" {
+	refused() {
+		demux 1
+		says "$1"
+		run -1 cs-print out
+	}
+	record <<<'recording type=1; piece 1' && refused "Intel PT"
+	record --pipe <<<'recording type=4; piece 1' && refused "Arm SPE"
+	record <<<'recording no-info; comm prog' && refused "no CoreSight trace"
+	poke in 0 2ELIFREP && refused "big-endian"
+	echo 'prog 100 [000] branches:' >in && refused "text"
+	gzip <"$BATS_TEST_FILENAME" >in && refused "gzip"
+	cp "$BASH" in && refused "ELF"
+	record --bare <<<'piece 1' && refused "--raw"
+	cp out in && refused "cs-pipe stream"
+	: >in && refused "empty"
+	rm in && refused "No such file"
+	mkdir in && refused "neither a snapshot.ini"
+}
+
+@test "a recording in which nothing was traced says so" {
+	record <<<'comm prog'
+	demux 0
+	says "no trace was recorded"
+	same "$(row comm name)" prog
+}
+
+@test "maps, old and new, are passed on if they hold code" {
+	record <<-EOF
+		mmap /new addr=0x1000 size=0x2000 pgoff=0x3000 buildid=0102030405060708 time=5
+		mmap "/old one" old addr=0x4000 size=0x5000 pgoff=0x6000 pid=7 tid=8 time=6
+		mmap /data addr=0x9000 size=0x1000 prot=3
+		mmap [kernel.kallsyms]_text kernel old addr=0xa000 size=0x1000 pgoff=0xa000 pid=7 time=7
+		mmap /guest guest-user addr=0xb000 size=0x1000
+		piece 1
+	EOF
+	clean
+	same "$(shown --records | sed -nE 's/^map (.*) spaces=.* cpu=[^ ]+/\1/p')" \
+		'time=5 pid=100 tid=100 start=0x1000 size=0x2000 offset=0x3000 kind=user path="/new" build_id=0102030405060708
+time=6 pid=7 tid=8 start=0x4000 size=0x5000 offset=0x6000 kind=user path="/old one" build_id=
+time=7 pid=7 tid=0 start=0xa000 size=0x1000 offset=0xa000 kind=kernel path="[kernel.kallsyms]_text" build_id='
+}
+
+@test "forks, names, exits, patches and lost records" {
+	record <<-EOF
+		fork pid=7 tid=8 ppid=5 ptid=6 time=10; comm first exec pid=7 tid=8 time=11
+		comm second pid=7 tid=8 time=12; exit pid=7 tid=8 time=13
+		poke 0x1000 old=1f2003d5 new=02000014 time=14; lost 3; lost 4; piece 1
+	EOF
+	demux 0
+	same "$(row fork time pid tid parent_pid parent_tid)" "10 7 8 5 6"
+	same "$(row comm time pid tid exec name)" "11 7 8 1 first,12 7 8 0 second"
+	same "$(row exit time pid tid)" "13 7 8"
+	same "$(row poke time code)" "14 02000014"
+	same "$(row loss kind count)" "records 7"
+	says "7 records lost"
+}
+
+@test "switches are passed on only where the trace does not name threads" {
+	switches='cpu 3; select cpu=3; itrace-start pid=5 time=1; switch out pid=5 time=2
+		switch in pid=6 tid=7 time=3; switch out other=8 pid=6 tid=7 time=4
+		switch in other=7 pid=8 time=5; piece 1'
+	record <<<"recording no-context; $switches"
+	clean
+	same "$(row switch time cpu pid tid)" "1 3 5 5,3 3 6 7,5 3 8 8"
+	record <<<"$switches"
+	clean
+	same "$(row switch time)" ""
+}
+
+@test "perf's clock is passed on only if the counter converts to it" {
+	clock() {
+		record <<<"timeconv $1; piece 1"
+		clean
+		shown --records | sed -n 's/^clock //p'
+	}
+	same "$(clock 'shift=21 mult=5 zero=7 cycles=9 mask=0xffff')" \
+		"shift=21 multiplier=5 zero=7 cycles=9 mask=0xffff"
+	same "$(clock 'shift=21 mult=5 zero=7 old')" "shift=21 multiplier=5 zero=7 cycles=0 mask=0x0"
+	same "$(clock no-zero)$(clock none)$(clock shift=64)" ""
+}
+
+@test "a directory from perf record --kcore" {
+	record <<<'piece 1'
+	mkdir -p perf.data/kcore_dir
+	mv in perf.data/data
+	clean perf.data
+	same "$(row recording kcore_dir) $(pieces)" "$(pwd -P)/perf.data/kcore_dir 0:1"
+}
+
+# real_perf OUTPUT [OPTIONS]: what perf itself records of software events, on any machine.
+real_perf() {
+	perf record -q -N -e cpu-clock:u -e page-faults:u --switch-events -o "$@" -- \
+		sh -c 'ls / >/dev/null; /bin/true'
+}
+
+can_record() {
+	needs perf
+	real_perf probe || skip "perf cannot record here"
+}
+
+@test "what perf really records is read to its end, and found to hold no trace" {
+	can_record
+	for options in '' -z --buildid-mmap; do
+		real_perf in $options
+		real_perf - $options >piped
+		for input in in piped; do
+			demux 1 - < <(cat $input)
+			says "no CoreSight trace"
+			demux 1 $input
+			says "no CoreSight trace"
+		done
+	done
+}
+
+@test "in what perf really records, the maps and tasks are those that perf reads" {
+	can_record
+	for options in '' -z; do
+		real_perf - $options >piped
+		# AUXTRACE_INFO for version 1, with one ETMv4 that has no parameters.
+		python3 -c 'import struct, sys
+sys.stdout.buffer.write(struct.pack("<IHH7Q", 70, 0, 64, 3, 1, 1, 0, 0x4040404040404040, 0, 0))' |
+			cat piped - >in
+		demux 0
+		perf script -i - --ns -F time --show-mmap-events --show-task-events <piped >theirs
+		same "$(shown --records | sed -nE \
+			's/^map time=([1-9][0-9]*) pid=(\S+) .*start=(\S+) size=(\S+) .*path="(.*)".*/\1 \2 \3 \4 \5/p' |
+			sort)" "$(sed -nE \
+			's/^ *([1-9][0-9]*)\.([0-9]+): PERF_RECORD_MMAP2 ([0-9]+).*\[(0x\w+)\((0x\w+)\).*: ..x. (.*)/\1\2 \3 \4 \5 \6/p' \
+			theirs | sort)"
+		for type in comm fork exit; do
+			same "$(fields $type tid | wc -l)" "$(grep -c "PERF_RECORD_${type^^}" theirs)"
+		done
+		fields comm name | grep -qx ls
+	done
+}
