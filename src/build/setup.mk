@@ -37,4 +37,4 @@ $(BUILD)/ready: | $(AFTER_SETUP) $(SYSROOT)
 	@mkdir -p $(@D) && touch $@
 
 $(CURDIR)/build/sysroot: | $(AFTER_SETUP)
-	src/build/sysroot $@ $(sort $(LIBRARY_PACKAGES) libdebuginfod-dev) libbz2-dev liblzma-dev
+	src/build/sysroot $@ $(sort $(LIBRARY_PACKAGES) libdebuginfod-dev) libc6-dev libbz2-dev liblzma-dev

@@ -22,7 +22,9 @@ AR := aarch64-linux-gnu-ar
 PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
 	PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig $(PKG_CONFIG)
 EMULATOR := qemu-aarch64 -L $(SYSROOT)
-arm64_FLAGS := --sysroot=$(SYSROOT)
+# Even with --sysroot, the compiler would prefer its own copy of libc, which is older.
+arm64_FLAGS := --sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib/aarch64-linux-gnu \
+	-isystem $(SYSROOT)/usr/include/aarch64-linux-gnu -isystem $(SYSROOT)/usr/include
 endif
 
 # libdebuginfod has no static form. OpenCSD is C++, which its pkg-config file does not say.
