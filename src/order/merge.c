@@ -8,14 +8,16 @@ void merge_init(struct merge *merge, struct output *out, struct store *store,
 	*merge = (struct merge){ .out = out, .clock = clock, .sideband.store = store };
 }
 
+/* One wide comparison takes no branch. */
 static inline bool lane_precedes(const struct contender *a, const struct contender *b)
 {
-	return a->place < b->place;
+	return ((unsigned __int128)a->turn << 64 | a->rank) <
+	       ((unsigned __int128)b->turn << 64 | b->rank);
 }
 
 static inline struct contender contender_of(struct lane *lane)
 {
-	return (struct contender){ (unsigned __int128)lane->piece->turn << 64 | lane->rank, lane };
+	return (struct contender){ lane->piece->turn, lane->rank, lane };
 }
 
 struct error *merge_add_record(struct merge *merge, const struct frame *frame, uint64_t time)

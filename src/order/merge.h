@@ -5,7 +5,7 @@
 #include "order/sorter.h"
 
 struct contender {
-	unsigned __int128 place; /* its piece's turn, and then its rank */
+	uint64_t turn, rank;
 	struct lane *lane;
 };
 

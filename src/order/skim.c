@@ -7,6 +7,7 @@
 
 #define STATE_BITS 6
 #define STATE_MASK 63
+#define STOP_MASK 7
 #define LONGEST_PAYLOAD 8
 #define STRIDE 16
 
@@ -77,26 +78,26 @@ static inline void toggle_time(struct skimmer *skimmer, uint8_t low_bits)
 		skimmer->rows[low_bits] ^= (uint64_t)(TIME_CHANGED ^ HEADER) << IN_TIMESTAMP;
 }
 
-/* Steps until it stops, or until the first header from about `limit` on. */
-static inline enum state walk(const uint64_t *rows, const uint8_t **next, const uint8_t *limit)
+/* Steps until it stops, or until the first header from about `limit` on. Returns where it is. */
+static inline const uint8_t *walk(const uint64_t *rows, const uint8_t *at, const uint8_t *limit,
+				  uint64_t *stop)
 {
-	const uint8_t *at = *next;
-	uint64_t state = HEADER;
+	uint64_t state = HEADER; /* with other states above it: a shift masks its count for free */
 
 	for (; at < limit; at += STRIDE) {
 #pragma GCC unroll 16
 		for (int i = 0; i < STRIDE; i++) {
 			state = rows[at[i]] >> (state & STATE_MASK);
 			if (unlikely(state & 1)) {
-				*next = at + i + 1;
-				return state & STATE_MASK;
+				*stop = state & STOP_MASK;
+				return at + i + 1;
 			}
 		}
 	}
-	while ((state &= STATE_MASK) != HEADER && !(state & 1))
-		state = rows[*at++] >> state;
-	*next = at;
-	return (enum state)state;
+	while ((state & STATE_MASK) != HEADER && !(state & 1))
+		state = rows[*at++] >> (state & STATE_MASK);
+	*stop = state & STOP_MASK;
+	return at;
 }
 
 size_t skimmer_run(struct skimmer *skimmer, struct bytes bytes, size_t *at, uint8_t low_bits,
@@ -106,11 +107,13 @@ size_t skimmer_run(struct skimmer *skimmer, struct bytes bytes, size_t *at, uint
 		bytes.data + subtract_saturating(bytes.size, STRIDE + LONGEST_PAYLOAD);
 	const uint8_t *next = bytes.data + *at;
 	size_t count = 0;
-	enum state state;
+	uint64_t state;
 
 	toggle_time(skimmer, low_bits);
-	while ((state = walk(skimmer->rows, &next, limit)) == TIME_CHANGED &&
-	       low_bits != SKIM_NO_TIME) {
+	for (;;) {
+		next = walk(skimmer->rows, next, limit, &state);
+		if (state != TIME_CHANGED || low_bits == SKIM_NO_TIME)
+			break;
 		toggle_time(skimmer, low_bits);
 		low_bits = next[-1];
 		toggle_time(skimmer, low_bits);
