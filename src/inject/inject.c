@@ -23,9 +23,9 @@ static void add_link(struct injector *injector, uint64_t address)
 	vec_push(&injector->chain, address);
 }
 
-static void add_chain(struct injector *injector, struct perf_sample *sample)
+static void add_chain(struct injector *injector, uint16_t source, struct perf_sample *sample)
 {
-	const struct stack *stack = injector->stack;
+	const struct stack *stack = stacks_on(&injector->stacks, source);
 	size_t room = injector->itrace.chain - 1;
 
 	injector->chain.count = 0;
@@ -68,6 +68,7 @@ static void write_sample(void *self, const struct sample *sample)
 				    catalog->sources.items[actor->source].cpu,
 				    injector->sampler.reader.time };
 	struct perf_sample written = { .event = EVENT_BRANCHES,
+				       .period = 1,
 				       .ip = place_site(catalog, sample->from).address,
 				       .target = catalog->blocks.items[sample->to.block].address };
 
@@ -79,9 +80,10 @@ static void write_sample(void *self, const struct sample *sample)
 	written.mode = mode_of(injector, actor, written.ip ?: written.target);
 	if (sample->kind == SAMPLE_INSTRUCTION) {
 		written.event = EVENT_INSTRUCTIONS;
+		written.period = sample->period;
 		add_branches(injector, sample->history, &written);
 		if (injector->itrace.chain)
-			add_chain(injector, &written);
+			add_chain(injector, actor->source, &written);
 	}
 	perf_write_sample(&injector->file, &stamp, &written);
 }
@@ -98,13 +100,22 @@ static void observe_step(void *self, const struct track *track, const uint32_t *
 
 	observe_block(injector, track, step_block(*step));
 	if (injector->itrace.chain)
-		injector->stack = stacks_steps(&injector->stacks, track, step, count);
+		stacks_steps(&injector->stacks, track, step, count);
+}
+
+static bool stops_flow(const struct injector *injector, const struct mark *mark)
+{
+	return mark_breaks_flow(mark) || (mark->kind == MARK_EXCEPTION &&
+					  injector->sampler.reader.catalog.recording.user_only);
 }
 
 static void observe_mark(void *self, const struct track *track, const struct mark *mark)
 {
 	struct injector *injector = self;
 
+	/* As in perf. Otherwise a long period would miss most windows of strobed trace. */
+	if (injector->itrace.history && stops_flow(injector, mark))
+		sampler_end_period(&injector->sampler, track->source);
 	if (mark->kind == MARK_EXCEPTION || (mark->kind == MARK_GAP && mark->value))
 		observe_block(injector, track, mark->value);
 	if (injector->itrace.chain)

@@ -15,7 +15,6 @@ struct injector {
 	struct sampler sampler;
 	struct mirror mirror;
 	struct stacks stacks;
-	const struct stack *stack; /* of the current step */
 	uint64_t kernel_start;
 	VEC(uint64_t) chain;
 	VEC(struct perf_branch_entry) branches;

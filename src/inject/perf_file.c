@@ -233,7 +233,7 @@ void perf_write_sample(struct perf_file *file, const struct perf_stamp *stamp,
 	if (is_branch)
 		put64(record, sample->target);
 	put64(record, (uint32_t)stamp->cpu);
-	put64(record, file->events.periods[sample->event]);
+	put64(record, sample->period);
 	if (!is_branch && file->events.has_chains) {
 		put64(record, sample->chain_size);
 		vec_append(record, sample->chain, sample->chain_size * sizeof(*sample->chain));

@@ -26,7 +26,7 @@ struct perf_events {
 struct perf_sample {
 	enum perf_event event;
 	uint16_t mode; /* PERF_RECORD_MISC_USER and the like */
-	uint64_t ip, target;
+	uint64_t ip, target, period;
 	const uint64_t *chain;
 	const struct perf_branch_entry *branches;
 	size_t chain_size, branch_count;

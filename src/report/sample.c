@@ -102,8 +102,9 @@ static void remember(struct sampler *sampler, const struct lane *lane, const str
 static inline void arrive(struct sampler *sampler, struct lane *lane, uint32_t target)
 {
 	const struct block *to = &sampler->reader.catalog.blocks.items[target];
-	struct sample sample = { SAMPLE_BRANCH, lane->flags,	     lane->actor,
-				 origin(lane),	{ .block = target }, NULL };
+	struct sample sample = {
+		SAMPLE_BRANCH, lane->flags, lane->actor, origin(lane), { .block = target }, NULL, 0
+	};
 
 	if (unlikely(sample.flags == BRANCH_EXCEPTION_RETURN) && to->flags & BLOCK_AFTER_SYSCALL)
 		sample.flags = BRANCH_SYSCALL_RETURN;
@@ -134,12 +135,32 @@ static void sample_instructions(struct sampler *sampler, const struct lane *lane
 	struct sample sample = { .kind = SAMPLE_INSTRUCTION,
 				 .actor = lane->actor,
 				 .from.block = id,
-				 .history = &thread->history };
+				 .history = &thread->history,
+				 .period = period };
 
 	for (; thread->counted >= period; thread->counted -= period, skip = period) {
 		sample.from.at = advance(catalog, block, sample.from.at, skip);
 		sampler->client.sample(sampler->self, &sample);
 	}
+}
+
+void sampler_end_period(struct sampler *sampler, uint16_t source)
+{
+	const struct lane *lane = lane_of(sampler, source);
+
+	if (lane->flags & BRANCH_STARTS || lane->muted)
+		return;
+
+	struct thread *thread = thread_of(sampler, lane);
+	struct sample sample = { .kind = SAMPLE_INSTRUCTION,
+				 .actor = lane->actor,
+				 .from = origin(lane),
+				 .history = &thread->history,
+				 .period = thread->counted };
+
+	if (sample.period)
+		sampler->client.sample(sampler->self, &sample);
+	thread->counted = 0;
 }
 
 static void sample_block(struct sampler *sampler, const struct lane *lane, uint32_t id)

@@ -69,7 +69,10 @@ struct sample {
 	unsigned flags; /* of a branch; a gap's reason */
 	struct actor actor;
 	struct place from, to;
-	const struct history *history; /* of an instruction sample */
+
+	/* Of an instruction sample. It stands for `period` instructions. */
+	const struct history *history;
+	uint64_t period;
 };
 
 struct sample_client {
@@ -97,6 +100,9 @@ struct sampler {
 
 void sampler_init(struct sampler *sampler, uint32_t stages, const struct sample_client *client,
 		  void *self);
+
+/* Samples a source's last instruction, for those of its thread that no sample stands for yet. */
+void sampler_end_period(struct sampler *sampler, uint16_t source);
 
 /* Stops the flow that a cut stream left running. */
 void sampler_finish(struct sampler *sampler);

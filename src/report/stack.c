@@ -193,8 +193,8 @@ static inline void depart(const struct stacks *stacks, struct stack *stack, uint
 	stack->last_address = stack->next_address - site->last_size;
 }
 
-const struct stack *stacks_steps(struct stacks *stacks, const struct track *track,
-				 const uint32_t *steps, size_t count)
+void stacks_steps(struct stacks *stacks, const struct track *track, const uint32_t *steps,
+		  size_t count)
 {
 	struct stack *stack = running_stack(stacks, track);
 	const struct stack_stride *strides = stacks->strides.items;
@@ -215,7 +215,6 @@ const struct stack *stacks_steps(struct stacks *stacks, const struct track *trac
 		charge(stack, instructions);
 		depart(stacks, stack, steps[-1]);
 	}
-	return stack;
 }
 
 static struct stack *reach(struct stacks *stacks, const struct track *track, uint64_t location)

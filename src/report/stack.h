@@ -79,15 +79,21 @@ void stacks_init(struct stacks *stacks, const struct flow_reader *reader,
 /* Leaves every frame that is still open. The reader must still be there. */
 void stacks_free(struct stacks *stacks);
 
-/*
- * The next three take what a flow_visitor is given. Steps may come in any portions of one or more.
- * The result is the stack in which the last of them ran: a call or return takes effect at its
- * target. So a call chain is an address in that step, and then each frame's return address.
+/* The next three take what a flow_visitor is given. Steps may come in any portions of one or more.
  */
-const struct stack *stacks_steps(struct stacks *stacks, const struct track *track,
-				 const uint32_t *steps, size_t count);
+void stacks_steps(struct stacks *stacks, const struct track *track, const uint32_t *steps,
+		  size_t count);
 void stacks_mark(struct stacks *stacks, const struct track *track, const struct mark *mark);
 void stacks_reset(struct stacks *stacks);
+
+/*
+ * The stack in which a source's last step ran: a call or return takes effect at its target. So a
+ * call chain is an address in that step, and then each frame's return address.
+ */
+static inline const struct stack *stacks_on(const struct stacks *stacks, uint16_t source)
+{
+	return stacks->by_source.items[source];
+}
 
 static inline const struct stack_function *stacks_function(const struct stacks *stacks,
 							   uint32_t function)
