@@ -6,7 +6,9 @@ void demux_init(struct demux *demux, struct output *out)
 {
 	*demux = (struct demux){
 		.writer = { .out = out },
-		.router = { &demux->writer, &demux->sources, &demux->stash },
+		.router = { .writer = &demux->writer,
+			    .sources = &demux->sources,
+			    .stash = &demux->stash },
 	};
 	sources_init(&demux->sources, out);
 }
@@ -84,7 +86,9 @@ enum status demux_finish(struct demux *demux, const char *name, struct error *er
 	router_finish(&demux->router);
 	if (demux->writer.started && !demux->writer.out->error) {
 		write_losses(demux);
-		report_losses(demux, name);
+		/* After Ctrl-C, bytes are missing only because they were not read. */
+		if (!error || error->status != STATUS_INTERRUPTED)
+			report_losses(demux, name);
 	}
 
 	enum status status = error_report(error_within(error ?: demux_check(demux), "%s", name));

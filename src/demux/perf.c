@@ -209,7 +209,7 @@ struct error *perf_read(struct demux *demux, struct input *in, const char *kcore
 	static const struct container_handler handler = { take_event, take_feature, take_record,
 							  take_trace };
 	struct perf perf = { .demux = demux,
-			     .container = { in, &handler, &perf },
+			     .container = { .in = in, .handler = &handler, .self = &perf },
 			     .kcore_dir = kcore_dir };
 
 	events_init(&perf.events);
