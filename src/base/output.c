@@ -10,11 +10,12 @@
 #include <zstd.h>
 
 #include "base/file.h"
+#include "base/progress.h"
 #include "base/spool.h"
 
 void output_adopt(struct output *out, int fd, const char *name)
 {
-	*out = (struct output){ .name = name, .fd = fd };
+	*out = (struct output){ .name = name, .fd = fd, .terminal = isatty(fd) };
 	vec_reserve(&out->buffer, OUTPUT_BUFFER);
 	file_enlarge_pipe(fd);
 }
@@ -24,7 +25,7 @@ static char *temporary_name(const char *path)
 	return xasprintf("%s.%d.partial", path, getpid());
 }
 
-static struct error *open_unnamed(struct output *out, const char *path)
+static struct error *open_unnamed(struct output *out, const char *path, mode_t mode)
 {
 	/* Replace what a symbolic link points at, as a shell's redirection would. */
 	char *target = realpath(path, NULL) ?: xstrdup(path), *temporary = NULL;
@@ -33,10 +34,10 @@ static struct error *open_unnamed(struct output *out, const char *path)
 
 	/* Naming the file later needs /proc. NFS has no nameless files. */
 	if (!access("/proc/self/fd", X_OK))
-		fd = open(dirname(copy), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+		fd = open(dirname(copy), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
 	if (fd < 0) {
 		temporary = temporary_name(target);
-		fd = open(temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+		fd = open(temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
 	}
 	if (fd < 0) {
 		struct error *error = error_system("cannot create %s", path);
@@ -56,8 +57,11 @@ struct error *output_open(struct output *out, const char *path)
 	bool is_stdout = !path || strcmp(path, "-") == 0;
 	struct stat status;
 
-	if (!is_stdout && (stat(path, &status) || S_ISREG(status.st_mode)))
-		return open_unnamed(out, path);
+	if (!is_stdout && stat(path, &status))
+		return open_unnamed(out, path, DEFFILEMODE);
+	/* A private file stays private when it is replaced. */
+	if (!is_stdout && S_ISREG(status.st_mode))
+		return open_unnamed(out, path, status.st_mode & DEFFILEMODE);
 
 	int fd = is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
 			   : open(path, O_WRONLY | O_CLOEXEC);
@@ -83,8 +87,10 @@ struct error *output_spool(struct output *out, const char *directory)
 
 static void send_raw(struct output *out, const void *data, size_t size)
 {
-	if (out->error)
+	if (out->error || !size)
 		return;
+	if (out->terminal)
+		progress_clear();
 	if (out->spool)
 		out->error = spool_write(out->spool, data, size);
 	else if (!file_write(out->fd, data, size))

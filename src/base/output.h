@@ -12,6 +12,7 @@
 struct output {
 	const char *name;
 	int fd;
+	bool terminal; /* so the progress bar must make way */
 	struct error *error;
 
 	/* private */

@@ -50,6 +50,14 @@ static error_t parse_common(int key, char *argument, struct argp_state *state)
 	}
 }
 
+/* Otherwise a file would take a closed descriptor's number, and messages could land in it. */
+static void plug_closed_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
 void stage_parse(struct stage *stage, const struct argp *argp, int argc, char **argv, void *options)
 {
 	const struct argp_option common[] = {
@@ -71,6 +79,7 @@ void stage_parse(struct stage *stage, const struct argp *argp, int argc, char **
 	program_name = stage->name;
 	argv[0] = (char *)stage->name;
 	argp_err_exit_status = STATUS_USAGE;
+	plug_closed_descriptors();
 	interrupt_install();
 	argp_parse(&whole, argc, argv, ARGP_NO_HELP, NULL, &(struct parsing){ stage, options });
 	if (!stage->input_count && isatty(STDIN_FILENO)) {
@@ -116,6 +125,7 @@ static struct error *open_printer(struct stage *stage)
 	posix_spawn_file_actions_destroy(&actions);
 	close(ends[0]);
 	output_adopt(&stage->out, ends[1], "stdout");
+	stage->out.terminal = true;
 	return error;
 }
 
