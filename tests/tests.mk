@@ -21,10 +21,11 @@ $(BUILD)/tests/%-test: $(BUILD)/tests/unit/%-test.o $(ARCHIVE)
 $(BUILD)/%-fuzz: $(BUILD)/tests/fuzz/%-fuzz.o $(FUZZ_SOURCES:%.c=$(BUILD)/%.o) $(ARCHIVE)
 	$(LINK) -fsanitize=fuzzer $(LIBS) $(LDLIBS)
 
-# The generators are not under test, so every variant uses the plain build's.
+# The generators are not under test, so every variant uses the plain build's, and can compare
+# itself with its programs.
 ifdef VARIANT
 generators: | $(AFTER_SETUP)
-	$(MAKE) VARIANT= generators
+	$(MAKE) VARIANT= generators all
 else
 generators: build/tests/rec-text build/tests/rec-run
 endif
