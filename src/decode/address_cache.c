@@ -38,8 +38,12 @@ void address_cache_forget(struct address_cache *cache)
 uint32_t address_cache_view(struct address_cache *cache, const struct viewpoint *from)
 {
 	const struct view *view = &from->view;
-	struct view_key key = { .until = view->until, .cpu = view->cpu, .spaces = view->spaces,
-				.is_64_bit = view->is_64_bit, .doubtful = view->doubtful, .dialect = (uint8_t)from->dialect };
+	struct view_key key = { .until = view->until,
+				.cpu = view->cpu,
+				.spaces = view->spaces,
+				.is_64_bit = view->is_64_bit,
+				.doubtful = view->doubtful,
+				.dialect = (uint8_t)from->dialect };
 
 	for (size_t i = 0; i < ARRAY_SIZE(key.layouts); i++)
 		key.layouts[i] = view->layouts[i] ? view->layouts[i]->serial : 0;

@@ -29,10 +29,11 @@ void address_cache_forget(struct address_cache *cache);
 uint32_t address_cache_view(struct address_cache *cache, const struct viewpoint *from);
 
 /* The one entry where the address can be. */
-static inline struct cached_address *address_cache_slot(struct cached_address *entries, uint32_t view,
-							uint64_t address)
+static inline struct cached_address *address_cache_slot(struct cached_address *entries,
+							uint32_t view, uint64_t address)
 {
 	uint32_t low = (uint32_t)address;
 
-	return &entries[((low >> 2 ^ low >> (2 + ADDRESS_CACHE_BITS)) + view * 0x9e37u) % (1u << ADDRESS_CACHE_BITS)];
+	return &entries[((low >> 2 ^ low >> (2 + ADDRESS_CACHE_BITS)) + view * 0x9e37u) %
+			(1u << ADDRESS_CACHE_BITS)];
 }

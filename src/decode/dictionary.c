@@ -95,11 +95,14 @@ static uint32_t region_of(struct dictionary *dictionary, const struct extent *ex
 	}
 
 	struct region_id *region = table_get(&dictionary->region_ids,
-		&(struct region_key){ image->record.id, extent->start, extent->end, extent->offset });
+					     &(struct region_key){ image->record.id, extent->start,
+								   extent->end, extent->offset });
 
 	if (!region->id) {
 		region->id = (uint32_t)dictionary->regions.count + 1;
-		vec_push(&dictionary->regions, (struct region_record){ region->id, image->record.id, extent->start, extent->end, extent->offset });
+		vec_push(&dictionary->regions,
+			 (struct region_record){ region->id, image->record.id, extent->start,
+						 extent->end, extent->offset });
 	}
 	return region->id;
 }
@@ -108,7 +111,8 @@ static bool read_all(struct memory *memory, const struct view *view, struct exte
 		     uint64_t address, uint8_t *to, size_t size)
 {
 	for (size_t done = 0, got; done < size; done += got)
-		if (!(got = memory_fetch(memory, view, &extent, address + done, to + done, size - done)))
+		if (!(got = memory_fetch(memory, view, &extent, address + done, to + done,
+					 size - done)))
 			return false;
 	return true;
 }
@@ -130,33 +134,42 @@ static void inspect_code(struct dictionary *dictionary, const struct view *view,
 	uint8_t previous[4] = { 0 };
 
 	if (definition->address >= extent->start + previous_size &&
-	    read_all(dictionary->memory, view, *extent, definition->address - previous_size, previous + 4 - previous_size, previous_size) &&
+	    read_all(dictionary->memory, view, *extent, definition->address - previous_size,
+		     previous + 4 - previous_size, previous_size) &&
 	    is_svc(load32(previous), definition->isa))
 		definition->flags |= BLOCK_AFTER_SYSCALL;
-	if (!definition->count || definition->size > BLOCK_MAX_CODE || dictionary->code_size > CODE_LIMIT)
+	if (!definition->count || definition->size > BLOCK_MAX_CODE ||
+	    dictionary->code_size > CODE_LIMIT)
 		return;
 
 	uint8_t *code = vec_reserve(&dictionary->unwritten_code, definition->size);
 
-	if (!read_all(dictionary->memory, view, *extent, definition->address, code, definition->size))
+	if (!read_all(dictionary->memory, view, *extent, definition->address, code,
+		      definition->size))
 		return;
 	definition->flags |= BLOCK_HAS_CODE;
 	dictionary->unwritten_code.count += definition->size;
 	dictionary->code_size += definition->size;
 
 	/*
-	 * Only A64 is judged, since in Thumb an IT block can make any branch conditional. Some trace
-	 * units give a branch to the next instruction as not taken.
+	 * Only A64 is judged, since in Thumb an IT block can make any branch conditional. Some
+	 * trace units give a branch to the next instruction as not taken.
 	 */
 	block->must_branch = definition->isa == ISA_A64 && definition->kind != BLOCK_PLAIN &&
 			     !(definition->flags & BLOCK_CONDITIONAL) &&
 			     (load32(code + definition->size - 4) & 0x7fffffff) != 0x14000001;
 }
 
-static struct block_key key_of(const struct block_definition *block, unsigned dialect, unsigned form)
+static struct block_key key_of(const struct block_definition *block, unsigned dialect,
+			       unsigned form)
 {
 	return (struct block_key){ { (uint32_t)block->address, (uint32_t)(block->address >> 32) },
-				   block->region, block->size, block->isa, block->kind, (uint8_t)dialect, (uint8_t)form };
+				   block->region,
+				   block->size,
+				   block->isa,
+				   block->kind,
+				   (uint8_t)dialect,
+				   (uint8_t)form };
 }
 
 static uint32_t define(struct dictionary *dictionary, const struct viewpoint *from,
@@ -165,13 +178,15 @@ static uint32_t define(struct dictionary *dictionary, const struct viewpoint *fr
 	if (dictionary->count == MAX_BLOCKS - 1)
 		return 0;
 
-	struct block_key key = key_of(&range, from->dialect, range.flags | (unsigned)extent->ambiguous << 1);
+	struct block_key key =
+		key_of(&range, from->dialect, range.flags | (unsigned)extent->ambiguous << 1);
 	struct block_id *entry = table_get(&dictionary->block_ids, &key);
 
 	if (!entry->id) {
 		struct known_block *block = &dictionary->blocks[entry->id = ++dictionary->count];
 
-		*block = (struct known_block){ .definition = range, .ambiguous = extent->ambiguous };
+		*block =
+			(struct known_block){ .definition = range, .ambiguous = extent->ambiguous };
 		inspect_code(dictionary, &from->view, extent, block);
 	}
 	return entry->id;
@@ -201,7 +216,8 @@ static struct probe *probe_for(struct dictionary *dictionary, const struct viewp
 /* OpenCSD reads a whole word for the last instruction. */
 static bool fits(const struct walk *walk, const struct extent *extent)
 {
-	return !walk->runs_off && walk->block.size - walk->block.last_size + 4u <= extent->end - walk->block.address;
+	return !walk->runs_off &&
+	       walk->block.size - walk->block.last_size + 4u <= extent->end - walk->block.address;
 }
 
 static struct walk walk_of_shape(const struct shape *shape, uint64_t address)
@@ -209,8 +225,13 @@ static struct walk walk_of_shape(const struct shape *shape, uint64_t address)
 	uint64_t target = address + (uint64_t)(int64_t)shape->displacement;
 
 	return (struct walk){
-		.block = { .address = address, .size = shape->size, .count = shape->count, .isa = (uint8_t)shape->key.isa,
-			   .kind = shape->kind, .flags = shape->flags, .last_size = shape->last_size },
+		.block = { .address = address,
+			   .size = shape->size,
+			   .count = shape->count,
+			   .isa = (uint8_t)shape->key.isa,
+			   .kind = shape->kind,
+			   .flags = shape->flags,
+			   .last_size = shape->last_size },
 		.target = shape->key.isa == ISA_A64 ? target : (uint32_t)target,
 		.target_isa = shape->target_isa,
 	};
@@ -220,7 +241,8 @@ static struct walk walk_of_shape(const struct shape *shape, uint64_t address)
 static struct walk learn(struct dictionary *dictionary, const struct viewpoint *from,
 			 const struct extent *extent, uint64_t address, enum isa isa)
 {
-	struct shape_key key = { extent->offset + (address - extent->start), extent->image->record.id, isa, (uint16_t)from->dialect };
+	struct shape_key key = { extent->offset + (address - extent->start),
+				 extent->image->record.id, isa, (uint16_t)from->dialect };
 	bool shared = extent->image->record.kind == IMAGE_ELF && (key.offset ^ address) % 4 == 0 &&
 		      (isa == ISA_A64 || address >> 32 == 0);
 	const struct shape *shape = shared ? table_find(&dictionary->shapes, &key) : NULL;
@@ -231,8 +253,14 @@ static struct walk learn(struct dictionary *dictionary, const struct viewpoint *
 	walk = probe_block(probe_for(dictionary, from), &from->view, address, isa);
 	if (shared && fits(&walk, extent) && walk.block.size <= BLOCK_MAX_CODE)
 		*(struct shape *)table_get(&dictionary->shapes, &key) = (struct shape){
-			key, walk.block.size, walk.block.count, (int32_t)(walk.target - address),
-			walk.block.kind, walk.block.flags, walk.block.last_size, walk.target_isa,
+			key,
+			walk.block.size,
+			walk.block.count,
+			(int32_t)(walk.target - address),
+			walk.block.kind,
+			walk.block.flags,
+			walk.block.last_size,
+			walk.target_isa,
 		};
 	return walk;
 }
@@ -275,7 +303,9 @@ uint32_t dictionary_block_at(struct dictionary *dictionary, const struct viewpoi
 
 	pthread_mutex_lock(&dictionary->lock);
 
-	struct block_definition start = { .address = address, .region = region_of(dictionary, &extent), .isa = isa };
+	struct block_definition start = { .address = address,
+					  .region = region_of(dictionary, &extent),
+					  .isa = isa };
 	uint32_t id = block_at(dictionary, from, &extent, start);
 
 	pthread_mutex_unlock(&dictionary->lock);
@@ -298,11 +328,14 @@ void dictionary_write(struct dictionary *dictionary, struct flow_writer *writer)
 	const uint8_t *code = dictionary->unwritten_code.items;
 
 	while (dictionary->written_images < dictionary->images.count)
-		RECORD_WRITE(writer->out, FRAME_IMAGE, image, dictionary->images.items[dictionary->written_images++]->record);
+		RECORD_WRITE(writer->out, FRAME_IMAGE, image,
+			     dictionary->images.items[dictionary->written_images++]->record);
 	while (dictionary->written_regions < dictionary->regions.count)
-		RECORD_WRITE(writer->out, FRAME_REGION, region, dictionary->regions.items[dictionary->written_regions++]);
+		RECORD_WRITE(writer->out, FRAME_REGION, region,
+			     dictionary->regions.items[dictionary->written_regions++]);
 	while (dictionary->written_count < dictionary->count) {
-		const struct block_definition *block = &dictionary->blocks[++dictionary->written_count].definition;
+		const struct block_definition *block =
+			&dictionary->blocks[++dictionary->written_count].definition;
 
 		flow_write_block(writer, block, code);
 		if (block->flags & BLOCK_HAS_CODE)

@@ -44,12 +44,15 @@ static void show_context(struct follower *follower)
 {
 	struct follower_state *state = &follower->state;
 
-	if (state->has_shown && state->shown_value == follower->context_value && state->shown_context == state->context)
+	if (state->has_shown && state->shown_value == follower->context_value &&
+	    state->shown_context == state->context)
 		return;
 	state->has_shown = true;
 	state->shown_value = follower->context_value;
 	state->shown_context = state->context;
-	follower_mark(follower, (struct mark){ .kind = MARK_CONTEXT, .detail = state->context, .value = follower->context_value });
+	follower_mark(follower, (struct mark){ .kind = MARK_CONTEXT,
+					       .detail = state->context,
+					       .value = follower->context_value });
 }
 
 static void break_flow(struct follower *follower, struct mark mark)
@@ -64,15 +67,18 @@ void follower_stop_skipping(struct follower *follower, uint32_t index)
 	struct follower_state *state = &follower->state;
 
 	if (state->skipping && (int32_t)(index - state->gap_index) > 0)
-		follower_mark(follower, (struct mark){ .kind = MARK_SKIPPED, .value = index - state->gap_index });
+		follower_mark(follower, (struct mark){ .kind = MARK_SKIPPED,
+						       .value = index - state->gap_index });
 	state->skipping = false;
 	state->gap_index = 0;
 }
 
-static void start_skipping(struct follower *follower, enum gap reason, uint32_t location, uint32_t index)
+static void start_skipping(struct follower *follower, enum gap reason, uint32_t location,
+			   uint32_t index)
 {
 	follower_stop_skipping(follower, index);
-	break_flow(follower, (struct mark){ .kind = MARK_GAP, .detail = reason, .value = location });
+	break_flow(follower,
+		   (struct mark){ .kind = MARK_GAP, .detail = reason, .value = location });
 	follower->state.skipping = true;
 	follower->state.gap_index = index;
 }
@@ -133,10 +139,12 @@ void follower_step(struct follower *follower, uint32_t step, uint32_t index)
 static uint32_t define_range(struct follower *follower, const struct block_definition *range)
 {
 	uint32_t view = follower->view_number + 1;
-	struct cached_address *slot = address_cache_slot(follower->place.cache->entries, view, range->address);
+	struct cached_address *slot =
+		address_cache_slot(follower->place.cache->entries, view, range->address);
 
 	if (slot->view == view && slot->address == range->address) {
-		const struct block_definition *known = &block_of(follower, (uint32_t)slot->step)->definition;
+		const struct block_definition *known =
+			&block_of(follower, (uint32_t)slot->step)->definition;
 
 		if (known->size == range->size && known->isa == range->isa)
 			return (uint32_t)slot->step;
@@ -151,9 +159,10 @@ static uint32_t define_range(struct follower *follower, const struct block_defin
 /* A location's instruction set serves only to see whether an SVC comes before it. */
 static uint32_t define_location(struct follower *follower, const struct element *element)
 {
-	uint8_t isa = follower->state.is_64_bit ? ISA_A64 : element->block.isa == ISA_T32 ? ISA_T32 : ISA_A32;
+	uint8_t isa = follower->state.is_64_bit ? ISA_A64 : ISA_A32;
 
-	return define_range(follower, &(struct block_definition){ .address = element->value, .isa = isa });
+	return define_range(follower,
+			    &(struct block_definition){ .address = element->value, .isa = isa });
 }
 
 static void take_exception(struct follower *follower, const struct element *element)
@@ -161,11 +170,16 @@ static void take_exception(struct follower *follower, const struct element *elem
 	struct follower_state *state = &follower->state;
 	uint32_t location = element->has_address ? define_location(follower, element) : 0;
 	bool in_kernel = state->context & CONTEXT_LEVEL;
-	bool may_be_svc = !in_kernel || block_of(follower, location)->definition.flags & BLOCK_AFTER_SYSCALL;
-	enum exception_class class = exception_class_of(follower->viewpoint.source, element->number, may_be_svc);
+	bool may_be_svc =
+		!in_kernel || block_of(follower, location)->definition.flags & BLOCK_AFTER_SYSCALL;
+	enum exception_class class =
+		exception_class_of(follower->viewpoint.source, element->number, may_be_svc);
 
 	show_context(follower);
-	follower_mark(follower, (struct mark){ .kind = MARK_EXCEPTION, .detail = class, .number = element->number, .value = location });
+	follower_mark(follower, (struct mark){ .kind = MARK_EXCEPTION,
+					       .detail = class,
+					       .number = element->number,
+					       .value = location });
 	if (!in_kernel)
 		state->interrupted = class != EXCEPTION_SYSCALL;
 	state->running = state->entering = true;
@@ -176,13 +190,19 @@ void follower_element(struct follower *follower, const struct element *element)
 {
 	switch (element->kind) {
 	case ELEMENT_RANGE:
-		follower_step(follower, define_range(follower, &element->block) << 1 | element->taken, element->index);
+		/* OpenCSD may have had the code, or read it before it told of a pause. */
+		follower_reach(follower, element->block.address);
+		follower_step(follower,
+			      define_range(follower, &element->block) << 1 | element->taken,
+			      element->index);
 		break;
 	case ELEMENT_NO_PATH:
 		show_context(follower);
-		break_flow(follower, (struct mark){ .kind = MARK_NO_PATH, .value = element->value });
+		break_flow(follower,
+			   (struct mark){ .kind = MARK_NO_PATH, .value = element->value });
 		break;
 	case ELEMENT_UNREADABLE:
+		follower_reach(follower, element->value);
 		follower_unreadable(follower, define_location(follower, element), element->index);
 		break;
 	case ELEMENT_CONTEXT:
@@ -202,16 +222,19 @@ void follower_element(struct follower *follower, const struct element *element)
 		follower_gap(follower, element->number, element->index);
 		break;
 	case ELEMENT_CYCLES:
-		follower_mark(follower, (struct mark){ .kind = MARK_CYCLES, .value = element->value });
+		follower_mark(follower,
+			      (struct mark){ .kind = MARK_CYCLES, .value = element->value });
 		break;
 	case ELEMENT_EVENT:
-		follower_mark(follower, (struct mark){ .kind = MARK_EVENT, .number = element->number });
+		follower_mark(follower,
+			      (struct mark){ .kind = MARK_EVENT, .number = element->number });
 		break;
 	case ELEMENT_TRANSACTION:
 		/* A failed transaction goes back to its start, by no branch. */
 		if (element->number == TRANSACTION_FAIL)
 			follower_pause(follower);
-		follower_mark(follower, (struct mark){ .kind = MARK_TRANSACTION, .detail = (uint8_t)element->number });
+		follower_mark(follower, (struct mark){ .kind = MARK_TRANSACTION,
+						       .detail = (uint8_t)element->number });
 		break;
 	}
 }

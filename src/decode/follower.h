@@ -17,7 +17,7 @@ struct follower_state {
 	uint8_t context, shown_context;
 	bool is_64_bit, has_shown;
 	bool running, sequential, skipping;
-	bool entering;	 /* the next code that is read is the first since the kernel ran */
+	bool entering;	  /* the next code that is read is the first since the kernel ran */
 	bool interrupted; /* the kernel was entered, and not by a system call */
 	bool host_at_el2, in_guest, level_contradicted;
 	uint8_t unused[4];
@@ -63,7 +63,8 @@ static inline bool follower_is_flowing(const struct follower *follower)
 	const struct follower_state *state = &follower->state;
 
 	return state->running && !state->skipping && !state->entering &&
-	       state->shown_value == follower->context_value && state->shown_context == state->context;
+	       state->shown_value == follower->context_value &&
+	       state->shown_context == state->context;
 }
 
 /* Catches up with steps that were added to the trail so. */

@@ -14,7 +14,8 @@ static uint8_t spaces_of(uint8_t context)
 
 	switch (level_of(context)) {
 	case LEVEL_UNKNOWN:
-		return secure ? SPACE_EL1_SECURE | SPACE_EL2_SECURE | SPACE_EL3 : SPACE_EL1 | SPACE_EL2;
+		return secure ? SPACE_EL1_SECURE | SPACE_EL2_SECURE | SPACE_EL3
+			      : SPACE_EL1 | SPACE_EL2;
 	case 3:
 		return SPACE_EL3;
 	case 2:
@@ -30,13 +31,16 @@ static int32_t running_tid(const struct follower *follower, struct history *hist
 	int32_t tid = follower->state.traced_tid;
 
 	/* A kernel that does not keep the TID in CONTEXTIDR leaves 0, which is the idle task. */
-	if (tid == NONE || (!tid && level_of(follower->state.context) <= 0 && follower->chunk_tid != NONE))
-		return moment_thread_on(&follower->place.moment, history, source->cpu, follower->chunk_tid);
+	if (tid == NONE ||
+	    (!tid && level_of(follower->state.context) <= 0 && follower->chunk_tid != NONE))
+		return moment_thread_on(&follower->place.moment, history, source->cpu,
+					follower->chunk_tid);
 
 	/* A 32-bit kernel keeps the ASID below it. */
 	int32_t upper = (int32_t)((uint32_t)tid >> ARM32_ASID_BITS);
 
-	if (!source_is_etm4(source) && !table_find(&history->threads, &tid) && table_find(&history->threads, &upper))
+	if (!source_is_etm4(source) && !table_find(&history->threads, &tid) &&
+	    table_find(&history->threads, &upper))
 		return upper;
 	return tid;
 }
@@ -62,7 +66,8 @@ void follower_look(struct follower *follower)
 	if (level <= 0 && task && !guest)
 		moment_layout(moment, task->program, view);
 	if (level != 0 && level != 3)
-		view->layouts[1] = moment_kernel_layout(moment, guest ? history->guest : history->kernel);
+		view->layouts[1] =
+			moment_kernel_layout(moment, guest ? history->guest : history->kernel);
 	follower->view_number = address_cache_view(follower->place.cache, &follower->viewpoint);
 	follower->context_value = context_value(task ? task->record.id : 0, follower->tid);
 	follower->extent = (struct extent){ 0 };
@@ -76,14 +81,16 @@ void follower_take_context(struct follower *follower, const struct trace_context
 	bool in_vmid = source_has_tid_in_vmid(source) && follower->wide_vmid;
 	int32_t tid = (int32_t)(in_vmid ? context->vmid : context->context_id);
 
-	if (source_names_threads(source) && (in_vmid ? context->has_vmid : context->has_context_id) && tid != NONE)
+	if (source_names_threads(source) &&
+	    (in_vmid ? context->has_vmid : context->has_context_id) && tid != NONE)
 		state->traced_tid = tid;
 
 	/* EL0 belongs to whichever kernel returned to it. */
 	if (level > 0)
 		state->in_guest = level == 1 && state->host_at_el2;
 	state->entering |= level != level_of(state->context);
-	state->context = context->state | (state->in_guest || context->state & CONTEXT_REALM ? CONTEXT_GUEST : 0);
+	state->context = context->state |
+			 (state->in_guest || context->state & CONTEXT_REALM ? CONTEXT_GUEST : 0);
 	state->is_64_bit = context->is_64_bit;
 	follower_look(follower);
 }
@@ -118,5 +125,6 @@ size_t follower_read(struct follower *follower, uint64_t address, int level, voi
 		return 0;
 	}
 	follower_reach(follower, address);
-	return memory_fetch(follower->place.dictionary->memory, &follower->viewpoint.view, &follower->extent, address, to, size);
+	return memory_fetch(follower->place.dictionary->memory, &follower->viewpoint.view,
+			    &follower->extent, address, to, size);
 }

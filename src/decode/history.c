@@ -57,13 +57,17 @@ static struct task *add_task(struct history *history, int32_t pid, int32_t tid, 
 {
 	struct task *task = xcalloc(1, sizeof(*task));
 	struct thread *thread = table_get(&history->threads, &tid);
-	uint32_t id = history->free_ids.count ? history->free_ids.items[--history->free_ids.count] : ++history->last_id;
+	uint32_t id = history->free_ids.count ? history->free_ids.items[--history->free_ids.count]
+					      : ++history->last_id;
 
-	*task = (struct task){ { id, pid, tid, program->serial, xstrdup(comm) }, program, since, NULL };
+	*task = (struct task){
+		{ id, pid, tid, program->serial, xstrdup(comm) }, program, since, NULL
+	};
 	RECORD_WRITE(history->out, FRAME_TASK, task, task->record);
 	if (thread->latest) {
 		thread->latest->next = task;
-		note_change(history, (struct change){ .time = since, .kind = CHANGE_THREAD, .id = tid });
+		note_change(history,
+			    (struct change){ .time = since, .kind = CHANGE_THREAD, .id = tid });
 	} else {
 		thread->oldest = thread->current = task;
 	}
@@ -87,7 +91,8 @@ static struct task *task_of(struct history *history, int32_t pid, int32_t tid, c
 
 	struct task *leader = task_of(history, pid, pid, comm);
 
-	return add_task(history, pid, tid, *comm ? comm : leader->record.comm, program_retain(leader->program), 0);
+	return add_task(history, pid, tid, *comm ? comm : leader->record.comm,
+			program_retain(leader->program), 0);
 }
 
 void history_meet(struct history *history, int32_t pid, int32_t tid)
@@ -102,9 +107,11 @@ static void add_comm(struct history *history, const struct comm_record *comm)
 	struct task *task = task_of(history, comm->pid, comm->tid, comm->name);
 
 	if (known && comm->exec)
-		add_task(history, comm->pid, comm->tid, comm->name, new_program(history, NULL), comm->time);
+		add_task(history, comm->pid, comm->tid, comm->name, new_program(history, NULL),
+			 comm->time);
 	else if (strcmp(task->record.comm, comm->name) != 0)
-		add_task(history, comm->pid, comm->tid, comm->name, program_retain(task->program), comm->time);
+		add_task(history, comm->pid, comm->tid, comm->name, program_retain(task->program),
+			 comm->time);
 }
 
 static void add_fork(struct history *history, const struct fork_record *fork)
@@ -116,7 +123,9 @@ static void add_fork(struct history *history, const struct fork_record *fork)
 	}
 
 	struct task *parent = task_of(history, fork->parent_pid, fork->parent_tid, "");
-	struct program *program = fork->pid == fork->parent_pid ? program_retain(parent->program) : new_program(history, parent->program);
+	struct program *program = fork->pid == fork->parent_pid
+					  ? program_retain(parent->program)
+					  : new_program(history, parent->program);
 
 	add_task(history, fork->pid, fork->tid, parent->record.comm, program, fork->time);
 }
@@ -133,7 +142,8 @@ static void add_exit(struct history *history, int32_t tid)
 	struct thread *thread = table_find(&history->threads, &forgotten.tid);
 
 	*slot = (struct exited_thread){ tid, task->program->serial };
-	if (!thread || thread->oldest != thread->latest || thread->latest->program->serial != forgotten.program)
+	if (!thread || thread->oldest != thread->latest ||
+	    thread->latest->program->serial != forgotten.program)
 		return;
 	drop_oldest_task(history, thread);
 	table_remove(&history->threads, &forgotten.tid);
@@ -146,7 +156,9 @@ static struct program *mapping_program(struct history *history, const struct map
 
 	const struct task *mapper = latest_task(history, map->tid);
 
-	return (mapper && mapper->record.pid == map->pid ? mapper : task_of(history, map->pid, map->pid, ""))->program;
+	return (mapper && mapper->record.pid == map->pid ? mapper
+							 : task_of(history, map->pid, map->pid, ""))
+		->program;
 }
 
 static struct error *add_map(struct history *history, const struct map_record *map)
@@ -164,10 +176,13 @@ static struct error *add_map(struct history *history, const struct map_record *m
 	}
 
 	struct program *program = mapping_program(history, map);
-	struct error *error = program_map(program, &mapping, map->time, &history->last_serial, &replaced);
+	struct error *error =
+		program_map(program, &mapping, map->time, &history->last_serial, &replaced);
 
 	if (replaced)
-		note_change(history, (struct change){ .time = map->time, .kind = CHANGE_PROGRAM, .program = program_retain(program) });
+		note_change(history, (struct change){ .time = map->time,
+						      .kind = CHANGE_PROGRAM,
+						      .program = program_retain(program) });
 	return error;
 }
 
@@ -178,7 +193,8 @@ static void add_switch(struct history *history, const struct switch_record *reco
 	struct cpu_switches *cpu = table_get(&history->cpus, &record->cpu);
 
 	vec_push(&cpu->switches, *record);
-	note_change(history, (struct change){ .time = record->time, .kind = CHANGE_CPU, .id = record->cpu });
+	note_change(history,
+		    (struct change){ .time = record->time, .kind = CHANGE_CPU, .id = record->cpu });
 }
 
 struct error *history_add(struct history *history, const struct record *record)
@@ -240,7 +256,8 @@ static void settle_change(struct history *history, const struct change *change, 
 
 void history_settle(struct history *history, uint64_t time)
 {
-	while (history->first_change < history->changes.count && history->changes.items[history->first_change].time <= time)
+	while (history->first_change < history->changes.count &&
+	       history->changes.items[history->first_change].time <= time)
 		settle_change(history, &history->changes.items[history->first_change++], time);
 	if (history->first_change > history->changes.count / 2) {
 		vec_remove(&history->changes, 0, history->first_change);

@@ -52,7 +52,12 @@ struct cpu_switches {
 /* A time at which a version starts, and whose. */
 struct change {
 	uint64_t time;
-	enum { CHANGE_THREAD, CHANGE_PROGRAM, CHANGE_CPU, CHANGE_CODE } kind;
+	enum {
+		CHANGE_THREAD,
+		CHANGE_PROGRAM,
+		CHANGE_CPU,
+		CHANGE_CODE
+	} kind;
 	int32_t id; /* a TID or a CPU */
 	struct program *program;
 };

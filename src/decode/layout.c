@@ -2,7 +2,8 @@
 
 struct mapping mapping_of(const struct map_record *map, struct image *image)
 {
-	return (struct mapping){ map->start, add_saturating(map->start, map->size), map->start, map->offset, image };
+	return (struct mapping){ map->start, add_saturating(map->start, map->size), map->start,
+				 map->offset, image };
 }
 
 /* The index of the highest mapping that starts at or below the address. */
@@ -30,8 +31,10 @@ bool layout_conflicts(const struct layout *layout, const struct mapping *mapping
 {
 	const struct mapping *all = layout->mappings.items;
 
-	for (size_t i = search(layout, mapping->end - 1); i < layout->mappings.count && all[i].end > mapping->start; i++)
-		if (!mappings_agree(&all[i], mapping) && !(is_anonymous(&all[i]) && is_anonymous(mapping)))
+	for (size_t i = search(layout, mapping->end - 1);
+	     i < layout->mappings.count && all[i].end > mapping->start; i++)
+		if (!mappings_agree(&all[i], mapping) &&
+		    !(is_anonymous(&all[i]) && is_anonymous(mapping)))
 			return true;
 	return false;
 }
@@ -83,5 +86,6 @@ bool layout_find(const struct layout *layout, uint64_t address, struct mapping *
 
 	if (at)
 		mapping_find(&layout->mappings.items[at - 1], address, found);
-	return at < layout->mappings.count && mapping_find(&layout->mappings.items[at], address, found);
+	return at < layout->mappings.count &&
+	       mapping_find(&layout->mappings.items[at], address, found);
 }

@@ -9,7 +9,7 @@
 struct mapping {
 	uint64_t start, end;
 	uint64_t map_start, map_offset; /* of the map record, of which this may be only a part */
-	struct image *image; /* NULL where the code is not known */
+	struct image *image;		/* NULL where the code is not known */
 };
 
 struct layout {

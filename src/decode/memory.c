@@ -13,8 +13,10 @@ struct patch {
 
 void memory_init(struct memory *memory, struct history *history, struct library *library)
 {
-	*memory = (struct memory){ .history = history, .library = library,
-				   .lock = PTHREAD_MUTEX_INITIALIZER, .patches = TABLE(struct patch, word) };
+	*memory = (struct memory){ .history = history,
+				   .library = library,
+				   .lock = PTHREAD_MUTEX_INITIALIZER,
+				   .patches = TABLE(struct patch, word) };
 }
 
 void memory_free(struct memory *memory)
@@ -31,13 +33,15 @@ static bool find_dump(const struct history *history, const struct view *view, ui
 {
 	for (int own = 1; own >= 0; own--)
 		vec_each(dump, &history->dumps)
-			if ((dump->cpu == view->cpu || dump->cpu == NONE) == own && dump->spaces & view->spaces &&
+			if ((dump->cpu == view->cpu || dump->cpu == NONE) == own &&
+			    dump->spaces & view->spaces &&
 			    mapping_find(&dump->mapping, address, found))
 				return true;
 	return false;
 }
 
-static bool has_rival(const struct layout *layout, uint64_t until, uint64_t address, struct mapping *found)
+static bool has_rival(const struct layout *layout, uint64_t until, uint64_t address,
+		      struct mapping *found)
 {
 	bool rival = false;
 
@@ -60,10 +64,13 @@ static struct mapping find_mapping(const struct history *history, const struct v
 	if (find_dump(history, view, address, &found))
 		return found;
 	for (size_t i = 0; i < ARRAY_SIZE(view->layouts); i++) {
-		for (const struct layout *layout = view->layouts[i]; layout; layout = layout->next) {
+		for (const struct layout *layout = view->layouts[i]; layout;
+		     layout = layout->next) {
 			if (!layout_find(layout, address, &found))
 				continue;
-			*ambiguous = !found.image || (view->doubtful && has_rival(layout->next, view->until, address, &found));
+			*ambiguous = !found.image ||
+				     (view->doubtful &&
+				      has_rival(layout->next, view->until, address, &found));
 			return found;
 		}
 	}
@@ -82,7 +89,8 @@ struct extent memory_find(struct memory *memory, const struct view *view, uint64
 	library_open(memory->library, found.image);
 	pthread_mutex_unlock(&memory->lock);
 	extent.image = found.image;
-	extent.offset = image_offset_of_map(found.image, found.map_start, found.map_offset) + (found.start - found.map_start);
+	extent.offset = image_offset_of_map(found.image, found.map_start, found.map_offset) +
+			(found.start - found.map_start);
 	return extent;
 }
 
@@ -100,18 +108,21 @@ static void apply_patches(const struct memory *memory, uint64_t address, uint8_t
 	}
 }
 
-size_t memory_read(const struct memory *memory, const struct view *view, const struct extent *extent,
-		   uint64_t address, void *to, size_t size)
+size_t memory_read(const struct memory *memory, const struct view *view,
+		   const struct extent *extent, uint64_t address, void *to, size_t size)
 {
 	const struct image *image = extent->image;
 	uint8_t *code = to;
 
-	if (!image || !(image->isas & (view->is_64_bit ? 1 << ISA_A64 : 1 << ISA_A32 | 1 << ISA_T32)))
+	if (!image ||
+	    !(image->isas & (view->is_64_bit ? 1 << ISA_A64 : 1 << ISA_A32 | 1 << ISA_T32)))
 		return 0;
 
-	size_t got = image_read(image, extent->offset + (address - extent->start), to, MIN(size, extent->end - address));
+	size_t got = image_read(image, extent->offset + (address - extent->start), to,
+				MIN(size, extent->end - address));
 
-	if (memory->patches.count && !view->is_guest && (image->record.kind == IMAGE_KERNEL || image->record.kind == IMAGE_MODULE))
+	if (memory->patches.count && !view->is_guest &&
+	    (image->record.kind == IMAGE_KERNEL || image->record.kind == IMAGE_MODULE))
 		apply_patches(memory, address, to, got);
 
 	/* OpenCSD reads four bytes for any instruction, even a 16-bit one that ends the image. */
@@ -132,14 +143,18 @@ size_t memory_fetch(struct memory *memory, const struct view *view, struct exten
 
 void memory_add_poke(struct memory *memory, const struct poke_record *poke)
 {
-	vec_push(&memory->pokes, (struct waiting_poke){ poke->time, poke->address, xmemdup(poke->code.data, poke->code.size), poke->code.size });
+	vec_push(&memory->pokes, (struct waiting_poke){ poke->time, poke->address,
+							xmemdup(poke->code.data, poke->code.size),
+							poke->code.size });
 }
 
 bool memory_apply_pokes(struct memory *memory, uint64_t time)
 {
 	size_t first = memory->first_poke;
 
-	for (; memory->first_poke < memory->pokes.count && memory->pokes.items[memory->first_poke].time <= time; memory->first_poke++) {
+	for (; memory->first_poke < memory->pokes.count &&
+	       memory->pokes.items[memory->first_poke].time <= time;
+	     memory->first_poke++) {
 		struct waiting_poke *poke = &memory->pokes.items[memory->first_poke];
 
 		for (size_t i = 0; i < poke->size; i++) {

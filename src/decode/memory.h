@@ -6,10 +6,11 @@
 #include "decode/history.h"
 
 struct view {
-	const struct layout *layouts[2]; /* searched in turn, each with its successors; may be NULL */
-	bool doubtful;			 /* the first may have been replaced by now */
-	uint64_t until;			 /* by a successor that starts no later than this */
-	uint8_t spaces;			 /* of dumps */
+	const struct layout
+		*layouts[2]; /* searched in turn, each with its successors; may be NULL */
+	bool doubtful;	     /* the first may have been replaced by now */
+	uint64_t until;	     /* by a successor that starts no later than this */
+	uint8_t spaces;	     /* of dumps */
 	bool is_64_bit, is_guest;
 	int32_t cpu;
 };
@@ -40,8 +41,8 @@ void memory_free(struct memory *memory);
 struct extent memory_find(struct memory *memory, const struct view *view, uint64_t address);
 
 /* Reads as far as the extent goes. */
-size_t memory_read(const struct memory *memory, const struct view *view, const struct extent *extent,
-		   uint64_t address, void *to, size_t size);
+size_t memory_read(const struct memory *memory, const struct view *view,
+		   const struct extent *extent, uint64_t address, void *to, size_t size);
 
 /* The same, for a reader that keeps its last extent in `recent`, which starts out zeroed. */
 size_t memory_fetch(struct memory *memory, const struct view *view, struct extent *recent,

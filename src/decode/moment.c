@@ -9,9 +9,9 @@ struct verdict {
 	bool entered;
 };
 
-void verdicts_undo(struct verdicts *verdicts)
+void verdicts_undo(struct verdicts *verdicts, size_t kept)
 {
-	while (verdicts->noted.count) {
+	while (verdicts->noted.count > kept) {
 		const struct verdict *verdict = &verdicts->noted.items[--verdicts->noted.count];
 
 		verdict->thread->current = verdict->task;
@@ -36,7 +36,8 @@ const struct task *moment_task(const struct moment *moment, struct history *hist
 	return thread ? task_by_time(moment, thread) : NULL;
 }
 
-static struct program_progress progress_by_time(const struct moment *moment, const struct program *program)
+static struct program_progress progress_by_time(const struct moment *moment,
+						const struct program *program)
 {
 	struct program_progress progress = program->progress;
 
@@ -89,8 +90,10 @@ int32_t moment_thread_on(const struct moment *moment, const struct history *hist
 		else
 			high = middle;
 	}
-	if (next == on->switches.count || switches[next].time > moment->until || (moment->precise && next))
-		return next && (moment->precise || otherwise == NONE) ? switches[next - 1].tid : otherwise;
+	if (next == on->switches.count || switches[next].time > moment->until ||
+	    (moment->precise && next))
+		return next && (moment->precise || otherwise == NONE) ? switches[next - 1].tid
+								      : otherwise;
 	for (size_t i = next + 1; i < on->switches.count && switches[i].time <= moment->until; i++)
 		if (switches[i].tid != switches[next].tid)
 			return NONE;
@@ -119,7 +122,8 @@ static bool has_begun(const struct moment *moment, struct memory *memory, const 
 		return !before.image && (after.image || !task->program->latest->mappings.count);
 
 	/* Both may have the same loader at the same address: the first entry is the old one's. */
-	return task->program->entered && image_enters_at(after.image, after.offset + (address - after.start));
+	return task->program->entered &&
+	       image_enters_at(after.image, after.offset + (address - after.start));
 }
 
 void moment_enter(const struct moment *moment, struct memory *memory, int32_t tid, uint64_t address,
@@ -142,8 +146,10 @@ void moment_enter(const struct moment *moment, struct memory *memory, int32_t ti
 	struct program *program = task->program;
 	struct program_progress progress = progress_by_time(moment, program);
 
-	vec_push(&moment->verdicts->noted, (struct verdict){ thread, thread->current, program, program->progress, program->entered });
-	progress.returns += after_syscall && progress.layout->next && progress.layout->next->since <= moment->until;
+	vec_push(&moment->verdicts->noted, (struct verdict){ thread, thread->current, program,
+							     program->progress, program->entered });
+	progress.returns += after_syscall && progress.layout->next &&
+			    progress.layout->next->since <= moment->until;
 	thread->current = task;
 	program->progress = progress;
 	program->entered = true;

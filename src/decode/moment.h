@@ -7,18 +7,20 @@
 
 #include "decode/memory.h"
 
-/* What the trace has shown, noted so that --engine=verify can run a piece twice. */
+/* What the trace has shown, noted so that bytes can be decoded again. */
 struct verdicts {
 	VEC(struct verdict) noted;
 };
 
-void verdicts_undo(struct verdicts *verdicts);
+/* Takes back all but the first `kept`. */
+void verdicts_undo(struct verdicts *verdicts, size_t kept);
 
 struct moment {
 	uint64_t from, until; /* record times */
 	bool precise;	      /* they come from timestamps, and not from AUX records */
 
-	/* Set only while pieces are decoded one at a time, in order; then the history may advance. */
+	/* Set only while pieces are decoded one at a time, in order; then the history may advance.
+	 */
 	struct verdicts *verdicts;
 };
 
@@ -29,7 +31,8 @@ const struct task *moment_task(const struct moment *moment, struct history *hist
 void moment_layout(const struct moment *moment, const struct program *program, struct view *view);
 
 /* The kernel's layout; it replaces a module long before it runs the new one. */
-const struct layout *moment_kernel_layout(const struct moment *moment, const struct program *kernel);
+const struct layout *moment_kernel_layout(const struct moment *moment,
+					  const struct program *kernel);
 
 /* The thread on a CPU, by switch records; `otherwise` without any, and NONE if they disagree. */
 int32_t moment_thread_on(const struct moment *moment, const struct history *history, int32_t cpu,

@@ -26,7 +26,8 @@ unsigned dialect_of(const struct source_record *source)
 	bool wfx_takes_atom = source->idr2 & TRCIDR2_WFX_MODE && etm4_version(source) >= 0x43;
 	bool return_stack = source->config & TRCCONFIGR_RETURN_STACK;
 
-	return source->arch | (unsigned)source->profile << 2 | (unsigned)wfx_takes_atom << 4 | (unsigned)return_stack << 5;
+	return source->arch | (unsigned)source->profile << 2 | (unsigned)wfx_takes_atom << 4 |
+	       (unsigned)return_stack << 5;
 }
 
 static void on_element(void *self, const struct element *element)
@@ -48,7 +49,8 @@ static size_t on_read(void *self, uint64_t address, UNUSED int level, void *to, 
 	struct probe *probe = self;
 
 	if (!probe->wants_target)
-		return memory_fetch(probe->memory, probe->view, &probe->extent, address, to, MIN(size, READ_SIZE));
+		return memory_fetch(probe->memory, probe->view, &probe->extent, address, to,
+				    MIN(size, READ_SIZE));
 
 	/* Only the start of the range at the target matters, so it may as well end at once. */
 	uint32_t branch = probe->walk.block.isa == ISA_A64 ? A64_BRANCH : A32_T32_BRANCH;
@@ -72,7 +74,8 @@ struct probe *probe_new(const struct source_record *source, struct memory *memor
 
 	uint8_t script[ETM4_SCRIPT_SIZE];
 
-	opencsd_feed(probe->opencsd, (struct bytes){ script, (size_t)(etm4_put_sync(script) - script) });
+	opencsd_feed(probe->opencsd,
+		     (struct bytes){ script, (size_t)(etm4_put_sync(script) - script) });
 	return probe;
 }
 
@@ -99,7 +102,8 @@ static void ask(struct probe *probe, const uint8_t *script, const uint8_t *end)
 	opencsd_feed(probe->opencsd, (struct bytes){ script, (size_t)(end - script) });
 }
 
-struct walk probe_block(struct probe *probe, const struct view *view, uint64_t address, enum isa isa)
+struct walk probe_block(struct probe *probe, const struct view *view, uint64_t address,
+			enum isa isa)
 {
 	uint8_t script[ETM4_SCRIPT_SIZE];
 
@@ -111,11 +115,12 @@ struct walk probe_block(struct probe *probe, const struct view *view, uint64_t a
 	return probe->walk;
 }
 
-struct walk probe_until(struct probe *probe, const struct view *view, uint64_t address, enum isa isa,
-			uint64_t end)
+struct walk probe_until(struct probe *probe, const struct view *view, uint64_t address,
+			enum isa isa, uint64_t end)
 {
 	uint8_t script[ETM4_SCRIPT_SIZE];
 
-	ask(probe, script, etm4_put_interrupt(begin_question(probe, script, view, address, isa), end));
+	ask(probe, script,
+	    etm4_put_interrupt(begin_question(probe, script, view, address, isa), end));
 	return probe->walk;
 }

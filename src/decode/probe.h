@@ -24,8 +24,9 @@ struct probe *probe_new(const struct source_record *source, struct memory *memor
 void probe_free(struct probe *probe);
 
 /* From the address to the first instruction that takes an atom. */
-struct walk probe_block(struct probe *probe, const struct view *view, uint64_t address, enum isa isa);
+struct walk probe_block(struct probe *probe, const struct view *view, uint64_t address,
+			enum isa isa);
 
 /* From the address to where an exception was taken, which lies above it. */
-struct walk probe_until(struct probe *probe, const struct view *view, uint64_t address, enum isa isa,
-			uint64_t end);
+struct walk probe_until(struct probe *probe, const struct view *view, uint64_t address,
+			enum isa isa, uint64_t end);

@@ -23,9 +23,11 @@ enum exception_class exception_class_of(const struct source_record *source, unsi
 					bool may_be_svc)
 {
 	bool m = source->profile == PROFILE_M;
-	const struct numbering *numbering = source_is_etm4(source) ? (m ? &etm4_m : &etm4) : (m ? &etm3_m : &etm3);
+	const struct numbering *numbering =
+		source_is_etm4(source) ? (m ? &etm4_m : &etm4) : (m ? &etm3_m : &etm3);
 
 	if (number == numbering->call && (may_be_svc || numbering != &etm4))
 		return EXCEPTION_SYSCALL;
-	return number < 32 && numbering->faults & BIT(number) ? EXCEPTION_FAULT : EXCEPTION_INTERRUPT;
+	return number < 32 && numbering->faults & BIT(number) ? EXCEPTION_FAULT
+							      : EXCEPTION_INTERRUPT;
 }

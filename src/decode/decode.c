@@ -1,0 +1,171 @@
+#include "decode/decode.h"
+
+#include "decode/schedule.h"
+
+struct decoding {
+	struct library *library;
+	struct workshop shop;
+	struct schedule schedule;
+	bool saw_trace, saw_kernel, saw_guest;
+};
+
+static struct error *begin(void *self, UNUSED uint32_t stages)
+{
+	struct decode_stage *stage = self;
+	struct library *library;
+
+	TRY(library_new(&library, &stage->options.finding));
+
+	struct decoding *decoding = stage->decoding = xcalloc(1, sizeof(*decoding));
+
+	decoding->library = library;
+	decoding->shop.choice = stage->options.engine;
+	decoding->shop.max_blocks = stage->options.max_blocks;
+	workshop_init(&decoding->shop, library, stage->out, stage->options.threads);
+	return NULL;
+}
+
+static struct error *add_map(struct decoding *decoding, const struct map_record *map)
+{
+	if (!map)
+		return NULL;
+	if (map->kind == MAP_DUMP)
+		workshop_forget_addresses(&decoding->shop);
+	else if (map->kind != MAP_USER &&
+		 library_image(decoding->library, map)->record.kind == IMAGE_KERNEL)
+		*(map->kind == MAP_GUEST ? &decoding->saw_guest : &decoding->saw_kernel) = true;
+	return history_add(&decoding->shop.history,
+			   &(struct record){ .type = FRAME_MAP, .map = *map });
+}
+
+/* The code that the user supplied, where the recording has no map of it. */
+static struct error *add_given_maps(struct decoding *decoding)
+{
+	size_t count;
+	const struct map_record *maps = library_given_maps(decoding->library, &count);
+
+	for (size_t i = 0; i < count; i++)
+		TRY(add_map(decoding, &maps[i]));
+	if (!decoding->saw_kernel)
+		TRY(add_map(decoding, library_unmapped_kernel(decoding->library, MAP_KERNEL)));
+	return decoding->saw_guest
+		       ? NULL
+		       : add_map(decoding, library_unmapped_kernel(decoding->library, MAP_GUEST));
+}
+
+static struct error *take_trace(struct decoding *decoding, const struct frame *frame)
+{
+	struct trace trace;
+
+	TRY(trace_parse(frame, true, &trace));
+	TRY(decoding->saw_trace ? NULL : add_given_maps(decoding));
+	decoding->saw_trace = true;
+	return schedule_decode(&decoding->schedule, &decoding->shop, &trace);
+}
+
+/* A decoder keeps the configuration that it started with. */
+static void describe_source(struct workshop *shop, const struct source_record *record)
+{
+	struct source *source = workshop_source(shop, record->id);
+
+	if (!source->decoder)
+		source->record = *record;
+	source->record.trace_id = record->trace_id;
+}
+
+static struct error *take_record(struct decoding *decoding, const struct record *record)
+{
+	struct workshop *shop = &decoding->shop;
+
+	switch (record->type) {
+	case FRAME_RECORDING:
+		shop->memory.pads_thumb = record->recording.origin != ORIGIN_SNAPSHOT;
+		break;
+	case FRAME_TIMEBASE:
+		shop->dates_sideband = record->timebase.dates_sideband;
+		break;
+	case FRAME_SOURCE:
+		describe_source(shop, &record->source);
+		break;
+	case FRAME_LOSS:
+		shop->losses.any_upstream |= record->loss.count && record->loss.kind != LOSS_NO_AUX;
+		break;
+	case FRAME_MAP:
+		return add_map(decoding, &record->map);
+	case FRAME_POKE:
+		memory_add_poke(&shop->memory, &record->poke);
+		break;
+	default:
+		break;
+	}
+	return frame_is_sideband(record->type) ? history_add(&shop->history, record)
+					       : library_add(decoding->library, record);
+}
+
+static struct error *take(void *self, const struct frame *frame, const struct record *record)
+{
+	struct decode_stage *stage = self;
+
+	if (record->type == FRAME_TRACE)
+		return take_trace(stage->decoding, frame);
+	frame_copy(stage->out, frame);
+	return take_record(stage->decoding, record);
+}
+
+static void write_totals(const struct decode_stage *stage)
+{
+	struct engine_bytes bytes = { 0 };
+
+	vec_each(entry, &stage->decoding->shop.sources) {
+		const struct source *source = *entry;
+
+		if (!source || !source->decoder)
+			continue;
+		RECORD_WRITE(stage->out, FRAME_TOTALS, totals,
+			     { source->record.id, source->bytes });
+		if (source_is_etm4(&source->record)) {
+			bytes.all += source->decoder->engine.bytes.all;
+			bytes.slow += source->decoder->engine.bytes.slow;
+		}
+	}
+	if (stage->options.verbose && bytes.all)
+		warn_user("the cached engine handled %.1f%% of %" PRIu64
+			  " bytes of synchronised ETMv4 and ETE trace",
+			  100.0 * (double)(bytes.all - bytes.slow) / (double)bytes.all, bytes.all);
+	else if (stage->options.verbose)
+		warn_user("there was no synchronised ETMv4 or ETE trace for the cached engine");
+}
+
+static struct error *end(void *self, enum status status)
+{
+	struct decode_stage *stage = self;
+	struct decoding *decoding = stage->decoding;
+
+	if (!decoding)
+		return NULL;
+
+	struct workshop *shop = &decoding->shop;
+	struct error *error = schedule_finish(&decoding->schedule, shop);
+
+	write_totals(stage);
+
+	/* A reader that has left wants no summary. */
+	output_flush(stage->out);
+	if (!error && !stage->out->error && (status == STATUS_DONE || shop->losses.trace_bytes))
+		error = losses_report(&shop->losses, &shop->dictionary, stage->options.strict);
+	schedule_free(&decoding->schedule);
+	workshop_free(shop);
+	library_free(decoding->library);
+	free(decoding);
+	stage->decoding = NULL;
+	return error;
+}
+
+const struct stream_handler decode_handler = {
+	.needs = STAGE_DEMUX | STAGE_ORDER,
+	.refuses = STAGE_DECODE,
+	.adds = STAGE_DECODE,
+	.begin = begin,
+	.frame = take,
+	.end = end,
+};

@@ -1,0 +1,25 @@
+/* The cs-decode stage: trace in, flow out. */
+#pragma once
+
+#include "decode/source.h"
+#include "stream/reader.h"
+
+#define DECODE_MAX_THREADS 256
+#define DECODE_DEFAULT_BLOCKS (512 * 1024)
+
+struct decode_options {
+	struct library_options finding;
+	enum engine_choice engine;
+	unsigned threads;
+	uint32_t max_blocks;
+	bool strict, verbose;
+};
+
+struct decode_stage {
+	struct decode_options options;
+	struct output *out;
+	struct decoding *decoding; /* private */
+};
+
+/* Its `self` is a struct decode_stage. */
+extern const struct stream_handler decode_handler;

@@ -1,0 +1,129 @@
+#include "decode/losses.h"
+
+#include "image/diagnosis.h"
+
+#define MAX_IMAGES_NAMED 10
+
+static const char *const explanations[GAP_COUNT] = {
+	[GAP_TRUNCATED] =
+		"where a trace buffer filled or wrapped; try a larger one (perf record -m,SIZE)",
+	[GAP_MISSING] = "where the recording lacks an AUX record's bytes",
+	[GAP_NO_METADATA] = "in sources with no usable metadata",
+	[GAP_UNSYNCED] = "before a buffer's first sync",
+	[GAP_OVERFLOW] = "where a trace unit overflowed",
+	[GAP_BAD_PACKET] = "at bad packets",
+	[GAP_AMBIGUOUS] = "where either of two mappings may have run; record with timestamps",
+	[GAP_LEVEL] = "where the exception level was in doubt",
+	[GAP_IMPOSSIBLE] =
+		"where the code cannot do what the trace says; it may not be the code that ran",
+};
+
+void losses_free(struct losses *losses)
+{
+	vec_free(&losses->by_image);
+	vec_free(&losses->by_source);
+}
+
+static struct loss *account_of(struct losses *losses, const struct blame *blame)
+{
+	if (blame->reason != GAP_UNREADABLE)
+		return &losses->by_reason[blame->reason];
+	if (blame->image)
+		return vec_at(&losses->by_image, blame->image - 1);
+	return blame->in_kernel ? &losses->unmapped_kernel : &losses->unmapped_user;
+}
+
+void losses_add(struct losses *losses, const struct dictionary *dictionary, const struct mark *mark)
+{
+	struct blame *blame = vec_at(&losses->by_source, mark->source);
+
+	if (mark->kind == MARK_LEAD_IN) {
+		blame->leading_in = mark->detail;
+	} else if (mark->kind == MARK_GAP) {
+		const struct block_definition *location =
+			&dictionary->blocks[mark->value].definition;
+
+		blame->reason = mark->detail;
+		blame->in_kernel = location->address >> 63;
+		blame->image = location->region
+				       ? dictionary->regions.items[location->region - 1].image
+				       : 0;
+		if (!blame->leading_in)
+			account_of(losses, blame)->gaps++;
+	} else if (mark->kind == MARK_SKIPPED && !blame->leading_in) {
+		account_of(losses, blame)->bytes += mark->value;
+	} else if (mark->kind == MARK_NO_PATH) {
+		losses->any_decoded = true;
+	}
+}
+
+/* Returns whether there was any. */
+static bool report(const struct loss *loss, const char *explanation)
+{
+	autofree char *cost =
+		loss->bytes ? xasprintf(" (%" PRIu64 " bytes of trace)", loss->bytes) : xstrdup("");
+
+	if (loss->gaps)
+		warn_user("%" PRIu64 " gap%s%s %s", loss->gaps, loss->gaps == 1 ? "" : "s", cost,
+			  explanation);
+	return loss->gaps;
+}
+
+static int costliest_first(const void *left, const void *right)
+{
+	const struct loss *a = *(const struct loss *const *)left,
+			  *b = *(const struct loss *const *)right;
+
+	return COMPARE(b->bytes, a->bytes) ?: COMPARE(b->gaps, a->gaps);
+}
+
+static bool report_images(const struct losses *losses, const struct dictionary *dictionary)
+{
+	VEC(const struct loss *) lossy = { 0 };
+
+	vec_each(loss, &losses->by_image)
+		if (loss->gaps)
+			vec_push(&lossy, loss);
+	vec_sort(&lossy, costliest_first);
+	for (size_t i = 0; i < MIN(lossy.count, MAX_IMAGES_NAMED); i++) {
+		const struct image *image =
+			dictionary->images.items[lossy.items[i] - losses->by_image.items];
+		autofree char *diagnosis = image_diagnosis(
+			&image->record,
+			(double)lossy.items[i]->bytes / (double)MAX(losses->trace_bytes, 1));
+
+		warn_user("%s", diagnosis);
+	}
+	if (lossy.count > MAX_IMAGES_NAMED)
+		warn_user("%zu more files lack code; cs-stat lists them",
+			  lossy.count - MAX_IMAGES_NAMED);
+
+	bool any = lossy.count;
+
+	vec_free(&lossy);
+	return any;
+}
+
+struct error *losses_report(const struct losses *losses, const struct dictionary *dictionary,
+			    bool strict)
+{
+	bool any = report_images(losses, dictionary) || losses->any_upstream;
+	struct error *error;
+
+	any |= report(&losses->unmapped_kernel,
+		      "at kernel addresses that no map names; try -k VMLINUX");
+	any |= report(&losses->unmapped_user,
+		      "at addresses that no map names; try --image FILE@ADDRESS");
+	for (size_t reason = 0; reason < GAP_COUNT; reason++)
+		if (explanations[reason])
+			any |= report(&losses->by_reason[reason], explanations[reason]);
+
+	if ((losses->trace_bytes || any) && !losses->any_decoded)
+		error = error_new("none of the trace was decoded; cs-stat gives the details");
+	else if (strict && any)
+		error = error_new("some trace was lost, and --strict was given");
+	else
+		return NULL;
+	error->status = STATUS_INCOMPLETE;
+	return error;
+}

@@ -1,0 +1,34 @@
+/* Adds up what could not be decoded, to tell the user once. */
+#pragma once
+
+#include "decode/dictionary.h"
+
+struct loss {
+	uint64_t gaps, bytes;
+};
+
+/* What a source's last gap is charged to. */
+struct blame {
+	uint8_t reason;
+	bool in_kernel, leading_in;
+	uint32_t image;
+};
+
+struct losses {
+	uint64_t trace_bytes;
+	bool any_decoded;
+	bool any_upstream; /* an earlier stage lost something, and has said so */
+
+	/* private */
+	struct loss by_reason[GAP_COUNT], unmapped_user, unmapped_kernel;
+	VEC(struct loss) by_image;
+	VEC(struct blame) by_source;
+};
+
+void losses_free(struct losses *losses);
+void losses_add(struct losses *losses, const struct dictionary *dictionary,
+		const struct mark *mark);
+
+/* Prints the summary. The error has STATUS_INCOMPLETE. */
+struct error *losses_report(const struct losses *losses, const struct dictionary *dictionary,
+			    bool strict);
