@@ -1,0 +1,163 @@
+#!/usr/bin/env bats
+# cs-stat: what a stream holds, and why an output is empty.
+
+load helpers
+load listing
+
+# counted JQ-FILTER [STREAM...]: whatever the streams' status.
+counted() {
+	local streams=("${@:2}")
+	{ cs-stat --json "${streams[@]:-run.cs}" 2>/dev/null || true; } | jq -c "$1"
+}
+
+# why [CS-DECODE OPTIONS]: what the text says of perf.data's instructions.
+why() {
+	{ decode perf.data "$@" >run.cs || true; } 2>/dev/null
+	{ cs-stat run.cs || true; } | sed -n 's/^instructions *//p'
+}
+
+bytes_of() {
+	rec-text --bare=raw <<<"symbols $PROG; $1" | wc -c
+}
+
+@test "flow is counted for each source, and in all" {
+	traced "$CALL; select cpu=1; start spin; timestamp; atoms EEE; q 7 spin; atoms E" 'cpu 0; cpu 1 ete; cpu 2'
+	counts='[.instructions, .pathless_instructions, .ranges, .branches, .exceptions]'
+	same "$(counted "$counts")" '[23,7,8,6,1]'
+	expect "$(counted ".sources[] | [.cpu, .trace_id, .protocol, $counts, .decoded_share]")" <<-EOF
+		[0,16,"etm4",[8,0,4,2,1],1]
+		[1,18,"ete",[15,7,4,4,0],1]
+		[2,20,"etm4",[0,0,0,0,0],null]
+	EOF
+	same "$(counted '[.status, .streams, .origin, .stages, .why_empty, .gaps, .losses]')" \
+		'[0,1,"perf",["demux","order","decode","symbolize"],null,{},{}]'
+}
+
+@test "the text has the totals, the sources and the images" {
+	traced "$CALL"
+	size=$(bytes_of "$CALL")
+	expect "$(cs-stat run.cs | squeeze | grep .)" <<-EOF
+		origin perf
+		stages demux, order, decode, symbolize
+		times timestamps, on perf's clock
+		mappings 2
+		trace $size bytes, 100.0% decoded
+		instructions 8
+		branches 2
+		exceptions 1
+		pauses 1
+		cpu trace ID sink protocol bytes instructions decoded gaps
+		0 0x10 0 etm4 $size 8 100.0%
+		image
+		verified $PROG
+	EOF
+}
+
+@test "cycles add up" {
+	traced 'start spin; atoms E; cycles 300; atoms E; cycles 45' 'recording cycles'
+	same "$(counted .cycles)" 345
+}
+
+@test "the count is what ran, with dense timestamps and with more blocks than 16 bits can name" {
+	assemble wide <<<'.globl _start; _start: .rept 40008; nop; b .+4; .endr; b _start'
+	rec-text >perf.data <<<'mmap wide; start _start; repeat 13336; atoms EEE; timestamp; end; atoms E'
+	decode perf.data >run.cs
+	same "$(counted '[.instructions, .branches]')" '[80017,40009]'
+	same "$(list -F ip | sort -u | wc -l)" 40010
+}
+
+@test "the bytes of trace are the same at every stage" {
+	traced "$CALL"
+	cs-demux perf.data | tee demuxed | cs-order >ordered
+	for stream in demuxed ordered run.cs; do
+		same "$(counted .bytes $stream)" "$(bytes_of "$CALL")"
+	done
+	same "$(counted '[.decoded_share, .why_empty]' ordered)" \
+		'[null,"the trace has not been decoded; cs-order and cs-decode do that"]'
+}
+
+@test "gaps are counted by reason, with their bytes and the share that is left" {
+	text="hex 11 22 33 44 55 66 77 88 99 aa; $CALL; overflow; $CALL"
+	traced "$text"
+	same "$(counted '[.gaps, .gap_bytes.unsynced, .sources[0].gaps]')" \
+		'[{"unsynced":1,"overflow":1},10,{"unsynced":1,"overflow":1}]'
+	same "$(counted '.bytes - .lost_bytes == (.decoded_share * .bytes | round) and .decoded_share < 1')" true
+	cs-stat run.cs | squeeze >text
+	grep ' 1 unsynced, 1 overflow$' text
+	grep '^unsynced 1 10 trace before' text
+}
+
+@test "it says whether times are on perf's clock" {
+	while IFS='|' read -r setup timestamp timebase words; do
+		traced "start main; $timestamp; atoms E" "$setup"
+		same "$(counted .timebase)" "\"$timebase\""
+		cs-stat run.cs | grep "^times .*$words"
+	done <<-'EOF'
+		cpu 0|timestamp|perf|timestamps, on perf's clock
+		cpu 0 ts_source=0|timestamp|trace|not perf's clock
+		recording no-timestamps||aux|only one for each AUX record
+		recording no-timestamps no-time per-thread||none|only an order
+	EOF
+}
+
+@test "a missing binary is named with its build ID and the remedy" {
+	record "$CALL"
+	id=$(aarch64-linux-gnu-readelf -n "$PROG" | awk '/Build ID/ { print $3 }')
+	mkdir empty
+	[[ $(why --symfs empty) == "0: none of the trace could be decoded: $PROG (build ID $id): not found, "*'; try --symfs DIR' ]]
+	same "$(counted '[.status, .decoded_share, (.images[] | .path, .status, .build_id)]')" \
+		"[3,0,\"$PROG\",\"missing\",\"$id\"]"
+	run -3 cs-stat run.cs
+}
+
+@test "a binary with another build ID is named, and one with none to verify is listed" {
+	rec-text >perf.data <<<"mmap $PROG buildid=0123456789abcdef; $CALL"
+	[[ $(why) == *"(build ID 0123456789abcdef): $PROG has another build ID"* ]]
+	same "$(counted '.images[].status')" '"mismatched"'
+	rec-text >perf.data <<<"mmap $PROG; $CALL"
+	same "$(why)" 8
+	cs-stat run.cs | grep "^unverified *$PROG: no build ID to verify"
+}
+
+@test "it tells the other causes of an empty output apart" {
+	while IFS='|' read -r text cause; do
+		record "$text"
+		answer=$(why)
+		[[ $answer == "0: "*"$cause"* ]] || same "$answer" "$cause"
+	done <<-'EOF'
+		round|holds no instruction trace
+		hex 11 22 33 44|before a buffer's first sync
+		start 0x9000; atoms E|no code at the address
+		start main; atoms E; aux; auxtrace drop|not in the recording
+		select id=0x33; start main; atoms E|configuration is unknown
+		select id=0x70; start main; atoms E|the losses say why
+		sync; info|shows no instruction
+	EOF
+	traced "$CALL"
+	cs-filter --tid 1 run.cs >filtered
+	same "$(counted .why_empty filtered)" '"cs-filter kept nothing"'
+}
+
+@test "what perf lost is counted" {
+	traced "lost 4; $CALL; lost 3"
+	same "$(counted .losses)" '{"records":7}'
+	cs-stat run.cs | grep '^records  *7  records that perf dropped'
+}
+
+@test "streams add up, with like sources and images merged" {
+	traced "$CALL" 'cpu 0 ts_source=0'
+	mv run.cs first.cs
+	traced "$CALL"
+	cat first.cs run.cs >both.cs
+	same "$(counted '[.streams, .instructions, .timebase, (.sources, .images | length)]' both.cs run.cs)" \
+		'[3,24,"mixed",1,1]'
+}
+
+@test "a cut stream is reported as far as it goes, and other input still gives JSON" {
+	traced "$CALL"
+	head -c -16 run.cs >cut.cs
+	refused 1 'cut short' cs-stat cut.cs
+	grep '^status .*only a part' refused.out
+	same "$(counted '[.status, .instructions]' cut.cs)" '[1,8]'
+	same "$(counted '[.status, .instructions, .why_empty]' perf.data)" '[1,0,"no stream could be read"]'
+}
