@@ -1,5 +1,4 @@
-/* What every kind of input feeds: chunks of trace go in, and a stream of sources' runs comes out.
- */
+/* What every kind of input feeds: chunks of trace go in, and sources' runs come out. */
 #pragma once
 
 #include "demux/deframe.h"

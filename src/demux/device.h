@@ -1,5 +1,4 @@
-/* A snapshot's device files: cores with their memory dumps, and trace units with their registers.
- */
+/* A snapshot's device files: cores with their memory, and trace units with their registers. */
 #pragma once
 
 #include "demux/ini.h"

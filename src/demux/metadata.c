@@ -101,8 +101,7 @@ struct error *metadata_parse(struct bytes body, struct metadata *metadata)
 	metadata->pmu = cursor_u32(&cursor);
 	metadata->snapshot = cursor_u64(&cursor);
 
-	/* A record has room for some 600 CPUs. Those that it leaves out cost only their own trace.
-	 */
+	/* A record has room for some 600 CPUs. Any that it leaves out lose only their trace. */
 	while (metadata->units.count < count && parse_unit(&cursor, metadata->version, &unit))
 		vec_push(&metadata->units, unit);
 	return metadata->units.count ? NULL : error_new("the CoreSight metadata describes no CPU");

@@ -45,6 +45,7 @@ struct queue {
 	int32_t owner; /* a CPU, or a thread */
 	int32_t index; /* perf's number for it, or NONE */
 	bool per_thread;
+	bool watched; /* for the caller */
 
 	/* private */
 	FIFO(struct aux_record) records;
@@ -66,6 +67,12 @@ void queue_add_bytes(struct demux *demux, struct queue *queue, struct aux_bytes 
 static inline size_t queue_waiting_records(const struct queue *queue)
 {
 	return fifo_length(&queue->records);
+}
+
+/* Nothing waits in it, so the end of a round means nothing to it. */
+static inline bool queue_is_idle(const struct queue *queue)
+{
+	return !fifo_length(&queue->records) && !fifo_length(&queue->segments);
 }
 
 /* Gives up on the bytes of the first record that waits. */

@@ -4,7 +4,7 @@
 #define PATIENCE_ROUNDS 2
 
 /* Recordings without rounds need other limits; a low one if IDs may never be announced at all. */
-#define PATIENCE_RUNS (STASH_MAX_ITEMS / 4)
+#define PATIENCE_RUNS (STASH_MAX_ITEMS / 8)
 #define PATIENCE_BYTES (1024 * MIB)
 #define PATIENCE_BYTES_LEGACY (16 * MIB)
 

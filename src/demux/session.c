@@ -6,7 +6,7 @@
 #define MAX_QUEUES 65536
 #define MAX_WAITING_RECORDS (1u << 21)
 
-/* A round visits every queue, so with very many of them only some rounds count. */
+/* A round visits every watched queue, so with very many of them only some rounds count. */
 #define QUEUES_PER_ROUND 1024
 
 #define AUX_LOSS_FLAGS (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL | PERF_AUX_FLAG_COLLISION)
@@ -74,6 +74,14 @@ static struct error *find_queue(struct session *session, int32_t owner, struct q
 						  : NULL;
 }
 
+static void watch(struct session *session, struct queue *queue)
+{
+	if (queue->watched || queue_is_idle(queue))
+		return;
+	queue->watched = true;
+	vec_push(&session->watched, queue->owner);
+}
+
 static struct error *take_aux(struct session *session, const struct perf_record *record,
 			      const struct sample *sample)
 {
@@ -99,6 +107,7 @@ static struct error *take_aux(struct session *session, const struct perf_record 
 	TRY(find_queue(session, session->per_thread ? sample->tid : sample->cpu, &queue));
 	session->waiting_records -= queue_waiting_records(queue);
 	queue_add_record(session->demux, queue, &aux);
+	watch(session, queue);
 
 	/* Snapshots can be hours apart, and then the oldest bytes were overwritten long ago. */
 	bool full = session->waiting_records + queue_waiting_records(queue) > MAX_WAITING_RECORDS;
@@ -156,6 +165,7 @@ struct error *session_trace(struct session *session, struct bytes slice, bool la
 			(struct aux_bytes){ session->trace_offset, slice, last }, session->snapshot,
 			&session->now);
 	session->waiting_records += queue_waiting_records(queue);
+	watch(session, queue);
 	session->trace_offset += (int64_t)slice.size;
 	return conclude(session);
 }
@@ -216,25 +226,41 @@ static struct error *take_sideband(struct session *session, const struct perf_re
 	return NULL;
 }
 
-/* perf reads every ring once in a round, so no record is older than all of the round before last.
- */
+/* Returns a time that the later runs of every queue follow. */
+static uint64_t visit_queues(struct session *session)
+{
+	uint64_t time = UINT64_MAX;
+	size_t kept = 0;
+
+	vec_each(owner, &session->watched) {
+		struct queue *queue = table_get(&session->queues, owner);
+		uint64_t bound = queue_end_round(session->demux, queue, &session->now);
+
+		time = MIN(time, bound);
+		queue->watched = !queue_is_idle(queue);
+		if (queue->watched)
+			session->watched.items[kept++] = *owner;
+	}
+	session->watched.count = kept;
+	return time;
+}
+
+/* perf reads every ring once a round, so no record is older than all of the round before last. */
 static void end_round(struct session *session)
 {
 	struct moment *now = &session->now;
-	uint64_t time = now->settled = session->latest_before;
 
+	now->settled = session->latest_before;
 	session->latest_before = now->latest;
 	session->position = 0;
 	now->round++;
-	if (now->round % (session->queues.count / QUEUES_PER_ROUND + 1))
+	if (now->round % (session->watched.count / QUEUES_PER_ROUND + 1))
 		return;
-	table_each(struct queue, queue, &session->queues) {
-		uint64_t bound = queue_end_round(session->demux, queue, now);
 
-		time = MIN(time, bound);
-	}
+	uint64_t bound = visit_queues(session);
+
 	if (router_end_round(&session->demux->router))
-		writer_round(&session->demux->writer, time);
+		writer_round(&session->demux->writer, MIN(bound, now->settled));
 }
 
 static struct error *take_kernel_record(struct session *session, struct perf_record record)
@@ -278,5 +304,6 @@ struct error *session_finish(struct session *session)
 	table_each(struct queue, queue, &session->queues)
 		queue_finish(session->demux, queue, &session->now);
 	table_free(&session->queues);
+	vec_free(&session->watched);
 	return session->damage;
 }

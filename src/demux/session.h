@@ -13,6 +13,7 @@ struct session {
 
 	/* private */
 	struct table queues;
+	VEC(int32_t) watched; /* the owners of all queues that are not idle */
 	size_t waiting_records;
 	struct moment now;
 	uint64_t latest_before; /* at the end of the last round */

@@ -4,7 +4,7 @@
 #include "base/error.h"
 
 #define STASH_MAX_BYTES (UINT64_C(4) << 30)
-#define STASH_MAX_ITEMS (1u << 19)
+#define STASH_MAX_ITEMS (1u << 20)
 
 /* Starts zeroed. After a failure, which is kept in `error`, an item may read as zeros. */
 struct stash {
