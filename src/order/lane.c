@@ -167,6 +167,8 @@ static void date_piece(struct lane *lane, struct dated_piece *piece, const struc
 		dating->time = lane->chunk.before;
 		dating->adrift |= dated;
 	}
+	piece->stale = dating->restarted && !known && clock_uses_timestamps(lane->clock) &&
+		       !timebase->dates_sideband;
 	piece->turn = dating->time;
 	piece->time = timebase->timebase == TIMEBASE_NONE ? 0 : dating->time;
 	if (dating->adrift) {
@@ -222,7 +224,9 @@ static void cut_plain_pieces(struct lane *lane)
 
 		if (size > PIECE_MAX_SIZE || until == UNTIL_CHUNK_ENDS)
 			break;
-		*piece++ = (struct dated_piece){ time, time, until, (uint16_t)size, false, false };
+		*piece++ = (struct dated_piece){
+			.turn = time, .time = time, .until = until, .size = (uint16_t)size
+		};
 		position += size;
 		time = until;
 	}

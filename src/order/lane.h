@@ -15,6 +15,7 @@ struct dated_piece {
 	uint64_t time, until; /* its bounds */
 	uint16_t size;	      /* with PIECE_PAUSES */
 	bool first, last;     /* of its chunk */
+	bool stale;	      /* its time is only the last that its source had before a restart */
 };
 
 struct lane {

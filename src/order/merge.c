@@ -100,7 +100,7 @@ static inline struct error *write_piece(struct merge *merge, struct lane *lane, 
 	if (unlikely(until >= merge->record_due))
 		TRY(write_records(merge, add_saturating(until, merge_lead(merge->clock))));
 	if (unlikely(piece->turn < merge->time))
-		merge->late += (piece->size & PIECE_MAX_SIZE) != 0;
+		merge->late += piece->size & PIECE_MAX_SIZE && !piece->stale;
 	merge->time = MAX(merge->time, piece->time);
 	if (unlikely(!batch_has_room(&merge->batch, merge->time))) {
 		merge_flush(merge);
@@ -108,6 +108,34 @@ static inline struct error *write_piece(struct merge *merge, struct lane *lane, 
 	}
 	batch_add(&merge->batch, lane, merge->time);
 	return NULL;
+}
+
+/* Whether the lane's chunk cannot begin until more of another's has gone. */
+static bool must_wait(const struct lane *lane, const struct lane *other)
+{
+	if (other->chunk.source == lane->chunk.source && !other->piece->first)
+		return true;
+
+	/* A chunk with no timestamp has only its AUX record to place it. */
+	return lane->piece->stale && other->chunk.before < lane->chunk.before;
+}
+
+/* If the first lane must wait, moves it behind the one that it waits for. */
+static bool give_way(struct merge *merge)
+{
+	struct lane *lane = merge->lanes.items[0].lane;
+
+	if (!lane->piece->stale && !merge->lanes_share_sources)
+		return false;
+	vec_each(other, &merge->lanes) {
+		if (must_wait(lane, other->lane)) {
+			struct contender behind = { other->turn, other->rank + 1, lane };
+
+			heap_replace(&merge->lanes, behind, lane_precedes);
+			return true;
+		}
+	}
+	return false;
 }
 
 struct error *merge_release(struct merge *merge, uint64_t frontier, uint64_t floor)
@@ -119,6 +147,8 @@ struct error *merge_release(struct merge *merge, uint64_t frontier, uint64_t flo
 	while (ended && !merge->out->error) {
 		struct lane *lane = merge->lanes.items[0].lane;
 
+		if (unlikely(lane->piece->first) && give_way(merge))
+			continue;
 		TRY(write_piece(merge, lane, floor));
 		ended -= lane->chunk.before <= frontier;
 

@@ -11,7 +11,8 @@ struct contender {
 
 struct merge {
 	struct output *out;
-	uint64_t late; /* pieces whose time had passed */
+	bool lanes_share_sources; /* set by the user */
+	uint64_t late;		  /* pieces whose time had passed */
 
 	/* private */
 	const struct clock *clock;

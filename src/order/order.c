@@ -64,13 +64,14 @@ static struct error *hold_runs(struct order *order, const struct frame *frame)
 	return NULL;
 }
 
-/* Without times, nothing says in which order two threads' queues used a CPU: each gets a lane. */
 static struct lane *lane_of(struct order *order, const struct source_record *source, int32_t queue)
 {
-	bool by_queue = order->catalog.recording.per_thread && !order->clock.timed &&
-			clock_uses_timestamps(&order->clock) && order->lanes.count < MAX_LANES;
-	struct lane_entry *entry =
-		table_get(&order->lanes, &(struct lane_key){ source->id, by_queue ? queue : NONE });
+	struct lane_key key = { source->id, order->merge.lanes_share_sources ? queue : NONE };
+
+	if (order->lanes.count >= MAX_LANES && !table_find(&order->lanes, &key))
+		key.queue = NONE;
+
+	struct lane_entry *entry = table_get(&order->lanes, &key);
 
 	if (!entry->lane)
 		entry->lane = lane_new(source, &order->store, &order->clock);
@@ -133,6 +134,10 @@ static void choose_clock(struct order *order)
 		     catalog->sources.count);
 	RECORD_WRITE(order->merge.out, FRAME_TIMEBASE, timebase, order->clock.timebase);
 	order->clock_chosen = true;
+
+	/* Only timestamps say in which order two threads' queues used a CPU: each gets a lane. */
+	order->merge.lanes_share_sources = catalog->recording.per_thread && !order->clock.timed &&
+					   clock_uses_timestamps(&order->clock);
 }
 
 /* The chunks that ended by the result can go. All that ended by `settled` are in their lanes. */
