@@ -13,7 +13,7 @@ void cached_init(struct cached *cached, struct follower *follower, const struct 
 		.follower = follower,
 		.tape = tape,
 		.has_return_stack = source->config & TRCCONFIGR_RETURN_STACK,
-		.is_m_profile = source->profile == PROFILE_M,
+
 		.is_v7m = source->profile == PROFILE_M && source->arch == CORE_V7,
 	};
 	etm4_grammar_init(&cached->grammar, source);
@@ -56,17 +56,8 @@ static void drop_waiting(struct cached *cached, bool at_end)
 	cached_commit(cached, kept);
 }
 
-static void report_overflow(struct cached *cached)
-{
-	if (cached->state.phase != PHASE_LOST)
-		return;
-	follower_gap(cached->follower, GAP_OVERFLOW, cached->state.position);
-	cached->state.phase = PHASE_WAIT_SYNC;
-}
-
 void cached_finish(struct cached *cached, uint32_t end)
 {
-	report_overflow(cached);
 	if (cached->state.position == end)
 		drop_waiting(cached, true);
 }
@@ -185,7 +176,8 @@ static bool take_packet(struct cached *cached, enum packet_kind kind, uint32_t i
 	case PACKET_OVERFLOW:
 	case PACKET_DISCARD:
 		drop_waiting(cached, false);
-		state->phase = PHASE_LOST;
+		follower_gap(cached->follower, GAP_OVERFLOW, index);
+		state->phase = PHASE_WAIT_SYNC;
 		state->address_is_stale = true;
 		return true;
 	default:
@@ -212,7 +204,6 @@ static bool read_packet(struct cached *cached, struct packet packet)
 	uint32_t index = state->position;
 	const uint8_t *bytes = tape_at(cached->tape, index);
 
-	report_overflow(cached);
 	state->position += packet.size;
 	if (state->phase != PHASE_DECODING)
 		return skip_packet(cached, packet.kind, bytes);

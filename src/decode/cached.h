@@ -28,7 +28,7 @@ enum {
 struct cached_state {
 	uint32_t position; /* of the next packet */
 	enum phase {
-		PHASE_LOST, /* and not yet reported */
+
 		PHASE_WAIT_SYNC,
 		PHASE_WAIT_INFO,
 		PHASE_DECODING
@@ -56,7 +56,7 @@ struct cached {
 	struct follower *follower;
 	const struct tape *tape;
 	struct etm4_grammar grammar;
-	bool has_return_stack, is_m_profile, is_v7m;
+	bool has_return_stack, is_v7m;
 
 	/* What saves work. Both are IDs, and so 0 after cached_forget(). */
 	uint32_t block;	   /* the untaken step of the block at the address, if known */

@@ -1,8 +1,7 @@
 /* The cached engine's slow path through the code: one atom or exception at a time. */
 #include "decode/cached.h"
 
-/* An M-profile exception that follows another at once has this in place of a return address. */
-#define TAIL_CHAIN UINT64_C(0xfffffffe)
+#include "etm/exception.h"
 
 static bool is_64_bit(const struct cached *cached)
 {
@@ -250,7 +249,9 @@ static void run_until(struct cached *cached, uint64_t end, uint32_t index)
 {
 	struct follower *follower = cached->follower;
 
-	follower_reach(follower, plain_address(cached));
+	/* Whether an exception can return to a lower address depends on OpenCSD's version. */
+	if (plain_address(cached) < end && end != TAIL_CHAIN_ADDRESS)
+		follower_reach(follower, plain_address(cached));
 
 	struct walk walk = dictionary_walk_until(follower->place.dictionary, &follower->viewpoint,
 						 plain_address(cached), current_isa(cached), end);
@@ -272,7 +273,6 @@ bool cached_take_exception(struct cached *cached, uint32_t first)
 	bool has_context = packets[1].kind == PACKET_CONTEXT;
 	struct trace_exception exception = etm4_exception(tape_at(cached->tape, packets->index));
 	uint64_t address = packets[1 + has_context].value, end = address & ~UINT64_C(1);
-	bool tail_chains = cached->is_m_profile && end == TAIL_CHAIN;
 
 	cached_commit(cached, first);
 	if (!pop_if_pending(cached))
@@ -280,7 +280,7 @@ bool cached_take_exception(struct cached *cached, uint32_t first)
 	if (exception.at_branch_target)
 		cached_set_address(cached, address);
 
-	bool walks = plain_address(cached) < end && !tail_chains;
+	bool walks = plain_address(cached) != end;
 
 	/* In these cases OpenCSD goes by a context or an address that the follower does not have.
 	 */
@@ -294,7 +294,7 @@ bool cached_take_exception(struct cached *cached, uint32_t first)
 	tell(cached, (struct element){ .kind = ELEMENT_EXCEPTION,
 				       .index = packets->index,
 				       .number = exception.number,
-				       .has_address = !tail_chains,
+				       .has_address = true,
 				       .value = end });
 	cached_forget(cached);
 	return true;

@@ -9,7 +9,7 @@ struct decoding {
 	bool saw_trace, saw_kernel, saw_guest;
 };
 
-static struct error *begin(void *self, UNUSED uint32_t stages)
+static struct error *begin(void *self, uint32_t stages)
 {
 	struct decode_stage *stage = self;
 	struct library *library;
@@ -20,6 +20,7 @@ static struct error *begin(void *self, UNUSED uint32_t stages)
 
 	decoding->library = library;
 	decoding->shop.choice = stage->options.engine;
+	decoding->shop.losses.of_shard = stages & STAGE_SPLIT;
 	decoding->shop.max_blocks = stage->options.max_blocks;
 	workshop_init(&decoding->shop, library, stage->out, stage->options.threads);
 	return NULL;

@@ -168,7 +168,10 @@ static uint32_t define_location(struct follower *follower, const struct element 
 static void take_exception(struct follower *follower, const struct element *element)
 {
 	struct follower_state *state = &follower->state;
-	uint32_t location = element->has_address ? define_location(follower, element) : 0;
+	bool tail_chains = follower->viewpoint.source->profile == PROFILE_M &&
+			   element->value == TAIL_CHAIN_ADDRESS;
+	uint32_t location =
+		element->has_address && !tail_chains ? define_location(follower, element) : 0;
 	bool in_kernel = state->context & CONTEXT_LEVEL;
 	bool may_be_svc =
 		!in_kernel || block_of(follower, location)->definition.flags & BLOCK_AFTER_SYSCALL;

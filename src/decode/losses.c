@@ -4,11 +4,8 @@
 
 #define MAX_IMAGES_NAMED 10
 
+/* The user has been told of the other reasons already. */
 static const char *const explanations[GAP_COUNT] = {
-	[GAP_TRUNCATED] =
-		"where a trace buffer filled or wrapped; try a larger one (perf record -m,SIZE)",
-	[GAP_MISSING] = "where the recording lacks an AUX record's bytes",
-	[GAP_NO_METADATA] = "in sources with no usable metadata",
 	[GAP_UNSYNCED] = "before a buffer's first sync",
 	[GAP_OVERFLOW] = "where a trace unit overflowed",
 	[GAP_BAD_PACKET] = "at bad packets",
@@ -63,7 +60,7 @@ static bool report(const struct loss *loss, const char *explanation)
 	autofree char *cost =
 		loss->bytes ? xasprintf(" (%" PRIu64 " bytes of trace)", loss->bytes) : xstrdup("");
 
-	if (loss->gaps)
+	if (loss->gaps && explanation)
 		warn_user("%" PRIu64 " gap%s%s %s", loss->gaps, loss->gaps == 1 ? "" : "s", cost,
 			  explanation);
 	return loss->gaps;
@@ -114,11 +111,10 @@ struct error *losses_report(const struct losses *losses, const struct dictionary
 		      "at kernel addresses that no map names; try -k VMLINUX");
 	any |= report(&losses->unmapped_user,
 		      "at addresses that no map names; try --image FILE@ADDRESS");
-	for (size_t reason = 0; reason < GAP_COUNT; reason++)
-		if (explanations[reason])
-			any |= report(&losses->by_reason[reason], explanations[reason]);
+	for (size_t reason = 0; reason < GAP_FILTERED; reason++)
+		any |= report(&losses->by_reason[reason], explanations[reason]);
 
-	if ((losses->trace_bytes || any) && !losses->any_decoded)
+	if ((losses->trace_bytes || any) && !losses->any_decoded && !losses->of_shard)
 		error = error_new("none of the trace was decoded; cs-stat gives the details");
 	else if (strict && any)
 		error = error_new("some trace was lost, and --strict was given");

@@ -17,6 +17,7 @@ struct blame {
 struct losses {
 	uint64_t trace_bytes;
 	bool any_decoded;
+	bool of_shard;	   /* which may well hold nothing that can be decoded */
 	bool any_upstream; /* an earlier stage lost something, and has said so */
 
 	/* private */

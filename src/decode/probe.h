@@ -27,6 +27,6 @@ void probe_free(struct probe *probe);
 struct walk probe_block(struct probe *probe, const struct view *view, uint64_t address,
 			enum isa isa);
 
-/* From the address to where an exception was taken, which lies above it. */
+/* From the address to where an exception was taken. */
 struct walk probe_until(struct probe *probe, const struct view *view, uint64_t address,
 			enum isa isa, uint64_t end);

@@ -147,13 +147,5 @@ void opencsd_feed(struct opencsd *opencsd, struct bytes bytes)
 
 void opencsd_finish(struct opencsd *opencsd)
 {
-	static const uint8_t trace_on = 0x04;
-
-	opencsd->finishing = true;
 	ocsd_dt_process_data(opencsd->tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
-
-	/* An overflow is reported only when a further packet comes. */
-	if (opencsd->client && source_is_etm4(&opencsd->source))
-		opencsd_tree_feed(opencsd, &(struct bytes){ &trace_on, 1 });
-	opencsd->finishing = false;
 }

@@ -107,9 +107,7 @@ static bool translate(const struct opencsd *opencsd, const ocsd_generic_trace_el
 		element->kind = ELEMENT_TRACE_ON;
 		return true;
 	case OCSD_GEN_TRC_ELEM_NO_SYNC:
-		/* Trace may end inside a packet. */
-		return translate_loss(from->unsync_eot_info, element) &&
-		       (!opencsd->finishing || element->number == GAP_OVERFLOW);
+		return translate_loss(from->unsync_eot_info, element);
 	case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
 		element->kind = ELEMENT_LOST;
 		element->number = GAP_UNSYNCED;

@@ -19,7 +19,6 @@ struct opencsd {
 	/* ...and a decoder these. */
 	const struct opencsd_client *client;
 	struct etm4_grammar grammar;
-	bool finishing;
 	bool priming;
 	uint32_t context_index; /* of the last packet that changed the context */
 };
