@@ -6,6 +6,12 @@
 #include "base/text.h"
 #include "stream/identity.h"
 
+void pen_begin_line(struct pen *pen, const char *type)
+{
+	if (pen->row.json)
+		row_begin(&pen->row, type);
+}
+
 const char *pen_image_name(struct pen *pen, uint32_t image)
 {
 	char **shown = vec_at(&pen->image_names, image);

@@ -46,6 +46,9 @@ struct style {
 
 extern const struct style perf_style, json_style;
 
+/* Only JSON names the type. */
+void pen_begin_line(struct pen *pen, const char *type);
+
 /* Printable, or quoted for JSON. */
 const char *pen_image_name(struct pen *pen, uint32_t image);
 

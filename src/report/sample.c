@@ -98,16 +98,23 @@ static void remember(struct sampler *sampler, const struct lane *lane, const str
 	};
 }
 
+static unsigned flags_on_arrival(unsigned flags, const struct block *to)
+{
+	return unlikely(flags == BRANCH_EXCEPTION_RETURN) && to->flags & BLOCK_AFTER_SYSCALL
+		       ? BRANCH_SYSCALL_RETURN
+		       : flags;
+}
+
 /* Completes the waiting branch. `target` is a block's ID, or 0 where the trace gives none. */
 static inline void arrive(struct sampler *sampler, struct lane *lane, uint32_t target)
 {
 	const struct block *to = &sampler->reader.catalog.blocks.items[target];
-	struct sample sample = {
-		SAMPLE_BRANCH, lane->flags, lane->actor, origin(lane), { .block = target }, NULL, 0
-	};
+	struct sample sample = { .kind = SAMPLE_BRANCH,
+				 .flags = flags_on_arrival(lane->flags, to),
+				 .actor = lane->actor,
+				 .from = origin(lane),
+				 .to.block = target };
 
-	if (unlikely(sample.flags == BRANCH_EXCEPTION_RETURN) && to->flags & BLOCK_AFTER_SYSCALL)
-		sample.flags = BRANCH_SYSCALL_RETURN;
 	if (sampler->client.itrace.history && target && sample.flags <= BRANCH_KIND)
 		remember(sampler, lane, to);
 	if (sampler->wanted_kinds >> (sample.flags & BRANCH_KIND) & 1 && !lane->muted)
@@ -207,11 +214,19 @@ static void enter(struct sampler *sampler, struct lane *lane, const struct track
 	adopt(sampler, lane, track);
 }
 
+/* Waits at the end of a step for what comes next. */
+static void leave(const struct sampler *sampler, struct lane *lane, uint32_t step)
+{
+	const struct block *block = &sampler->reader.catalog.blocks.items[step_block(step)];
+
+	set_origin(lane, step_block(step), block->size - block->last_size,
+		   step_taken(step) * branch_kind_of(block));
+}
+
 static void take_steps(void *self, const struct track *track, const uint32_t *steps, size_t count)
 {
 	struct sampler *sampler = self;
 	const struct sample_client *client = &sampler->client;
-	const struct block *blocks = sampler->reader.catalog.blocks.items;
 	struct lane *lane = lane_of(sampler, track->source);
 	bool samples_blocks = (client->ranges || client->itrace.period) && !track->lead_in;
 
@@ -226,9 +241,47 @@ static void take_steps(void *self, const struct track *track, const uint32_t *st
 			arrive(sampler, lane, id);
 		if (samples_blocks)
 			sample_block(sampler, lane, id);
-		set_origin(lane, id, blocks[id].size - blocks[id].last_size,
-			   step_taken(steps[i]) * branch_kind_of(&blocks[id]));
+		leave(sampler, lane, steps[i]);
 	}
+}
+
+/* Those of `count` steps that the next step completes. Whether one was taken cannot be predicted,
+ * so each is stored, and counted only if it is wanted. */
+static size_t gather_branches(const struct sampler *sampler, const uint32_t *steps, size_t count,
+			      struct branch *branches)
+{
+	const struct block *blocks = sampler->reader.catalog.blocks.items;
+	unsigned wanted_kinds = sampler->wanted_kinds;
+	size_t gathered = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		uint32_t from = step_block(steps[i]), to = step_block(steps[i + 1]);
+		unsigned flags = flags_on_arrival(branch_kind_of(&blocks[from]), &blocks[to]);
+
+		branches[gathered] =
+			(struct branch){ from, blocks[from].size - blocks[from].last_size, to,
+					 flags };
+		gathered += step_taken(steps[i]) & wanted_kinds >> flags;
+	}
+	return gathered;
+}
+
+/* take_steps(), for a client that takes branches in bulk and nothing else. */
+static void take_branches(void *self, const struct track *track, const uint32_t *steps,
+			  size_t count)
+{
+	struct sampler *sampler = self;
+	struct lane *lane = lane_of(sampler, track->source);
+	struct branch branches[128];
+
+	enter(sampler, lane, track, step_block(steps[0]));
+	for (size_t first = 0; first < count - 1 && !lane->muted; first += ARRAY_SIZE(branches)) {
+		size_t taken = MIN(count - 1 - first, ARRAY_SIZE(branches));
+
+		sampler->client.branches(sampler->self, &lane->actor, branches,
+					 gather_branches(sampler, steps + first, taken, branches));
+	}
+	leave(sampler, lane, steps[count - 1]);
 }
 
 /* A system call comes from its SVC, and any other exception from where it will return. */
@@ -343,15 +396,24 @@ static unsigned wanted_kinds(const struct itrace *itrace)
 void sampler_init(struct sampler *sampler, uint32_t stages, const struct sample_client *client,
 		  void *self)
 {
-	static const struct flow_visitor visitor = {
-		.sees_lead_in = true, .steps = take_steps, .mark = take_mark, .reset = keep_origins
+	static const struct flow_visitor visitors[] = {
+		{ .sees_lead_in = true,
+		  .steps = take_steps,
+		  .mark = take_mark,
+		  .reset = keep_origins },
+		{ .sees_lead_in = true,
+		  .steps = take_branches,
+		  .mark = take_mark,
+		  .reset = keep_origins },
 	};
+	bool in_bulk =
+		client->branches && !client->ranges && !client->itrace.period && !client->observer;
 
 	*sampler = (struct sampler){ .client = *client,
 				     .self = self,
 				     .wanted_kinds = wanted_kinds(&client->itrace),
 				     .threads = TABLE(struct thread, key) };
-	flow_reader_init(&sampler->reader, stages, &visitor, sampler);
+	flow_reader_init(&sampler->reader, stages, &visitors[in_bulk], sampler);
 }
 
 void sampler_finish(struct sampler *sampler)

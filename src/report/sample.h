@@ -75,12 +75,22 @@ struct sample {
 	uint64_t period;
 };
 
+/* A branch sample in brief: from `at` bytes into one block, to another. */
+struct branch {
+	uint32_t from, at, to;
+	unsigned flags;
+};
+
 struct sample_client {
 	struct itrace itrace;
 	bool ranges;
 
 	/* The sample's time is the reader's. */
 	void (*sample)(void *self, const struct sample *sample);
+
+	/* May be NULL. Where only branches are sampled, it takes most of them, many at a time. */
+	void (*branches)(void *self, const struct actor *actor, const struct branch *branches,
+			 size_t count);
 
 	/* If not NULL, it hears of each step and mark before any sample does. */
 	const struct flow_visitor *observer;
