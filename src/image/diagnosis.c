@@ -2,6 +2,13 @@
 
 #include "base/text.h"
 #include "image/binary.h"
+#include "image/library.h"
+
+static bool lacks_patches(const struct image_record *image)
+{
+	return (image->kind == IMAGE_KERNEL || image->kind == IMAGE_MODULE) &&
+	       image_status_is_usable(image->status) && image->file && *image->file;
+}
 
 static char *cause_of(const struct image_record *image)
 {
@@ -9,6 +16,8 @@ static char *cause_of(const struct image_record *image)
 
 	if (image->kind == IMAGE_ANONYMOUS)
 		return xstrdup("code with no file, as a JIT compiler makes");
+	if (lacks_patches(image))
+		return xstrdup("the file lacks code that the kernel patched");
 	switch (image->status) {
 	case IMAGE_MISSING:
 		return xstrdup("not found");
@@ -27,6 +36,8 @@ static const char *remedy_for(const struct image_record *image)
 {
 	bool guest = starts_with(image->path, "[guest");
 
+	if (lacks_patches(image))
+		return guest ? "" : "; record with perf record --kcore";
 	switch (image->kind) {
 	case IMAGE_ANONYMOUS:
 		return "";

@@ -10,6 +10,23 @@ static bool is_of_code(char type, const char *name)
 	return strchr("TtWw", type) && *name != '$' && !starts_with(name, ".L");
 }
 
+/* Such as __sched_text_start, which shares its address with a function. */
+static bool marks_a_section(const char *name)
+{
+	const char *last = strrchr(name, '_') ?: "";
+
+	return strcmp(name, "_stext") == 0 || strcmp(name, "_sinittext") == 0 ||
+	       (starts_with(name, "__") && strstr(name, "text_") &&
+		(strcmp(last, "_start") == 0 || strcmp(last, "_end") == 0));
+}
+
+static uint8_t binding_of(char type, const char *name)
+{
+	if (marks_a_section(name))
+		return STB_WEAK;
+	return type == 'T' ? STB_GLOBAL : type == 't' ? STB_LOCAL : STB_WEAK;
+}
+
 /* ADDRESS TYPE NAME, and then for a module a tab and [MODULE]. */
 static void add_line(struct symbols *symbols, char *line)
 {
@@ -22,9 +39,7 @@ static void add_line(struct symbols *symbols, char *line)
 	vec_push(&symbols->all, (struct symbol){ .address = address,
 						 .name = name,
 						 .module = strtok_r(NULL, " \t[]\r", &rest),
-						 .binding = *type == 'T'   ? STB_GLOBAL
-							    : *type == 't' ? STB_LOCAL
-									   : STB_WEAK });
+						 .binding = binding_of(*type, name) });
 }
 
 struct kallsyms *kallsyms_read(struct binary *file)

@@ -3,6 +3,7 @@
 #include "image/elf_tables.h"
 #include "image/kcore.h"
 #include "image/module.h"
+#include "image/patch_sites.h"
 
 /* perf puts the symbol's address in the map's offset. simpleperf starts the map there. */
 static struct reference reference_of(const struct loaded *kernel)
@@ -173,6 +174,39 @@ static void link_module(struct kernel *kernel, struct loaded *loaded)
 		    kernel->image ? kernel->image->image.record.slide : 0, &loaded->relocated,
 		    &loaded->known);
 	loaded->code = loaded->relocated.items;
+
+	byte_vec alternatives = module_link_table(&module, ".altinstructions");
+	byte_vec labels = module_link_table(&module, "__jump_table");
+
+	patch_sites_forget(loaded,
+			   (struct site_table){ { alternatives.items, alternatives.count }, 0 },
+			   (struct site_table){ { labels.items, labels.count }, 0 });
+	vec_free(&alternatives);
+	vec_free(&labels);
+}
+
+/* vmlinux has no section for them. */
+static struct site_table jump_labels_of(const struct loaded *kernel)
+{
+	const struct binary *file = kernel->file;
+	uint64_t start, end, offset;
+
+	if (!find_linked(kernel, "__start___jump_table", &start) ||
+	    !find_linked(kernel, "__stop___jump_table", &end) ||
+	    !binary_offset_of(file, start, &offset) || end - start > file->bytes.size - offset)
+		return (struct site_table){ 0 };
+	return (struct site_table){ { file->bytes.data + offset, end - start }, start };
+}
+
+static void take_vmlinux(struct loaded *loaded)
+{
+	Elf_Scn *section = binary_section(loaded->file, ".altinstructions");
+	struct site_table alternatives = { section_bytes(section),
+					   section_header(section).sh_addr };
+
+	take_segments(loaded, loaded->file, 0);
+	if (loaded->file->machine == EM_AARCH64)
+		patch_sites_forget(loaded, alternatives, jump_labels_of(loaded));
 }
 
 /* kcore is the code that ran, whatever is wrong with the file. */
@@ -210,7 +244,7 @@ void kernel_load(struct kernel *kernel, const struct finder *finder, struct load
 	else if (loaded->file && is_module)
 		link_module(kernel, loaded);
 	else if (loaded->file)
-		take_segments(loaded, loaded->file, 0);
+		take_vmlinux(loaded);
 }
 
 void kernel_free(struct kernel *kernel)

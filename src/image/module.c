@@ -106,7 +106,7 @@ static uint64_t place_of(const struct linking *linking, size_t section)
 static bool resolve(const struct linking *linking, uint32_t index, uint64_t *address)
 {
 	const struct module *module = linking->module;
-	const struct symbol *found;
+	const struct symbol *found = NULL;
 	struct table_symbol symbol;
 
 	if (!symbol_table_get(&linking->table, index, &symbol))
@@ -117,7 +117,7 @@ static bool resolve(const struct linking *linking, uint32_t index, uint64_t *add
 	}
 	if (module->kallsyms && (found = symbols_global(&module->kallsyms->symbols, symbol.name)))
 		*address = found->address;
-	else if ((found = symbols_global(linking->vmlinux, symbol.name)))
+	else if (linking->vmlinux && (found = symbols_global(linking->vmlinux, symbol.name)))
 		*address = found->address + linking->slide;
 	return found;
 }
@@ -221,6 +221,39 @@ void module_link(const struct module *module, struct symbols *vmlinux, uint64_t 
 	}
 	vec_free(&certain);
 	vec_free(&linking.sections);
+}
+
+static void relocate_table(const struct linking *linking, Elf_Scn *relocations, byte_vec *table)
+{
+	struct relocation relocation;
+
+	for (size_t i = 0; relocation_get(relocations, i, &relocation); i++) {
+		uint64_t target, distance = INT32_MAX;
+
+		if (relocation.type != R_AARCH64_PREL32 ||
+		    add_saturating(relocation.offset, 4) > table->count)
+			continue;
+		if (resolve(linking, relocation.symbol, &target))
+			distance = target + (uint64_t)relocation.addend -
+				   (linking->module->address + relocation.offset);
+		memcpy(table->items + relocation.offset, &distance, 4);
+	}
+}
+
+byte_vec module_link_table(const struct module *module, const char *name)
+{
+	struct linking linking = begin_linking(module);
+	Elf *elf = module->file->elf;
+	Elf_Scn *target = binary_section(module->file, name);
+	struct bytes entries = section_bytes(target);
+	byte_vec table = { 0 };
+
+	vec_append(&table, entries.data, entries.size);
+	for (Elf_Scn *section = NULL; target && (section = elf_nextscn(elf, section));)
+		if (section_header(section).sh_info == elf_ndxscn(target))
+			relocate_table(&linking, section, &table);
+	vec_free(&linking.sections);
+	return table;
 }
 
 static void relocate_dwarf(const struct linking *linking, Elf_Scn *relocations, struct bytes dwarf,

@@ -21,5 +21,11 @@ placement module_placement(const struct module *module);
 void module_link(const struct module *module, struct symbols *vmlinux, uint64_t slide,
 		 byte_vec *code, range_vec *known);
 
+/*
+ * A copy of a section whose entries hold 32-bit distances to code, as if it lay at the load
+ * address. Code with no place is put out of reach. The caller frees it.
+ */
+byte_vec module_link_table(const struct module *module, const char *name);
+
 /* Relocates the DWARF in memory, as if loaded at `base`. Code with no place goes to address 0. */
 void module_link_dwarf(const struct module *module, uint64_t base);

@@ -16,6 +16,7 @@ program() {
 		_start: nop; bl $name
 		back: svc 0
 		$name: nop; nop; ret
+		.word $(cksum <<<"$name" | cut -d' ' -f1) // names alone do not change a build ID
 	EOF
 }
 

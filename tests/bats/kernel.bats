@@ -37,7 +37,8 @@ module() {
 		.section .text.unlikely, "ax"; .balign 64
 		cold: nop; nop; nop; ret
 	EOF
-	aarch64-linux-gnu-ld -r --build-id -o "$1" module.o
+	echo 'SECTIONS { .text 0 : { *(.text) } }' >module.lds
+	aarch64-linux-gnu-ld -r --build-id -T module.lds -o "$1" module.o
 }
 
 # module_run KERNEL-SLIDE: entry, helper and cold, back in second, then the kernel and third.
@@ -138,6 +139,47 @@ module_ran() {
 	rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE")
 		start vector el=1; timestamp; atoms ENE; address leave; atoms E; timestamp"
 	same "$(decode run.data -k vmlinux 2>errors | cs-stat --json | jq .gaps.impossible)" 1
+}
+
+# Code that a kernel may patch, with the tables that say where. Only `plain` keeps its flow.
+patchable() {
+	cat <<-'EOF'
+		.macro alternative name, old, new
+		\name: nop; 1: \old; ret
+		2: \new
+		.pushsection .altinstructions, "a"; .long 1b - ., 2b - .; .short 0; .byte 4, 4; .popsection
+		.endm
+		.globl _stext; _stext:
+		alternative was_branch, "b .+4", nop
+		alternative is_branch, nop, "cbz x0, ."
+		alternative plain, nop, "mov x0, x1"
+		label: nop; 1: nop; ret
+		.section __jump_table, "a"
+		__start___jump_table: .long 1b - ., label - .; .quad 0
+		__stop___jump_table:
+	EOF
+}
+
+@test "without kcore, an alternative or jump label that may change the flow is a gap and no guess" {
+	patchable | assemble vmlinux "-Wl,-Ttext=$TEXT,-e,_stext"
+	patchable | aarch64-linux-gnu-gcc -c -o mod.ko -x assembler -
+	for map in "[kernel.kallsyms]_stext kernel elf=vmlinux base=$SLIDE start=_stext pgoff=_stext" \
+		"mod.ko kernel addr=$MODULE_ADDRESS"; do
+		{ echo "mmap $map" && printf 'start %s el=1; atoms E; timestamp\n' was_branch is_branch plain label; } |
+			rec-text >run.data
+		decode run.data -k vmlinux >decoded 2>errors
+		same "$(named <decoded | grep ' 3$')" 'plain+0x0 3'
+		same "$(cs-stat --json decoded | jq .gaps.unreadable)" 3
+		grep -q 'lacks code that the kernel patched.*record with perf record --kcore' errors
+	done
+}
+
+@test "in kallsyms, a function is preferred to the mark of its section" {
+	kernel vmlinux
+	kcore_of vmlinux $((TEXT + SLIDE)) >kcore
+	kallsyms_of vmlinux "$SLIDE" | sed 's/\(.*\) t handler/&\n\1 T __sched_text_start/' >kallsyms
+	rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE"); $(handled)"
+	same "$(decode run.data --kcore kcore --kallsyms kallsyms | named)" "$(kernel_ran)"
 }
 
 @test "a TEXT_POKE changes the code from its time on" {

@@ -133,7 +133,8 @@ data_frame() {
 	aarch64-linux-gnu-objcopy --pad-to $((TEXT + 0x100000)) running padded
 	kcore_of padded $((TEXT + SLIDE)) padded $((TEXT + SLIDE)) >kcore
 	{ kallsyms_of running "$SLIDE" && printf '%x D _etext\n' $((TEXT + SLIDE + 10000)); } >kallsyms
-	rec-text >run.data <<<"$(kernel_map running "$SLIDE" size=0x100000); start handler el=1; atoms EE; timestamp"
+	rec-text >run.data <<<"$(kernel_map running "$SLIDE" | sed s/size=4096/size=0x100000/)
+		start handler el=1; atoms EE; timestamp"
 	ordered run.data | cs-pack --kcore kcore --kallsyms kallsyms >packed
 	same "$(records file 'select(.role == "kcore") | .size' <packed)" $((64 + 56 + 10000))
 	same "$(cs-decode packed | named)" $'handler+0x0 1\npatched+0x0 1'

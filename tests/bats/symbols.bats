@@ -35,9 +35,9 @@ use_lld() {
 	perf script -i run.data --itrace=i1i -F ip,sym,symoff | squeeze | sort -u >perf.txt
 	decode run.data | cs-symbolize | cs-print --itrace=i1 -F ip,sym,symoff | squeeze | sort -u >ours.txt
 	(($(wc -l <ours.txt) > 2000))
-	# This perf does not name a static program's PLT.
-	grep '@plt' ours.txt | cut -d' ' -f1 | sed 's/.*/^& /' >plt
-	diff <(grep -vf plt perf.txt) <(grep -vf plt ours.txt)
+	# This perf does not name a static program's PLT, and lets a label split _start.
+	grep -hE '@plt| __wrap_main' ours.txt perf.txt | sed 's/ .*/ /; s/^/^/' >apart
+	diff <(grep -vf apart perf.txt) <(grep -vf apart ours.txt)
 }
 
 @test "a label lasts until the next, but does not split a function or outlast its section" {

@@ -32,6 +32,8 @@ static void link_code(const struct module *module)
 	vec_each(range, &known)
 		if (range->value + (range->end - range->start) > code.count)
 			abort();
+	vec_free(&code);
+	code = module_link_table(module, "__jump_table");
 	module_link_dwarf(module, module->address);
 	vec_free(&known);
 	vec_free(&code);
