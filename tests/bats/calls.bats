@@ -45,10 +45,10 @@ PROG=$BATS_FILE_TMPDIR/prog
 RUN=$BATS_FILE_TMPDIR/run.cs
 TRUTH=$BATS_FILE_TMPDIR/run.truth
 
-# traced STATEMENTS [SETUP]: the symbolized stream of prog under that trace.
+# traced STATEMENTS [SETUP [CS-DECODE OPTIONS]]: the symbolized stream of prog under that trace.
 traced() {
-	rec-text <<<"${2:-}; comm prog exec; mmap $PROG; $1" >perf.data
-	decode perf.data 2>losses | cs-symbolize
+	rec-text <<<"${2:-}; comm prog exec; mmap $PROG; fork pid=100 tid=101; $1" >perf.data
+	decode perf.data "${@:3}" 2>losses | cs-symbolize
 }
 
 folded() {
@@ -194,7 +194,7 @@ _start;outer;inner;restorer 1'
 	same "$(folded "start _start; atoms EE; $enter
 		context el=1 tid=101; atoms E; address vector+4; atoms E
 		address outer context el=0 tid=101; atoms E; ${enter/el=1/el=1 tid=101}
-		context el=1 tid=100; $leave; atoms N" "mmap $PROG kernel addr=0x4000d4; fork pid=100 tid=101")" \
+		context el=1 tid=100; $leave; atoms N" '' -k "$PROG")" \
 		'_start 1
 _start;outer 1
 _start;outer;inner 1
@@ -211,8 +211,7 @@ vector 1'
 	same "$(folded 'start _start; timestamp; atoms EE; exception irq inner; timestamp
 		select tid=101; on outer; timestamp; atoms E; exception irq inner; timestamp
 		select cpu=1 tid=100; start inner; timestamp; atoms EEN; timestamp
-		select tid=101; on inner; timestamp; atoms N; timestamp' \
-		'cpu 0; cpu 1; fork pid=100 tid=101')" \
+		select tid=101; on inner; timestamp; atoms N; timestamp' 'cpu 0; cpu 1')" \
 		$'_start 1\n_start;outer 1\n_start;outer;inner 3\nouter 1\nouter;inner 1'
 }
 
@@ -234,15 +233,15 @@ vector 1'
 }
 
 @test "the tree has a line for each entry, indented by its callers" {
-	same "$(traced 'time 5000000000; start _start; timestamp 5000000000; atoms EENE; address outer+4
-		atoms E; address inner; atoms N; exception irq inner+4; on handler; atoms E
+	same "$(traced 'time 5000000000; start _start; timestamp; atoms EENE; address outer+4
+		atoms E; address inner; atoms N; exception irq inner+4; on handler; timestamp; atoms E
 		address restorer; exception call restorer+4' | cs-calls)" \
 		'            prog     100     5.000000000: _start (already running)
             prog     100     5.000000000:   outer
             prog     100     5.000000000:     inner
             prog     100     5.000000000:     inner
-            prog     100     5.000000000:       handler (signal)
-            prog     100     5.000000000:       restorer (jump)'
+            prog     100     5.000001000:       handler (signal)
+            prog     100     5.000001000:       restorer (jump)'
 }
 
 # nests < TIMELINE: in each thread, time never decreases and every E ends the latest B.
@@ -269,10 +268,10 @@ nests() {
 @test "a timeline is in microseconds, or in instructions when there are no timestamps" {
 	needs jq
 	events='[.traceEvents[] | select(.ph != "M") | "\(.ph) \(.name) \(.ts)"] | join(", ")'
-	same "$(traced 'start outer; timestamp 2000000000; atoms E; timestamp 2000001500; atoms NE
-		address outer+4; timestamp 2000004000; atoms E; timestamp 2000005000' |
+	same "$(traced 'time 2000000000 step=1500; start outer; timestamp; atoms E; timestamp; atoms NE
+		address outer+4; timestamp; atoms E; timestamp' |
 		cs-calls --format=timeline | jq -r "$events")" \
-		'B outer 2000000, B inner 2000001.5, E inner 2000004, E outer 2000004'
+		'B outer 2000000, B inner 2000001.5, E inner 2000003, E outer 2000003'
 	same "$(traced 'start outer; atoms EENE; address outer+4; atoms E' 'recording no-timestamps' |
 		cs-calls --format=timeline | jq -r "$events")" \
 		'B outer 0, B inner 0.001, E inner 0.004, E outer 0.005'

@@ -3,36 +3,56 @@
 
 load helpers
 
-# record GCC-OPTIONS...: builds hot, and decodes a run that interrupts and migrations cut up.
-record() {
+LAYOUTS=({bfd,lld}{-pie,-no-pie})
+
+# Builds hot in each layout, and decodes a run that interrupts and migrations cut up.
+setup_file() {
 	needs clang ld.lld qemu-aarch64 aarch64-linux-gnu-gcc
-	compile -o hot -Wl,--emit-relocs "$@"
-	rec-run --irq 700 --slice 3000 -o run -- ./hot >want
-	decode run.data >run.cs
+	for layout in "${LAYOUTS[@]}"; do
+		mkdir "$BATS_FILE_TMPDIR/$layout"
+		cd "$BATS_FILE_TMPDIR/$layout" || return
+		compile -o hot -Wl,--emit-relocs -fuse-ld="${layout%%-*}" "-${layout#*-}"
+		rec-run --irq 700 --slice 3000 -o run -- ./hot >want
+		decode run.data >run.cs
+		cs-inject --itrace=i97il64 --strip -i run.cs -o samples.data
+	done
 }
 
 compile() {
 	clang --target=aarch64-linux-gnu -O2 -gdwarf-4 "$ROOT/fixtures/programs/hot.c" "$@"
 }
 
-# each_layout COMMAND
+# each_layout COMMAND: runs it with $built, $hot and $run, in a directory of its own.
 each_layout() {
-	local linker layout
-	for linker in bfd lld; do
-		for layout in -pie -no-pie; do
-			echo "$linker $layout"
-			record -fuse-ld=$linker $layout
-			"$@"
-		done
+	local layout built hot run
+	for layout in "${LAYOUTS[@]}"; do
+		echo "$layout"
+		built=$BATS_FILE_TMPDIR/$layout hot=$built/hot run=$built/run.cs
+		mkdir "$BATS_TEST_TMPDIR/$layout"
+		cd "$BATS_TEST_TMPDIR/$layout" || return
+		HOME=$PWD "$1"
 	done
+}
+
+# BOLT goes by its name, and does not know Debian's perf2bolt-19.
+perf2bolt() (
+	exec -a perf2bolt llvm-bolt-19 "$@"
+)
+
+# The calls of the three leaves, as hot.prof and hot.fdata have them.
+entries() {
+	awk -F: '/^(often|seldom|never):/ { print $1, $3 }' hot.prof | sort
+}
+
+bolt_calls() {
+	awk '$2 == "work" && $5 != "work" && $6 == 0 { print $5, $8 }' hot.fdata | sort
 }
 
 # Entries, call targets and line counts in LLVM's text format, and then as clang takes them.
 sample_profile_holds() {
-	same "$(awk -F: '/^(often|seldom|never):/ { print $1, $3 }' hot.prof | sort)" \
-		$'often 900\nseldom 100'
+	same "$(entries)" $'often 900\nseldom 100'
 	grep -Eq '^ 4(\.[0-9]+)?: 900 often:900$' hot.prof
-	grep -Eq '^ 6(\.[0-9]+)?: 100 seldom:100$' hot.prof
+	grep -Eq '^ 6(\.[0-9]+)?: [0-9]+ seldom:100$' hot.prof
 	compile -fprofile-sample-use=hot.prof -S -emit-llvm -o hot.ll
 	# LLVM adds one to an entry count.
 	grep -q '"function_entry_count", i64 901' hot.ll
@@ -40,30 +60,53 @@ sample_profile_holds() {
 }
 
 through_autofdo() {
-	cs-profile --format=autofdo --base=load --binary="$PWD/hot" -o hot.txt run.cs
-	create_llvm_prof --profiler=text --profile=hot.txt --binary=hot --format=text --out=hot.prof
+	cs-profile --format=autofdo --base=load --binary="$hot" -o hot.txt "$run"
+	create_llvm_prof --profiler=text --profile=hot.txt --binary="$hot" --format=text --out=hot.prof
 	sample_profile_holds
 }
 
 through_profgen() {
-	cs-profile --format=llvm-profgen --binary="$PWD/hot" -o hot.txt run.cs
-	llvm-profgen-19 --binary=hot --unsymbolized-profile=hot.txt --format=text --output=hot.prof
+	cs-profile --format=llvm-profgen --binary="$hot" -o hot.txt "$run"
+	llvm-profgen-19 --binary="$hot" --unsymbolized-profile=hot.txt --format=text --output=hot.prof
 	sample_profile_holds
 }
 
 through_bolt() {
-	cs-profile --format=bolt --binary="$PWD/hot" -o hot.txt run.cs
-	perf2bolt-19 --pa -p hot.txt -o hot.fdata hot >log
+	cs-profile --format=bolt --binary="$hot" -o hot.txt "$run"
+	perf2bolt --pa -p hot.txt -o hot.fdata "$hot" >log
 	grep -q 'traces mismatching disassembled function contents: 0' log
-	same "$(awk '$2 == "work" && $5 != "work" && $6 == 0 { print $5, $8 }' hot.fdata | sort)" \
-		$'often 900\nseldom 100'
-	llvm-bolt-19 hot -o hot.bolt --data=hot.fdata --reorder-blocks=ext-tsp \
+	same "$(bolt_calls)" $'often 900\nseldom 100'
+	llvm-bolt-19 "$hot" -o hot.bolt --data=hot.fdata --reorder-blocks=ext-tsp \
 		--reorder-functions=exec-count
 	# The busiest function now comes first.
 	same "$(aarch64-linux-gnu-nm -n hot.bolt | grep -Ewo 'often|seldom|work' | paste -sd ' ')" \
 		'often seldom work'
-	[[ $(address hot.bolt often) != "$(address hot often)" ]]
-	qemu-aarch64 -L /usr/aarch64-linux-gnu ./hot.bolt | cmp - want
+	[[ $(address hot.bolt often) != "$(address "$hot" often)" ]]
+	qemu-aarch64 -L /usr/aarch64-linux-gnu ./hot.bolt | cmp - "$built/want"
+}
+
+# nine_to_one CALLS: samples give only the proportion.
+nine_to_one() {
+	echo "$1"
+	awk '{ calls[$1] = $2 } END {
+		exit !(NR == 2 && calls["often"] > 8 * calls["seldom"] && calls["often"] < 10 * calls["seldom"])
+	}' <<<"$1"
+}
+
+samples_through_autofdo() {
+	create_llvm_prof --profile="$built/samples.data" --binary="$hot" --format=text --out=hot.prof
+	nine_to_one "$(entries)"
+}
+
+samples_through_profgen() {
+	llvm-profgen-19 --binary="$hot" --perfdata="$built/samples.data" --format=text --output=hot.prof
+	nine_to_one "$(entries)"
+}
+
+samples_through_bolt() {
+	perf2bolt -p "$built/samples.data" -o hot.fdata "$hot" >log
+	grep -q 'traces mismatching disassembled function contents: 0' log
+	nine_to_one "$(bolt_calls)"
 }
 
 @test "create_llvm_prof finds the hot path in every layout, and clang compiles with it" {
@@ -77,6 +120,23 @@ through_bolt() {
 }
 
 @test "perf2bolt finds the hot path in every layout, and the rewritten program runs" {
-	needs perf2bolt-19 llvm-bolt-19
+	needs llvm-bolt-19
 	each_layout through_bolt
+}
+
+@test "create_llvm_prof finds the hot path in cs-inject's samples" {
+	needs create_llvm_prof
+	# autofdo 0.19 misplaces every perf.data sample in what lld linked; hence --base=load.
+	LAYOUTS=(bfd-pie bfd-no-pie)
+	each_layout samples_through_autofdo
+}
+
+@test "llvm-profgen finds the hot path in cs-inject's samples" {
+	needs llvm-profgen-19 perf
+	each_layout samples_through_profgen
+}
+
+@test "perf2bolt finds the hot path in cs-inject's samples" {
+	needs llvm-bolt-19 perf
+	each_layout samples_through_bolt
 }

@@ -104,7 +104,7 @@ F 401014 401014 1"
 
 @test "timestamps and another CPU's flow cut no range and lose no branch" {
 	rec-text >two.data <<-EOF
-		cpu 0; cpu 1; comm prog exec; mmap $PROG
+		cpu 0; cpu 1; comm prog exec; mmap $PROG; fork pid=100 tid=101
 		select cpu=0; start spin; timestamp; atoms E; timestamp
 		select cpu=1 tid=101; start leaf; timestamp; atoms E; address again+4; timestamp
 		select cpu=0 tid=100; atoms N; timestamp
@@ -121,10 +121,11 @@ F 401014 401014 1"
 }
 
 @test "a straight run into an adjacent binary is a range in each" {
-	printf '\x1f\x20\x03\xd5%.0s' 1 2 3 4 >nops
+	printf '\x1f\x20\x03\xd5%.0s' 1 2 3 >nops
+	printf '\x40\x00\x00\xb4' >>nops # cbz
 	printf '\x1f\x20\x03\xd5\x40\x00\x00\xb4\xc0\x03\x5f\xd6' >tail # nop; cbz; ret
 	for cut in '' timestamp; do
-		rec-text --bare=raw <<<"start 0x1004; atoms N; $cut; atoms E" >trace
+		rec-text --bare=raw <<<"start 0x1004; timestamp; atoms NN; $cut; atoms E; $cut" >trace
 		cs-demux --raw --framing=none trace | cs-order |
 			cs-decode --image nops@0x1000 --image tail@0x1010 >run.cs
 		same "$(counts --binary="$PWD/nops" <run.cs)" '4-c:1'
