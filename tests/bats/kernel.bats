@@ -228,7 +228,7 @@ patchable() {
 	kernel vmlinux
 	module root/lib/modules/my-mod.ko '.section .plt, "ax"; .byte 0'
 	module_run "$SLIDE" >run.data
-	same "$(decode run.data --symfs root -k vmlinux 2>errors | named)" 'entry+0x0 2'
+	same "$(decode run.data --symfs root -k vmlinux 2>errors | named)" "$(module_ran | grep -vE 'helper|cold')"
 	kallsyms_of vmlinux "$SLIDE" >kallsyms
 	printf '%x t cold\t[%s]\n' $((MODULE_ADDRESS + 0x340)) my_mod $((MODULE_ADDRESS + 0x1000)) another >>kallsyms
 	decode run.data --symfs root -k vmlinux --kallsyms kallsyms >decoded
