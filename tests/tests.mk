@@ -38,7 +38,7 @@ check: test-programs
 fuzzers: | $(AFTER_SETUP)
 	$(MAKE) VARIANT=fuzz $(FUZZ:%=build/fuzz/%-fuzz)
 
-fuzz: all generators fuzzers
+fuzz: test-programs fuzzers
 	tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ)
 
 # clang-tidy reports the compiler's warnings too. The object stands for the headers it includes.
