@@ -140,6 +140,13 @@ data_frame() {
 	same "$(cs-decode packed | named)" $'handler+0x0 1\npatched+0x0 1'
 }
 
+@test "the kernel is left out when only user code was traced" {
+	kernel vmlinux
+	program prog
+	record run.data "recording user-only; $(kernel_map vmlinux 0); mmap prog"
+	same "$(ordered run.data | cs-pack -k vmlinux | records file .path)" "$PWD/prog"
+}
+
 @test "a vmlinux is embedded for a recording with no map of the kernel" {
 	kernel vmlinux
 	rec-text >run.data <<<"symbols vmlinux; $(handled)"

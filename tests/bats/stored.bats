@@ -56,16 +56,16 @@ check_decoded() {
 }
 
 check_partial() {
+	local ranges='1000-1004:2 1004-1004:2 1008-100c:2 1008-1014:1 1018-1018:1 1018-101c:3'
 	same "$(cs-profile --format=lcov "$STORED/partial.cs" | grep -E '^(SF|FNDA|DA):' | xargs)" \
 		'SF:/src/loop.S FNDA:2,_start FNDA:4,leaf DA:4,2 DA:5,4 DA:6,3 DA:7,3 DA:8,1 DA:9,1 DA:13,4 DA:14,3'
 	same "$(cs-profile --format=autofdo "$STORED/partial.cs" | grep '^[0-9].*:' | xargs)" \
-		"$(echo 1000-1004:2 1004-1004:2 1008-100c:2 1008-1014:1 1018-1018:1 1018-101c:3 \
-			1004-\>1018:4 100c-\>1004:2 101c-\>1008:3)"
+		"$ranges 1004->1018:4 100c->1004:2 101c->1008:3"
 }
 
 check_page() {
 	for stream in "$STORED"/*.cs; do
-		"$ROOT/tests/spec/read-stream.py" "$ROOT/man/cs-stream.5" <"$stream" >"$(basename "$stream").json"
+		"$ROOT/tests/spec/read-stream.py" "$ROOT/man/cs-stream.5" <"$stream" >"${stream##*/}.json"
 	done
 	same "$(jq -r 'select(.is == "instruction") | "\(.tid) \(.address)"' symbolized.cs.json)" "$(executed)"
 }

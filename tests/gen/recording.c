@@ -85,8 +85,10 @@ static void write_data(struct recording *recording, const void *data, size_t siz
 	recording->data_size += size;
 }
 
-static void put_attr(struct bytes *out, const struct event *event, uint32_t size)
+static void put_attr(struct bytes *out, const struct event *event,
+		     const struct recording *recording)
 {
+	uint32_t size = recording->attr_size;
 	struct perf_event_attr attr = {
 		.type = event->type,
 		.size = size,
@@ -96,6 +98,8 @@ static void put_attr(struct bytes *out, const struct event *event, uint32_t size
 		.read_format = PERF_FORMAT_ID,
 		.disabled = 1,
 		.inherit = 1,
+		.exclude_kernel = recording->user_only,
+		.exclude_hv = recording->user_only,
 		.enable_on_exec = 1,
 		.sample_id_all = 1,
 		.mmap = event->tracking,
@@ -119,7 +123,7 @@ static void write_pipe_start(const struct recording *recording)
 	for (size_t i = 0; i < recording->events.count; i++) {
 		size_t start = record_begin(&out, RECORD_ATTR, 0);
 
-		put_attr(&out, &recording->events.items[i], recording->attr_size);
+		put_attr(&out, &recording->events.items[i], recording);
 		put_u64(&out, recording->events.items[i].id);
 		record_end(&out, start, NULL);
 	}
@@ -165,7 +169,7 @@ static void write_file_start(struct recording *recording)
 	for (size_t i = 0; i < count; i++)
 		put_u64(&out, recording->events.items[i].id);
 	for (size_t i = 0; i < count; i++) {
-		put_attr(&out, &recording->events.items[i], recording->attr_size);
+		put_attr(&out, &recording->events.items[i], recording);
 		put_u64(&out, FILE_HEADER_BYTES + 8 * i);
 		put_u64(&out, 8);
 	}

@@ -32,6 +32,7 @@ struct recording {
 	LIST(struct event) events;
 	uint32_t attr_size;
 	struct bytes features[FEATURE_COUNT]; /* empty ones are left out */
+	bool user_only;			      /* as with cs_etm//u */
 	bool killed;			      /* perf never came back to finish the file */
 	uint32_t compressed_type;	      /* RECORD_COMPRESSED, RECORD_COMPRESSED2 or 0 */
 	size_t compressed_split;	      /* bytes of records that go into each */

@@ -163,6 +163,7 @@ void machine_init(struct machine *machine, const struct run_options *options,
 	add_queues(machine);
 
 	recording_init(recording);
+	recording->user_only = true;
 	recording_add_trace_events(recording, trace_event_config(&options->trace),
 				   sample_type_for(options));
 	recording_set_cpu_count(recording, options->cpus.items[options->cpus.count - 1] + 1);

@@ -88,6 +88,7 @@ static void run_recording(struct text *text, struct statement *statement)
 	text->per_thread |= flag(statement, "per-thread");
 	text->raw |= flag(statement, "raw");
 	text->omit_info |= flag(statement, "no-info");
+	recording->user_only |= flag(statement, "user-only");
 	recording->killed |= flag(statement, "killed");
 	recording->attr_size = option(statement, "attr_size", recording->attr_size);
 
