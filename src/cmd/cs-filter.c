@@ -1,7 +1,6 @@
 #include "base/text.h"
 #include "cmd/stage.h"
-#include "filter/chunks.h"
-#include "filter/sieve.h"
+#include "filter/filter.h"
 
 enum {
 	OPTION_PID = 0x100,
@@ -10,15 +9,6 @@ enum {
 	OPTION_USER,
 	OPTION_KERNEL,
 	OPTION_LAST,
-};
-
-struct filter {
-	struct stage stage;
-	struct criteria criteria;
-
-	/* For each stream */
-	struct sieve *sieve;	/* if it is decoded */
-	struct catalog catalog; /* if not */
 };
 
 static const struct argp_option options[] = {
@@ -90,39 +80,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	}
 }
 
-static struct error *begin(void *self, uint32_t stages)
-{
-	struct filter *filter = self;
-
-	filter->sieve = NULL;
-	if (stages & STAGE_DECODE)
-		filter->sieve = sieve_new(&filter->criteria, stages, &filter->stage.out);
-	else
-		catalog_init(&filter->catalog, stages);
-	return NULL;
-}
-
-static struct error *take_frame(void *self, const struct frame *frame, const struct record *record)
-{
-	struct filter *filter = self;
-
-	if (filter->sieve)
-		return sieve_add(filter->sieve, frame, record);
-	return filter_chunks(&filter->criteria, &filter->catalog, frame, record,
-			     &filter->stage.out);
-}
-
-static struct error *end(void *self, UNUSED enum status status)
-{
-	struct filter *filter = self;
-
-	if (filter->sieve)
-		sieve_finish(filter->sieve);
-	else
-		catalog_free(&filter->catalog);
-	return NULL;
-}
-
 int main(int argc, char **argv)
 {
 	static const struct argp argp = {
@@ -132,19 +89,15 @@ int main(int argc, char **argv)
 		.doc = "Keep the part of a cs-pipe stream that meets every option. What is removed "
 		       "becomes a gap.",
 	};
-	struct filter filter = { .stage = { .name = "cs-filter", .writes = WRITES_STREAM } };
+	struct stage stage = { .name = "cs-filter", .writes = WRITES_STREAM };
+	struct filter filter = { .out = &stage.out };
 
-	stage_parse(&filter.stage, &argp, argc, argv, &filter.criteria);
-	stage_open(&filter.stage);
+	stage_parse(&stage, &argp, argc, argv, &filter.criteria);
+	stage_open(&stage);
 
-	struct stream_handler handler = { .needs = criteria_needs(&filter.criteria),
-					  .adds = STAGE_FILTER,
-					  .rearranges = true,
-					  .begin = begin,
-					  .frame = take_frame,
-					  .end = end };
-	enum status status = stage_read(&filter.stage, &handler, &filter);
+	struct stream_handler handler = filter_handler(&filter);
+	enum status status = stage_read(&stage, &handler, &filter);
 
 	criteria_free(&filter.criteria);
-	return stage_finish(&filter.stage, status);
+	return stage_finish(&stage, status);
 }

@@ -1,6 +1,5 @@
 #include "cmd/stage.h"
-#include "print/dump.h"
-#include "print/listing.h"
+#include "print/printer.h"
 
 enum {
 	OPTION_ITRACE = 0x100,
@@ -12,18 +11,6 @@ enum {
 	OPTION_RECORDS,
 	OPTION_PACKETS,
 	OPTION_JSON,
-};
-
-struct printer {
-	struct stage stage;
-	struct listing_options samples;
-	struct dump_options frames;
-	bool has_itrace;
-	bool lists; /* an option asked for samples or ranges */
-
-	/* One of these, for each stream */
-	struct listing *listing;
-	struct dump *dump;
 };
 
 static const struct argp_option options[] = {
@@ -83,7 +70,7 @@ static struct error *settle_options(struct printer *printer)
 		return error_new("-v is for packets");
 	if (samples->ranges && (samples->itrace.branches || samples->itrace.period))
 		return error_new("--ranges lists no samples; of --itrace it takes only e");
-	if (!printer->has_itrace && !samples->ranges)
+	if (!samples->ranges && !samples->itrace.period && !samples->itrace.gaps)
 		samples->itrace.branches = true;
 	if (samples->columns.named & COLUMN_BRSTACK && !samples->itrace.history)
 		samples->itrace.history = DEFAULT_HISTORY;
@@ -100,7 +87,6 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 	printer->lists |= key == 'F' || (key >= OPTION_ITRACE && key <= OPTION_RANGES);
 	switch (key) {
 	case OPTION_ITRACE:
-		printer->has_itrace = true;
 		error = error_within(itrace_parse(argument, "bcrile", &samples->itrace),
 				     "--itrace");
 		break;
@@ -145,41 +131,6 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 	return 0;
 }
 
-static struct error *begin(void *self, uint32_t stages)
-{
-	struct printer *printer = self;
-	struct dump_options frames = printer->frames;
-	bool has_flow = stages & STAGE_DECODE && !(stages & STAGE_PROFILE);
-
-	if (!frames.records && !frames.packets) {
-		if (printer->lists || has_flow)
-			return listing_new(&printer->listing, &printer->samples, stages,
-					   &printer->stage.out);
-		frames.records = frames.packets = true;
-	}
-	printer->dump = dump_new(&frames, stages, &printer->stage.out);
-	return NULL;
-}
-
-static struct error *take_frame(void *self, const struct frame *frame, const struct record *record)
-{
-	struct printer *printer = self;
-
-	return printer->listing ? listing_add(printer->listing, frame, record)
-				: dump_add(printer->dump, frame, record);
-}
-
-static struct error *end(void *self, enum status status)
-{
-	struct printer *printer = self;
-
-	listing_finish(printer->listing);
-	dump_finish(printer->dump, status);
-	printer->listing = NULL;
-	printer->dump = NULL;
-	return NULL;
-}
-
 int main(int argc, char **argv)
 {
 	static const struct argp argp = {
@@ -189,17 +140,13 @@ int main(int argc, char **argv)
 		.doc = "Show a cs-pipe stream as text: decoded flow as branches, and any other "
 		       "stream as its records and packets.",
 	};
-	struct printer printer = { .stage = { .name = "cs-print", .writes = WRITES_TEXT } };
+	struct stage stage = { .name = "cs-print", .writes = WRITES_TEXT };
+	struct printer printer = { .out = &stage.out };
 
-	stage_parse(&printer.stage, &argp, argc, argv, &printer);
-	stage_open(&printer.stage);
+	stage_parse(&stage, &argp, argc, argv, &printer);
+	stage_open(&stage);
 
-	bool needs_trace = printer.frames.packets || printer.frames.verbose;
-	struct stream_handler handler = { .refuses = needs_trace ? STAGE_DECODE : 0,
-					  .takes_counts = !printer.lists && !needs_trace,
-					  .begin = begin,
-					  .frame = take_frame,
-					  .end = end };
+	struct stream_handler handler = printer_handler(&printer);
 
-	return stage_finish(&printer.stage, stage_read(&printer.stage, &handler, &printer));
+	return stage_finish(&stage, stage_read(&stage, &handler, &printer));
 }

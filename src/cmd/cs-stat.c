@@ -25,10 +25,6 @@ int main(int argc, char **argv)
 		.args_doc = "[STREAM...]",
 		.doc = "Say what cs-pipe streams hold, what was lost, and why.",
 	};
-	static const struct stream_handler handler = { .takes_counts = true,
-						       .begin = statistics_begin,
-						       .frame = statistics_add,
-						       .end = statistics_end };
 	struct stage stage = { .name = "cs-stat", .writes = WRITES_TEXT };
 	struct statistics statistics;
 	bool json = false;
@@ -37,7 +33,7 @@ int main(int argc, char **argv)
 	stage_open(&stage);
 	statistics_init(&statistics);
 
-	enum status status = stage_read(&stage, &handler, &statistics);
+	enum status status = stage_read(&stage, &statistics_handler, &statistics);
 
 	if (json)
 		statistics_write_json(&statistics, status, &stage.out);

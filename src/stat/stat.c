@@ -16,7 +16,7 @@ void statistics_free(struct statistics *statistics)
 	table_free(&statistics->images);
 }
 
-struct error *statistics_begin(void *self, uint32_t stages)
+static struct error *begin(void *self, uint32_t stages)
 {
 	struct statistics *statistics = self;
 
@@ -26,7 +26,7 @@ struct error *statistics_begin(void *self, uint32_t stages)
 	return NULL;
 }
 
-struct error *statistics_add(void *self, const struct frame *frame, const struct record *record)
+static struct error *take_frame(void *self, const struct frame *frame, const struct record *record)
 {
 	struct statistics *statistics = self;
 
@@ -107,7 +107,7 @@ static struct image_stat *image_stat_of(struct statistics *statistics,
 	}
 }
 
-struct error *statistics_end(void *self, UNUSED enum status status)
+static struct error *end(void *self, UNUSED enum status status)
 {
 	struct statistics *statistics = self;
 	const struct catalog *catalog = &statistics->current.catalog;
@@ -125,3 +125,7 @@ struct error *statistics_end(void *self, UNUSED enum status status)
 	stream_count_free(&statistics->current);
 	return NULL;
 }
+
+const struct stream_handler statistics_handler = {
+	.takes_counts = true, .begin = begin, .frame = take_frame, .end = end
+};

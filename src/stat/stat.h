@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "stat/count.h"
+#include "stream/reader.h"
 
 /* Sources of different streams that agree in all of this are one. It has no padding. */
 struct source_key {
@@ -42,10 +43,8 @@ struct statistics {
 void statistics_init(struct statistics *statistics);
 void statistics_free(struct statistics *statistics);
 
-/* A stream_handler's three functions. */
-struct error *statistics_begin(void *self, uint32_t stages);
-struct error *statistics_add(void *self, const struct frame *frame, const struct record *record);
-struct error *statistics_end(void *self, enum status status);
+/* Its functions take the statistics. */
+extern const struct stream_handler statistics_handler;
 
 /* `status` is the worst of the streams'. */
 void statistics_write_text(const struct statistics *statistics, enum status status,

@@ -12,6 +12,12 @@ load listing
 		"prog 100 [000] 5.000123456: 3 instructions: 1014 work+0x0 ($PROG)"
 }
 
+@test "branches and instructions come in the order that they ran" {
+	traced 'start main; atoms EE'
+	same "$(list --itrace=bi1 -F ip,addr | xargs -d '\n' printf '%s, ')" \
+		'0 => 1000, 0 1000, 0 1004, 1004 => 1014, 0 1014, 0 1018, 1018 => 0, '
+}
+
 @test "the default leaves out times and names that the stream does not have" {
 	record 'start main; atoms EE' 'recording per-thread no-time no-timestamps no-context'
 	decode perf.data >run.cs
