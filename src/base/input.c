@@ -158,6 +158,7 @@ static void start(struct input *in)
 	in->zstd = must_have(ZSTD_createDCtx());
 	in->compressed = in->window;
 	in->window = (byte_vec){ 0 };
+	vec_reserve(&in->window, INPUT_SLACK);
 	in->seekable = false;
 }
 
@@ -165,8 +166,8 @@ struct bytes input_peek(struct input *in, size_t size)
 {
 	if (unlikely(!in->started))
 		start(in);
-	if (in->window.count - in->consumed < size || !in->window.items)
-		fill(in, MAX(size, 1));
+	if (in->window.count - in->consumed < size)
+		fill(in, size);
 	return (struct bytes){ in->window.items + in->consumed,
 			       MIN(size, in->window.count - in->consumed) };
 }

@@ -5,7 +5,7 @@
 
 struct spool;
 
-struct error *spool_start(struct spool **spool, const char *directory, int fd, const char *name);
+struct error *spool_start(struct spool **started, const char *directory, int fd, const char *name);
 struct error *spool_write(struct spool *spool, const void *data, size_t size);
 
 /* Waits until the reader has everything, and frees the spool. */

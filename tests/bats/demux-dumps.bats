@@ -92,6 +92,13 @@ snapshot() {
 	same "$(units protocol profile)" "etm3 R"
 }
 
+@test "a microcontroller's dump decodes against its firmware, with no other file" {
+	printf '\x00\xbf\x00\xbf\xfc\xe7' >firmware # nop; nop; b .-4
+	record --bare=hsync <<<'recording no-context no-timestamps; start 0x101 aarch32; atoms EE'
+	same "$(cs-demux --raw --core Cortex-M7 in | cs-order | cs-decode --image firmware@100 |
+		cs-print --ranges -F traceid,ip,end,count | squeeze)" $'10 100 106 3\n10 100 106 3'
+}
+
 @test "--trace-id keeps other sources of a bare dump from being taken for instruction trace" {
 	record --bare <<<"$SHARED_SINK"
 	demux 0 --raw --trace-id 0x12 in

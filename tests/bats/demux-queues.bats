@@ -154,6 +154,12 @@ load demux
 	clean
 	same "$(pieces)" "0:1 0:2"
 	same "$(row run size gap)" "25 none,25 none"
+
+	# A whole ring that ends at the head begins before offset 0.
+	record <<<'recording snapshot; buffer 00000000000000000000000000000000; piece 1
+		aux from=16 offset=32; auxtrace offset=0-16'
+	clean
+	same "$(row run size gap)" "25 none"
 }
 
 @test "snapshot mode: what a wrapped ring overwrote is no loss" {
