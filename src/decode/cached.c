@@ -215,7 +215,7 @@ static bool can_sprint(struct cached *cached)
 	const struct cached_state *state = &cached->state;
 
 	if (state->waiting_count || state->phase != PHASE_DECODING || state->needs_context ||
-	    !follower_is_flowing(cached->follower))
+	    state->address_is_stale || !follower_is_flowing(cached->follower))
 		return false;
 	if (state->needs_address)
 		return !cached->follower->state.sequential;

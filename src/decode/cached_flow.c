@@ -18,6 +18,12 @@ static enum isa current_isa(const struct cached *cached)
 	return is_64_bit(cached) ? ISA_A64 : cached->state.address & 1 ? ISA_T32 : ISA_A32;
 }
 
+/* A context can leave such an address behind. No packet could ask OpenCSD about it. */
+static bool is_misaligned(const struct cached *cached)
+{
+	return (cached->state.address & 3) == 2;
+}
+
 static void move_to(struct cached *cached, uint64_t address)
 {
 	cached->state.address = address & ~(uint64_t)is_64_bit(cached);
@@ -240,8 +246,11 @@ bool cached_take_atom(struct cached *cached)
 	state->atoms >>= 1;
 	if (!pop_if_pending(cached))
 		return false;
-	if (!state->needs_address && !state->needs_context)
-		follow(cached, atom, state->position - 1);
+	if (state->needs_address || state->needs_context)
+		return true;
+	if (is_misaligned(cached) || state->address_is_stale)
+		return false;
+	follow(cached, atom, state->position - 1);
 	return true;
 }
 
@@ -262,6 +271,9 @@ static void run_until(struct cached *cached, uint64_t end, uint32_t index)
 					       .block = walk.block,
 					       .taken = walk.block.kind != BLOCK_PLAIN });
 	move_to(cached, cached->state.address + walk.block.size);
+
+	/* OpenCSD takes the instruction set that a BLX would have changed to. */
+	cached->state.address_is_stale = walk.block.kind == BLOCK_CALL && !is_64_bit(cached);
 	if (walk.runs_off)
 		stop_at_unreadable(cached, index);
 }
@@ -284,7 +296,8 @@ bool cached_take_exception(struct cached *cached, uint32_t first)
 
 	/* In these cases OpenCSD goes by a context or an address that the follower does not have.
 	 */
-	if (state->address_is_stale || (walks && (has_context || state->needs_context)) ||
+	if (state->address_is_stale ||
+	    (walks && (has_context || state->needs_context || is_misaligned(cached))) ||
 	    (exception.at_branch_target && address & 1 && is_64_bit(cached) && !has_context))
 		return false;
 	if (has_context)

@@ -80,7 +80,7 @@ static struct error *take_record(struct decoding *decoding, const struct record 
 
 	switch (record->type) {
 	case FRAME_RECORDING:
-		shop->memory.pads_thumb = record->recording.origin != ORIGIN_SNAPSHOT;
+		shop->memory.of_snapshot = record->recording.origin == ORIGIN_SNAPSHOT;
 		break;
 	case FRAME_TIMEBASE:
 		shop->dates_sideband = record->timebase.dates_sideband;

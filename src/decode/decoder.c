@@ -112,7 +112,7 @@ static void start_chunk(struct decoder *decoder, const struct run *run, uint32_t
 	decoder->stance = decoder->usable ? STANCE_SEEKING : STANCE_SKIPPING;
 	engine->tape.bytes.count = 0;
 	tape_append(&engine->tape, NULL, 0);
-	follower_start_chunk(&engine->follower, run->tid);
+	follower_start_chunk(&engine->follower, run->tid, decoder->position);
 	follower_look(&engine->follower);
 }
 

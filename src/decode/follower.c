@@ -3,6 +3,8 @@
 
 #include "etm/exception.h"
 
+static const struct mark impossible = { .kind = MARK_GAP, .detail = GAP_IMPOSSIBLE };
+
 _Static_assert(sizeof(struct follower_state) == 40, "no padding");
 
 void follower_init(struct follower *follower, const struct source_record *source)
@@ -14,12 +16,13 @@ void follower_init(struct follower *follower, const struct source_record *source
 		.viewpoint = { .source = source, .dialect = dialect_of(source) },
 		.wide_vmid = grammar.vmid_size == sizeof(int32_t),
 	};
-	follower_start_chunk(follower, NONE);
+	follower_start_chunk(follower, NONE, 0);
 }
 
-void follower_start_chunk(struct follower *follower, int32_t tid)
+void follower_start_chunk(struct follower *follower, int32_t tid, uint32_t index)
 {
 	follower->chunk_tid = tid;
+	follower->chunk_start = index;
 	follower->state = (struct follower_state){
 		.traced_tid = NONE,
 		.entering = true,
@@ -58,7 +61,7 @@ static void show_context(struct follower *follower)
 static void break_flow(struct follower *follower, struct mark mark)
 {
 	follower_mark(follower, mark);
-	follower->state.running = follower->state.sequential = false;
+	follower->state.running = follower->state.sequential = follower->state.astray = false;
 	follower->state.next_address = 0;
 }
 
@@ -96,6 +99,10 @@ void follower_unreadable(struct follower *follower, uint32_t location, uint32_t 
 	if (follower->state.level_contradicted)
 		reason = GAP_LEVEL;
 	follower->state.level_contradicted = false;
+
+	/* A chunk that yields nothing is lost whole, with the packets that start it. */
+	if (!follower->state.has_shown && !follower->state.skipping)
+		index = follower->chunk_start;
 	follower_stop_skipping(follower, index);
 	show_context(follower);
 	start_skipping(follower, reason, location, index);
@@ -106,6 +113,7 @@ void follower_pause(struct follower *follower)
 	if (follower->state.running)
 		break_flow(follower, (struct mark){ .kind = MARK_PAUSE });
 	follower->state.entering = true;
+	follower->state.sequential = follower->state.astray = false;
 }
 
 void follower_note_step(struct follower *follower, uint32_t step)
@@ -114,9 +122,39 @@ void follower_note_step(struct follower *follower, uint32_t step)
 	follower->state.next_address = block_end(block_of(follower, step_block(step)));
 }
 
+static bool jumps(const struct follower_state *state, const struct known_block *block)
+{
+	return state->sequential && state->next_address != block->definition.address;
+}
+
+/* Atoms that follow the wrong code lead anywhere, until one needs an address or one comes. */
+static bool wanders(struct follower *follower, uint32_t step)
+{
+	const struct known_block *block = block_of(follower, step_block(step));
+	struct follower_state *state = &follower->state;
+
+	if (jumps(state, block)) {
+		state->astray = state->sequential = false;
+		return false;
+	}
+	state->astray = !step_taken(step) || block->definition.kind < BLOCK_INDIRECT_JUMP;
+	follower_note_step(follower, step);
+	return true;
+}
+
+static void go_astray(struct follower *follower, uint32_t step, uint32_t index)
+{
+	if (follower->place.dictionary->memory->of_snapshot) {
+		break_flow(follower, impossible);
+		return;
+	}
+	start_skipping(follower, GAP_IMPOSSIBLE, 0, index);
+	follower_note_step(follower, step);
+	follower->state.astray = true;
+}
+
 void follower_step(struct follower *follower, uint32_t step, uint32_t index)
 {
-	static const struct mark impossible = { .kind = MARK_GAP, .detail = GAP_IMPOSSIBLE };
 	const struct known_block *block = block_of(follower, step_block(step));
 	struct follower_state *state = &follower->state;
 
@@ -124,15 +162,17 @@ void follower_step(struct follower *follower, uint32_t step, uint32_t index)
 		follower_unreadable(follower, 0, index);
 		return;
 	}
+	if (state->astray && wanders(follower, step))
+		return;
 	follower_stop_skipping(follower, index);
-	if (state->sequential && state->next_address != block->definition.address)
+	if (jumps(state, block))
 		break_flow(follower, impossible);
 	show_context(follower);
 	vec_push(&follower->place.trail->steps, step);
 	state->running = true;
 	follower_note_step(follower, step);
 	if (block->must_branch && !step_taken(step))
-		break_flow(follower, impossible);
+		go_astray(follower, step, index);
 }
 
 /* The cache saves the lock when the range is the one that started there last time. */
@@ -186,7 +226,7 @@ static void take_exception(struct follower *follower, const struct element *elem
 	if (!in_kernel)
 		state->interrupted = class != EXCEPTION_SYSCALL;
 	state->running = state->entering = true;
-	state->sequential = false;
+	state->sequential = state->astray = false;
 }
 
 void follower_element(struct follower *follower, const struct element *element)

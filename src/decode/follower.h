@@ -20,7 +20,8 @@ struct follower_state {
 	bool entering;	  /* the next code that is read is the first since the kernel ran */
 	bool interrupted; /* the kernel was entered, and not by a system call */
 	bool host_at_el2, in_guest, level_contradicted;
-	uint8_t unused[4];
+	bool astray; /* the code is not what ran, and the trace has given no address since */
+	uint8_t unused[3];
 };
 
 /* What changes with each job. */
@@ -35,6 +36,7 @@ struct follower {
 	struct follower_state state;
 	struct workplace place;
 	int32_t chunk_tid;
+	uint32_t chunk_start; /* an index */
 	bool wide_vmid;
 
 	/* These follow from the above; follower_look() works them out. */
@@ -47,7 +49,7 @@ struct follower {
 
 /* The source must outlive it. */
 void follower_init(struct follower *follower, const struct source_record *source);
-void follower_start_chunk(struct follower *follower, int32_t tid);
+void follower_start_chunk(struct follower *follower, int32_t tid, uint32_t index);
 
 /* To be called when the state or the workplace has been set from outside. */
 void follower_look(struct follower *follower);

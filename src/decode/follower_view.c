@@ -92,6 +92,10 @@ void follower_take_context(struct follower *follower, const struct trace_context
 	state->context = context->state |
 			 (state->in_guest || context->state & CONTEXT_REALM ? CONTEXT_GUEST : 0);
 	state->is_64_bit = context->is_64_bit;
+
+	/* A sync's context comes with its address. */
+	if (state->astray)
+		state->astray = state->sequential = false;
 	follower_look(follower);
 }
 

@@ -2,8 +2,12 @@
 
 struct mapping mapping_of(const struct map_record *map, struct image *image)
 {
-	return (struct mapping){ map->start, add_saturating(map->start, map->size), map->start,
-				 map->offset, image };
+	/* perf gives a kernel no size when it may not read its addresses. */
+	bool is_open = !map->size && (map->kind == MAP_KERNEL || map->kind == MAP_GUEST);
+
+	return (struct mapping){ map->start,
+				 is_open ? UINT64_MAX : add_saturating(map->start, map->size),
+				 map->start, map->offset, image };
 }
 
 /* The index of the highest mapping that starts at or below the address. */

@@ -126,7 +126,7 @@ size_t memory_read(const struct memory *memory, const struct view *view,
 		apply_patches(memory, address, to, got);
 
 	/* OpenCSD reads four bytes for any instruction, even a 16-bit one that ends the image. */
-	if (got == 2 && size >= 4 && memory->pads_thumb && !view->is_64_bit && code[1] < 0xe8) {
+	if (got == 2 && size >= 4 && !memory->of_snapshot && !view->is_64_bit && code[1] < 0xe8) {
 		code[2] = code[3] = 0;
 		return 4;
 	}

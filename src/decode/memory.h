@@ -19,7 +19,7 @@ struct view {
 struct memory {
 	struct history *history;
 	struct library *library;
-	bool pads_thumb; /* off for snapshots, which read as in OpenCSD's own tools */
+	bool of_snapshot; /* which decodes as in OpenCSD's own tools, for better or worse */
 
 	/* private */
 	pthread_mutex_t lock;

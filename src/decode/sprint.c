@@ -172,7 +172,7 @@ static void catch_up(struct cached *cached, const struct runner *runner, size_t 
 		const struct known_block *next = &blocks[step_block(runner->block)];
 
 		state->address = with_thumb_bit(next->definition.address, next);
-		state->address_is_stale = false;
+
 	} else if (steps) {
 		const struct known_block *last = &blocks[step_block(runner->out[-1])];
 

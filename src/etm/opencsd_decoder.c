@@ -140,6 +140,8 @@ static ocsd_datapath_resp_t on_element(const void *context, const ocsd_trc_index
 	struct opencsd *opencsd = (struct opencsd *)context;
 	struct element element = { .index = index };
 
+	if (from->elem_type == OCSD_GEN_TRC_ELEM_NO_SYNC)
+		opencsd->guard.synced = false;
 	if (opencsd->priming)
 		return OCSD_RESP_CONT;
 	if (translate(opencsd, from, &element))
@@ -203,7 +205,7 @@ static ocsd_err_t attach_memory(struct opencsd *opencsd)
 static ocsd_err_t attach_client(struct opencsd *opencsd)
 {
 	return ocsd_dt_set_gen_elem_outfn(opencsd->tree, on_element, opencsd)
-		       ?: attach_memory(opencsd);
+		       ?: attach_memory(opencsd) ?: source_is_etm4(&opencsd->source) ? opencsd_attach_guard(opencsd) : OCSD_OK;
 }
 
 struct error *opencsd_open_decoder(struct opencsd **opened, const struct source_record *source,
@@ -211,8 +213,12 @@ struct error *opencsd_open_decoder(struct opencsd **opened, const struct source_
 {
 	struct opencsd initial = { .source = *source, .self = self, .client = client };
 
+	/* Left to recover by itself, OpenCSD goes on with elements that it has just freed. */
+	int halting = source_is_etm4(source) ? OCSD_OPFLG_PKTDEC_HALT_BAD_PKTS : 0;
+
 	etm4_grammar_init(&initial.grammar, source);
-	return opencsd_tree_open(opened, &initial, OCSD_CREATE_FLG_FULL_DECODER, attach_client);
+	return opencsd_tree_open(opened, &initial, OCSD_CREATE_FLG_FULL_DECODER | halting,
+				 attach_client);
 }
 
 void opencsd_forget_code(struct opencsd *opencsd)
