@@ -37,7 +37,7 @@ struct error *decoder_check(struct decoder *decoder)
 	return error;
 }
 
-static void mark(struct decoder *decoder, enum mark_kind kind, uint8_t detail, uint64_t value)
+static void mark(struct decoder *decoder, uint8_t kind, uint8_t detail, uint64_t value)
 {
 	follower_mark(&decoder->engine.follower,
 		      (struct mark){ .kind = kind, .detail = detail, .value = value });
