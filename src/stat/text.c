@@ -148,16 +148,32 @@ static void write_losses(const struct statistics *statistics, struct output *out
 	}
 }
 
+/* The costliest first, and otherwise as they were met. */
+static int by_loss(const void *a, const void *b)
+{
+	const struct image_stat *first = *(const struct image_stat *const *)a;
+	const struct image_stat *second = *(const struct image_stat *const *)b;
+
+	return COMPARE(second->lost, first->lost) ?: COMPARE(first, second);
+}
+
 static void write_images(const struct statistics *statistics, struct output *out)
 {
-	if (statistics->images.count)
-		output_printf(out, "\nimage\n");
-	table_each(struct image_stat, entry, &statistics->images) {
-		autofree char *advice = image_advice(statistics, entry);
-		autofree char *text = text_printable(advice ?: entry->image.path);
+	VEC(const struct image_stat *) images = { 0 };
 
-		output_printf(out, "%-12s %s\n", image_status_names[entry->image.status], text);
+	table_each(struct image_stat, image, &statistics->images)
+		vec_push(&images, image);
+	vec_sort(&images, by_loss);
+	if (images.count)
+		output_printf(out, "\nimage\n");
+	for (size_t i = 0; i < images.count; i++) {
+		const struct image_record *image = &images.items[i]->image;
+		autofree char *advice = image_advice(statistics, images.items[i]);
+		autofree char *text = text_printable(advice ?: image->path);
+
+		output_printf(out, "%-12s %s\n", image_status_names[image->status], text);
 	}
+	vec_free(&images);
 }
 
 void statistics_write_text(const struct statistics *statistics, enum status status,

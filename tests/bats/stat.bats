@@ -119,6 +119,13 @@ bytes_of() {
 	cs-stat run.cs | grep "^unverified *$PROG: no build ID to verify"
 }
 
+@test "binaries that cost the most trace come first" {
+	traced "mmap /small.so addr=0x7000 size=0x1000; mmap /large.so addr=0x8000 size=0x1000
+		$CALL; on 0x7000; atoms E; address 0x8000; repeat 90; atoms N; end; address spin; atoms E"
+	same "$(cs-stat run.cs | sed -n '/^image/,$p' | awk 'NR > 1 { print $1, $2 }')" \
+		$'missing /large.so:\nmissing /small.so:\n'"verified $PROG"
+}
+
 @test "it tells the other causes of an empty output apart" {
 	while IFS='|' read -r text cause; do
 		record "$text"
