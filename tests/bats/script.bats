@@ -53,6 +53,25 @@ functions() {
 	[[ ! -s messages ]]
 }
 
+@test "on Ctrl-C it still lists the trace that perf then flushes" {
+	rec-text --pipe >piped <<<"mmap $PROG; $CALL"
+	mkfifo fifo
+	env --default-signal=INT setsid cs-script --ranges -F sym <fifo >out 3>&- &
+	group=$!
+	exec {perf}>fifo
+	head -c 100 piped >&"$perf"
+	# Each of the five stages catches SIGINT, whose bit is 2, once it has started.
+	for _ in {1..600}; do
+		(($(ps -s $group -o caught=,args= | grep -cE '[2367abef] .*cs-(demux|order|decode|symbolize|print)') < 5)) || break
+		sleep 0.1
+	done
+	kill -INT -- -$group
+	tail -c +101 piped >&"$perf"
+	exec {perf}>&-
+	wait $group
+	same "$(xargs <out)" 'main work work main'
+}
+
 @test "it finds the programs beside it, through a link and with no PATH to them" {
 	record "$CALL"
 	ln -s "$(command -v cs-script)" linked
