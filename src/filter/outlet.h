@@ -1,5 +1,4 @@
-/* Writes what is left of flow: only the times and contexts that it needs, and one gap for each cut.
- */
+/* Writes what is left of flow: the times and contexts that it needs, and one gap for each cut. */
 #pragma once
 
 #include "stream/flow_writer.h"

@@ -1,5 +1,4 @@
-/* Shows what any stream holds, frame by frame: its records, or the packets of its trace, or both.
- */
+/* Shows what any stream holds, frame by frame: its records, the packets of its trace, or both. */
 #pragma once
 
 #include "stream/record.h"

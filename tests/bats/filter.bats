@@ -156,6 +156,22 @@ SYSTEM_CALL='start main; atoms EEE; address 0x1008; exception call 0x100c
 	done
 }
 
+@test "a dictionary that is reset changes nothing that is listed, counted or kept" {
+	needs qemu-aarch64
+	aarch64-linux-gnu-gcc -O2 -o flow "$ROOT/fixtures/programs/flow.c"
+	rec-run --irq 300 --slice 2000 --repeat 1 --timestamps dense -o run -- ./flow >/dev/null
+	decode run.data | cs-symbolize >whole.cs
+	decode run.data --max-blocks 100 | cs-symbolize >reset.cs
+	(($(cs-stat --json reset.cs | jq .frames.reset) > 1))
+	same "$(cs-stat --json reset.cs | jq .instructions)" "$(wc -l <run.truth)"
+	for filter in '' '-S main' '--last 2000'; do
+		for view in --itrace=b '--itrace=bi9l4 -F +flags,+brstack,+insn'; do
+			# shellcheck disable=SC2086
+			cmp <(cs-filter $filter whole.cs | cs-print $view) <(cs-filter $filter reset.cs | cs-print $view)
+		done
+	done
+}
+
 @test "joined streams are filtered one by one, and the status is passed on" {
 	traced "$CALL"
 	head -c -16 run.cs >cut.cs
