@@ -7,8 +7,11 @@
 /* All members are private. */
 struct flow_counter {
 	struct tally *tally;
-	VEC(uint64_t) positions; /* by block */
-	VEC(uint64_t) runs;	 /* by step */
+	VEC(struct lane) lanes; /* by source */
+	VEC(struct block) kept; /* two for each lane */
+	VEC(uint64_t) runs;	/* by step */
+	bool has_edge;		/* some block has reached the end of its region */
+	VEC(struct path) queue;
 	struct passage *passages;
 	VEC(uint32_t) used_passages;
 };
@@ -18,5 +21,5 @@ extern const struct flow_visitor flow_counting;
 
 void flow_counter_init(struct flow_counter *counter, struct tally *tally);
 
-/* Tallies what it still holds, so the reader must still be there. */
-void flow_counter_finish(struct flow_counter *counter);
+/* Ends the ranges that a cut stream left open, and tallies all that it holds. */
+void flow_counter_finish(struct flow_counter *counter, const struct flow_reader *reader);

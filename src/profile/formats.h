@@ -11,7 +11,7 @@ enum address_base {
 	BASE_BOLT, /* as BASE_LOAD if the file is position-independent, and otherwise 0 */
 };
 
-/* These take one binary, or NULL for an empty profile. Other bases than the file need segments. */
+/* A zeroed binary gives an empty profile. Other bases than the file need segments. */
 void profile_write_autofdo(struct output *out, const struct profile_binary *binary,
 			   enum address_base base);
 void profile_write_profgen(struct output *out, const struct profile_binary *binary);

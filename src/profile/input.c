@@ -128,8 +128,8 @@ static struct error *end(void *self, UNUSED enum status status)
 	struct profile_input *input = self;
 	const struct catalog *catalog = &input->reader.catalog;
 
-	flow_reader_finish(&input->reader);
-	flow_counter_finish(&input->counter);
+	flow_counter_finish(&input->counter, &input->reader);
+	input->profile->by_simpleperf &= catalog->recording.origin == ORIGIN_SIMPLEPERF;
 	for (size_t id = 1; id < input->tally.binaries.count; id++)
 		if (input->tally.binaries.items[id] && !(catalog->stages & STAGE_PROFILE))
 			read_files(input, input->tally.binaries.items[id],

@@ -84,7 +84,7 @@ static struct error *check_choice(const binary_vec *chosen, const struct profile
 static struct error *write_single(struct output *out, const struct profile_binary *binary,
 				  const struct profile_request *request)
 {
-	if (binary && binary->kind == IMAGE_ELF && !binary->segments.count &&
+	if (binary->ranges.count && binary->kind == IMAGE_ELF && !binary->segments.count &&
 	    profile_needs_segments(request))
 		return error_new("%s: this format's addresses need the file, which cannot be read",
 				 binary_path(binary));
@@ -101,14 +101,16 @@ static struct error *write_chosen(struct output *out, const binary_vec *chosen,
 				  const struct profile *profile,
 				  const struct profile_request *request)
 {
+	static const struct profile_binary no_binary;
+
 	if (request->format == FORMAT_TOP)
 		profile_write_top(out, chosen);
 	else if (request->format == FORMAT_LCOV)
 		profile_write_lcov(out, chosen);
 	else if (request->format == FORMAT_PARTIAL)
-		partial_write(out, chosen, profile->stages, request->status);
+		partial_write(out, chosen, profile, request->status);
 	else if (chosen->count < 2)
-		return write_single(out, chosen->count ? chosen->items[0] : NULL, request);
+		return write_single(out, chosen->count ? chosen->items[0] : &no_binary, request);
 	else
 		return offer(
 			chosen,

@@ -49,10 +49,9 @@ static bool add_entry(struct tally *tally, const struct counts_header *header, c
 {
 	struct profile_binary *binary = tally_binary(tally, header->image);
 	struct table *const word_tables[] = {
-		[COUNTS_RANGES] = &binary->ranges,
-		[COUNTS_BRANCHES] = &binary->branches,
-		[COUNTS_CONDITIONS] = &binary->conditions,
-		[COUNTS_SEGMENTS] = &binary->segments,
+		[COUNTS_RANGES] = &binary->ranges,	   [COUNTS_BRANCHES] = &binary->branches,
+		[COUNTS_CONDITIONS] = &binary->conditions, [COUNTS_SEGMENTS] = &binary->segments,
+		[COUNTS_BLOCKS] = &binary->blocks,
 	};
 
 	if (header->kind == COUNTS_FUNCTIONS)
@@ -178,22 +177,24 @@ static void write_binary(struct writing *writing, const struct profile_binary *b
 	write_words(writing, COUNTS_BRANCHES, &binary->branches);
 	write_words(writing, COUNTS_CONDITIONS, &binary->conditions);
 	write_words(writing, COUNTS_SEGMENTS, &binary->segments);
+	write_words(writing, COUNTS_BLOCKS, &binary->blocks);
 	if (writing->stages & STAGE_SYMBOLIZE)
 		write_functions(writing, binary);
 	if (writing->stages & STAGE_LINES)
 		write_rows(writing, binary);
 }
 
-void partial_write(struct output *out, const binary_vec *binaries, uint32_t stages,
+void partial_write(struct output *out, const binary_vec *binaries, const struct profile *profile,
 		   enum status status)
 {
 	struct writing writing = { .out = out,
-				   .stages = stages & (STAGE_SYMBOLIZE | STAGE_LINES),
+				   .stages = profile->stages & (STAGE_SYMBOLIZE | STAGE_LINES),
 				   .lines = TABLE(struct numbered_line, line) };
 
 	stream_write_header(out, STAGE_DEMUX | STAGE_ORDER | STAGE_DECODE | STAGE_PROFILE |
 					 writing.stages);
-	RECORD_WRITE(out, FRAME_RECORDING, recording, { 0 });
+	RECORD_WRITE(out, FRAME_RECORDING, recording,
+		     { .origin = profile->by_simpleperf ? ORIGIN_SIMPLEPERF : ORIGIN_PERF });
 	vec_each(binary, binaries)
 		write_binary(&writing, *binary);
 	stream_write_end(out, status);

@@ -8,5 +8,5 @@ struct error *partial_read(struct tally *tally, const struct frame *frame,
 			   const struct record *record);
 
 /* Writes a whole stream, with those binaries of a sorted profile. */
-void partial_write(struct output *out, const binary_vec *binaries, uint32_t stages,
+void partial_write(struct output *out, const binary_vec *binaries, const struct profile *profile,
 		   enum status status);

@@ -11,14 +11,13 @@ struct addressing {
 	uint64_t origin;
 };
 
-static const struct profile_binary no_binary;
-
 static struct addressing addressing_of(const struct profile_binary *binary, enum address_base base)
 {
+	static const struct table none;
 	uint64_t origin = UINT64_MAX;
 
 	if (base == BASE_FILE)
-		return (struct addressing){ &no_binary.segments, 0 };
+		return (struct addressing){ &none, 0 };
 	table_each(const struct counts_segment, segment, &binary->segments) {
 		if (base == BASE_BOLT && !(segment->flags & SEGMENT_MOVABLE))
 			origin = 0;
@@ -40,11 +39,11 @@ static uint64_t address_of(const struct addressing *addressing, uint64_t offset)
 	return offset;
 }
 
-static void write_ranges(struct output *out, const struct profile_binary *binary,
+static void write_ranges(struct output *out, const struct table *ranges,
 			 const struct addressing *addressing)
 {
-	output_printf(out, "%zu\n", binary->ranges.count);
-	table_each(const struct counts_range, range, &binary->ranges)
+	output_printf(out, "%zu\n", ranges->count);
+	table_each(const struct counts_range, range, ranges)
 		output_printf(out, "%" PRIx64 "-%" PRIx64 ":%" PRIu64 "\n",
 			      address_of(addressing, range->first),
 			      address_of(addressing, range->last), range->count);
@@ -79,21 +78,21 @@ static void write_identity(struct output *out, const struct profile_binary *bina
 void profile_write_autofdo(struct output *out, const struct profile_binary *binary,
 			   enum address_base base)
 {
-	struct addressing addressing = addressing_of(binary ?: &no_binary, base);
+	struct addressing addressing = addressing_of(binary, base);
 
-	write_ranges(out, binary ?: &no_binary, &addressing);
+	write_ranges(out, binary->blocks.count ? &binary->blocks : &binary->ranges, &addressing);
 	output_printf(out, "0\n");
-	write_branches(out, binary ?: &no_binary, &addressing);
-	if (binary)
+	write_branches(out, binary, &addressing);
+	if (binary->paths.count)
 		write_identity(out, binary);
 }
 
 void profile_write_profgen(struct output *out, const struct profile_binary *binary)
 {
-	struct addressing addressing = addressing_of(binary ?: &no_binary, BASE_TEXT);
+	struct addressing addressing = addressing_of(binary, BASE_TEXT);
 
-	write_ranges(out, binary ?: &no_binary, &addressing);
-	write_branches(out, binary ?: &no_binary, &addressing);
+	write_ranges(out, &binary->ranges, &addressing);
+	write_branches(out, binary, &addressing);
 }
 
 static const char *bolt_prefix(uint64_t offset)
@@ -103,9 +102,6 @@ static const char *bolt_prefix(uint64_t offset)
 
 void profile_write_bolt(struct output *out, const struct profile_binary *binary)
 {
-	if (!binary)
-		return;
-
 	struct addressing addressing = addressing_of(binary, BASE_BOLT);
 
 	table_each(const struct counts_branch, branch, &binary->branches)

@@ -19,6 +19,7 @@ struct indexed_binary {
 void profile_init(struct profile *profile)
 {
 	*profile = (struct profile){ .stages = UINT32_MAX,
+				     .by_simpleperf = true,
 				     .index = TABLE(struct indexed_binary, key) };
 }
 
@@ -31,6 +32,7 @@ static void free_binary(struct profile_binary *binary)
 	table_free(&binary->segments);
 	table_free(&binary->functions);
 	table_free(&binary->rows);
+	table_free(&binary->blocks);
 	free(binary);
 }
 
@@ -53,6 +55,7 @@ static struct profile_binary *new_binary(uint8_t kind)
 		.segments = WORD_TABLE(struct counts_segment, 4),
 		.functions = TABLE(struct profile_function, key),
 		.rows = WORD_TABLE(struct profile_row, 4),
+		.blocks = WORD_TABLE(struct counts_range, 2),
 	};
 
 	return xmemdup(&binary, sizeof(binary));
@@ -195,5 +198,8 @@ void profile_sort(struct profile *profile)
 		sort_table(&(*binary)->segments, compare_words);
 		sort_table(&(*binary)->functions, compare_functions);
 		sort_table(&(*binary)->rows, compare_rows);
+		if (!profile->by_simpleperf)
+			table_free(&(*binary)->blocks);
+		sort_table(&(*binary)->blocks, compare_words);
 	}
 }

@@ -37,13 +37,14 @@ struct profile_binary {
 	uint8_t build_id[MAX_BUILD_ID];
 	size_t build_id_size;
 	VEC(const char *) paths; /* as recorded; sorted */
-	struct table ranges, branches, conditions, segments, functions, rows;
+	struct table ranges, branches, conditions, segments, functions, rows, blocks;
 };
 
 typedef VEC(struct profile_binary *) binary_vec;
 
 struct profile {
-	uint32_t stages; /* that every input has been through */
+	uint32_t stages;    /* that every input has been through */
+	bool by_simpleperf; /* it recorded every input, so the binaries have all their blocks */
 	binary_vec binaries;
 	struct names names;
 

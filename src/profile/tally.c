@@ -27,13 +27,19 @@ static bool starts_symbol(const struct tally *tally, uint32_t symbol, uint64_t o
 	return symbol && tally->catalog->symbols.items[symbol].offset == offset;
 }
 
-void tally_range(struct tally *tally, const struct block *last, uint64_t lead, uint64_t count)
+static void add_range(struct table *table, const struct block *first, const struct block *last,
+		      uint64_t count)
 {
-	struct counts_range key = { subtract_saturating(last->offset, lead),
-				    block_last_offset(last), 0 };
-	struct counts_range *range = table_get(&tally_binary(tally, last->image)->ranges, &key);
+	struct counts_range *range =
+		table_get(table, (uint64_t[]){ first->offset, block_last_offset(last) });
 
 	range->count += count;
+}
+
+void tally_range(struct tally *tally, const struct block *first, const struct block *last,
+		 uint64_t count)
+{
+	add_range(&tally_binary(tally, last->image)->ranges, first, last, count);
 }
 
 static void add_branch(struct profile_binary *binary, uint64_t from, uint64_t to, uint64_t count)
@@ -68,6 +74,9 @@ void tally_block(struct tally *tally, const struct block *block, uint64_t untake
 {
 	struct block_part part = { 0 };
 
+	if (tally->catalog->recording.origin == ORIGIN_SIMPLEPERF)
+		add_range(&tally_binary(tally, block->image)->blocks, block, block,
+			  untaken + taken);
 	if (block->kind != BLOCK_PLAIN && block->flags & BLOCK_CONDITIONAL) {
 		struct counts_condition *condition =
 			table_get(&tally_binary(tally, block->image)->conditions,

@@ -12,8 +12,8 @@ struct tally {
 
 struct profile_binary *tally_binary(struct tally *tally, uint32_t image);
 
-/* A range that begins `lead` bytes before its last block. */
-void tally_range(struct tally *tally, const struct block *last, uint64_t lead, uint64_t count);
+void tally_range(struct tally *tally, const struct block *first, const struct block *last,
+		 uint64_t count);
 void tally_branch(struct tally *tally, const struct block *from, const struct block *to,
 		  uint64_t count);
 void tally_block(struct tally *tally, const struct block *block, uint64_t untaken, uint64_t taken);

@@ -11,6 +11,7 @@ static const uint16_t entry_sizes[COUNTS_KIND_COUNT] = {
 	[COUNTS_SEGMENTS] = sizeof(struct counts_segment),
 	[COUNTS_FUNCTIONS] = sizeof(struct counts_function),
 	[COUNTS_ROWS] = sizeof(struct counts_row),
+	[COUNTS_BLOCKS] = sizeof(struct counts_range),
 };
 
 struct error *counts_parse(const struct frame *frame, struct counts *counts)

@@ -1,9 +1,9 @@
 /*
- * COUNTS frames. A partial profile is a stream with STAGE_PROFILE that holds a blank RECORDING
- * record, and then for each binary its IMAGE, SYMBOL and LINE records and its COUNTS frames. A
- * binary that was recorded under several paths has an IMAGE record for each, with one build ID;
- * none names a file. The header has STAGE_SYMBOLIZE if there are functions, and STAGE_LINES if
- * there are also rows and the functions that never ran.
+ * COUNTS frames. A partial profile is a stream with STAGE_PROFILE that holds a RECORDING record,
+ * and then for each binary its IMAGE, SYMBOL and LINE records and its COUNTS frames. A binary that
+ * was recorded under several paths has an IMAGE record for each, with one build ID; none names a
+ * file. The header has STAGE_SYMBOLIZE if there are functions, and STAGE_LINES if there are also
+ * rows and the functions that never ran. There are blocks if the origin is simpleperf.
  *
  * A frame is a header and an array of entries, all of one kind and one image. An entry is a row of
  * little-endian 64-bit words: first its key, then values. Entries with the same key and binary are
@@ -22,6 +22,7 @@ enum counts_kind {
 	COUNTS_SEGMENTS,
 	COUNTS_FUNCTIONS,
 	COUNTS_ROWS,
+	COUNTS_BLOCKS, /* ranges that also end at untaken branches, as simpleperf's do */
 	COUNTS_KIND_COUNT
 };
 
