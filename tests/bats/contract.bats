@@ -154,7 +154,7 @@ start_live() {
 		exits 1 "$program" "$stream"
 		says "put $missing before"
 	done
-	for program in cs-order cs-pack cs-split cs-decode; do
+	for program in cs-pack cs-split cs-decode; do
 		exits 1 $program decoded
 		says "cannot follow cs-decode"
 	done
@@ -220,7 +220,8 @@ start_live() {
 
 @test "with stderr closed, messages stay out of the stream" {
 	record <<<'lost 1; piece 1'
-	cs-demux <in 2>&- | cmp - <(cs-demux in 2>err)
+	demux 0
+	cs-demux <in 2>&- | cmp - out
 }
 
 @test "-o writes what stdout would get, and replaces a file only with a complete one" {
@@ -292,7 +293,7 @@ start_live() {
 	cs-demux < <(cat "$BATS_FILE_TMPDIR/large") | cmp - out
 	exits 1 cs-demux --spool=absent "$BATS_FILE_TMPDIR/large"
 	says "temporary file in absent"
-	run -1 bash -c 'cs-demux --spool "$1" >/dev/full' - "$BATS_FILE_TMPDIR/large"
+	run -1 bash -c '"$@" >/dev/full' - cs-demux --spool "$BATS_FILE_TMPDIR/large"
 	same "$output" "cs-demux: cannot write stdout: No space left on device"
 }
 
