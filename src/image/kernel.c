@@ -109,9 +109,12 @@ static struct binary *embedded_kcore(const struct bundle *bundle, const char *ke
 }
 
 /* The running kernel may have unloaded a module, and put another in its place. */
-static bool is_still_loaded(const struct boot *boot, const struct loaded *module)
+static bool is_still_loaded(const struct kallsyms *kallsyms, const struct loaded *module)
 {
-	const struct symbols *symbols = &boot->kallsyms->symbols;
+	if (!kallsyms)
+		return false;
+
+	const struct symbols *symbols = &kallsyms->symbols;
 	uint64_t start = module->map.start, next = UINT64_MAX;
 	const struct range *first = ranges_find(&symbols->ranges, start, &next);
 
@@ -131,7 +134,8 @@ static struct binary *find_kcore(const struct boot *boot, const struct finder *f
 	struct binary *kcore = embedded_kcore(finder->bundle, loaded_key(loaded), text);
 	bool is_module = loaded->image.record.kind == IMAGE_MODULE;
 
-	if (kcore || !boot->kcore || (is_module && boot->live && !is_still_loaded(boot, loaded)))
+	if (kcore || !boot->kcore ||
+	    (is_module && boot->live && !is_still_loaded(boot->kallsyms, loaded)))
 		return kcore;
 	kcore = kcore_excerpt(boot->kcore, text.start, text.end);
 	if (!kcore && !is_module && !boot->live)

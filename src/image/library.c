@@ -265,7 +265,7 @@ static void take_files(struct finder *finder, struct loaded *loaded)
 
 	record->status = (uint8_t)found.status;
 	record->file = found.file ? found.file->name : "";
-	if (!image_status_is_usable(found.status)) {
+	if (!found.file || !image_status_is_usable(found.status)) {
 		loaded->rejected = found.file;
 		return;
 	}

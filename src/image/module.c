@@ -164,9 +164,9 @@ static bool relocate(const struct linking *linking, const struct relocation *rel
 			    shift, bits);
 }
 
-/* `certain` has a byte for each instruction. */
+/* `certain` has an entry for each instruction. */
 static void apply_relocations(const struct linking *linking, Elf_Scn *relocations, byte_vec *code,
-			      byte_vec *certain)
+			      bool *certain)
 {
 	uint64_t place = place_of(linking, section_header(relocations).sh_info);
 	struct relocation relocation;
@@ -177,25 +177,36 @@ static void apply_relocations(const struct linking *linking, Elf_Scn *relocation
 		if (add_saturating(at, 4) <= code->count &&
 		    !relocate(linking, &relocation, code->items + at,
 			      linking->module->address + at))
-			certain->items[at / 4] = false;
+			certain[at / 4] = false;
 	}
 }
 
-static void copy_sections(const struct linking *linking, byte_vec *code, byte_vec *certain)
+static struct bytes placed_bytes(const struct linking *linking, size_t section)
+{
+	return place_of(linking, section) == UNPLACED
+		       ? (struct bytes){ 0 }
+		       : section_bytes(elf_getscn(linking->module->file->elf, section));
+}
+
+static size_t code_size(const struct linking *linking)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < linking->sections.count; i++)
+		if (placed_bytes(linking, i).size)
+			size = MAX(size, place_of(linking, i) + placed_bytes(linking, i).size);
+	return size;
+}
+
+static void copy_sections(const struct linking *linking, uint8_t *code, bool *certain)
 {
 	for (size_t i = 0; i < linking->sections.count; i++) {
-		uint64_t place = linking->sections.items[i];
+		struct bytes bytes = placed_bytes(linking, i);
 
-		if (place == UNPLACED)
+		if (!bytes.size)
 			continue;
-
-		struct bytes bytes = section_bytes(elf_getscn(linking->module->file->elf, i));
-
-		vec_at(code, place + bytes.size);
-		vec_at(certain, (place + bytes.size) / 4);
-		if (bytes.size)
-			memcpy(code->items + place, bytes.data, bytes.size);
-		memset(certain->items + place / 4, true, bytes.size / 4);
+		memcpy(code + place_of(linking, i), bytes.data, bytes.size);
+		memset(certain + place_of(linking, i) / 4, true, bytes.size / 4);
 	}
 }
 
@@ -206,20 +217,21 @@ void module_link(const struct module *module, struct symbols *vmlinux, uint64_t 
 		return;
 
 	struct linking linking = begin_linking(module);
-	byte_vec certain = { 0 };
+	size_t size = code_size(&linking);
+	autofree bool *certain = xcalloc(size / 4 + 1, sizeof(*certain));
 
 	linking.vmlinux = vmlinux;
 	linking.slide = slide;
-	copy_sections(&linking, code, &certain);
+	*code = (byte_vec){ xcalloc(size, 1), size, size };
+	copy_sections(&linking, code->items, certain);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(module->file->elf, section));)
-		apply_relocations(&linking, section, code, &certain);
-	for (size_t first = 0, i = 0; i <= certain.count; i++) {
-		if (i < certain.count && certain.items[i])
+		apply_relocations(&linking, section, code, certain);
+	for (size_t first = 0, i = 0; i <= size / 4; i++) {
+		if (certain[i])
 			continue;
 		ranges_add(known, first * 4, i * 4, first * 4);
 		first = i + 1;
 	}
-	vec_free(&certain);
 	vec_free(&linking.sections);
 }
 

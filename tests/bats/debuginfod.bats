@@ -11,6 +11,7 @@ teardown() {
 
 # serve DIRECTORY FILE: waits until the server has the file's debug information.
 serve() {
+	[[ ${CS_VARIANT:-} != *static* ]] || skip "a static build has no debuginfod client"
 	needs debuginfod debuginfod-find
 	local port=$((20000 + $$ % 10000))
 	while grep -qi ":$(printf %04x $port) " /proc/net/tcp*; do

@@ -176,6 +176,26 @@ data_frame() {
 	same "$(cs-decode raw.cs | cs-print --ranges -F count | xargs)" '2 3 1'
 }
 
+@test "a snapshot's memory dump is embedded" {
+	program prog
+	mkdir snapshot
+	aarch64-linux-gnu-objcopy -O binary -j .text prog snapshot/code.bin
+	record snapshot/trace.bin 'symbols prog' --bare
+	cd snapshot
+	printf '%s\n' '[snapshot]' version=1.0 '[device_list]' a=core.ini b=etm.ini '[trace]' metadata=trace.ini \
+		>snapshot.ini
+	printf '%s\n' '[device]' name=core class=core type=Cortex-A53 \
+		'[dump]' file=code.bin "address=0x$(address ../prog _start)" >core.ini
+	printf '%s\n' '[device]' name=etm class=trace_source type=ETM4 '[regs]' TRCCONFIGR=0x840 \
+		TRCTRACEIDR=0x10 TRCIDR0=0x28000ea1 TRCIDR1=0x4100f430 TRCIDR2=0x20001088 >etm.ini
+	printf '%s\n' '[trace_buffers]' buffers=etb '[etb]' name=etb file=trace.bin format=coresight \
+		'[source_buffers]' etm=etb '[core_trace_sources]' core=etm >trace.ini
+	cd ..
+	ordered snapshot | cs-pack >packed
+	rm -r snapshot
+	same "$(cs-decode packed | cs-print --ranges -F count | xargs)" '2 3 1'
+}
+
 @test "an embedded name is never a place to write, and nothing is left behind" {
 	program root/out/prog
 	mkdir -p root/up away/tmp away/here

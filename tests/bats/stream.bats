@@ -84,6 +84,16 @@ hex() {
 		"$(sed -n 's/^1000 //p' run.truth | aarch64-linux-gnu-addr2line -f -e a64 | sed 's/.*://; s/ .*//')"
 }
 
+@test "the page tells a shard's own flow from its lead-in" {
+	needs python3 qemu-aarch64
+	assemble prog <<<'.globl _start; _start: mov x19, 3000
+		1: bl leaf; subs x19, x19, 1; b.ne 1b; mov x0, 0; mov x8, 93; svc 0; leaf: ret'
+	rec-run --cpus 0 --sync 256 -o run -- ./prog
+	cs-demux run.data | cs-order | cs-split --size 2K -o shards >list
+	(($(wc -l <list) > 2))
+	xargs cs-decode <list | page instruction 'select(.lead_in | not) | "\(.tid) \(.address)"' | cmp - run.truth
+}
+
 @test "the page gives the counts of a partial profile" {
 	needs python3
 	program prog work -Wl,-Ttext=0x401000,-z,max-page-size=4096,-z,noseparate-code

@@ -10,10 +10,10 @@ import re
 import struct
 import subprocess
 import sys
+from collections import defaultdict
 
 MAGIC = bytes.fromhex("89 43 53 50 49 50 45 0a")
 INTEGERS = {"u8": "<B", "u16": "<H", "u32": "<I", "u64": "<Q", "i32": "<i"}
-COUNTS = {"ranges": 3, "branches": 3, "conditions": 3, "segments": 4, "functions": 5, "rows": 3}
 
 
 def read_page(path):
@@ -24,7 +24,8 @@ def read_page(path):
             if title := re.match(r"(\w+) \((\d+)\)", section):
                 tables = [re.findall(r"^\.It (u\d+|i32|string|bytes) Ta (\w+)", table, re.M)
                           for table in section.split(".Bl")]
-                kinds = {int(n): name for n, name in re.findall(r"^\.It (\d+) (\w+)", section, re.M)}
+                kinds = {int(number): re.findall(r"\w+", item)
+                         for number, item in re.findall(r"^\.It (\d+) (.*)", section, re.M)}
                 frames[int(title[2])] = title[1], [table for table in tables if table], kinds
     return frames
 
@@ -71,7 +72,7 @@ class Stream:
         self.defined = {name: [None] for name in ("file", "image", "region", "task", "symbol", "line")}
         self.blocks = [None]
         self.time = 0
-        self.contexts, self.next_address, self.chunk_sizes = {}, {}, {}
+        self.contexts, self.next_address, self.chunk_sizes = defaultdict(dict), {}, {}
 
     def record(self, name, record):
         if name == "file_data":
@@ -118,7 +119,7 @@ class Stream:
     def read_flow(self, payload, tables, kinds):
         header = payload.fields(tables[0])
         for mark in [payload.fields(tables[1]) for _ in range(header["mark_count"])]:
-            self.mark(kinds[mark["kind"]], mark)
+            self.mark(kinds[mark["kind"]][0], mark)
             for _ in range(mark["steps"]):
                 step = payload.field({2: "u16", 4: "u32"}[header["step_size"]])
                 self.step(mark["source"], self.blocks[step >> 1], step & 1)
@@ -130,7 +131,9 @@ class Stream:
             self.time = value
         elif kind == "context":
             task = self.defined["task"][value & 0xffffffff]
-            self.contexts[source] = {"tid": value >> 32, "comm": task and task["comm"]}
+            self.contexts[source].update(tid=value >> 32, comm=task and task["comm"])
+        elif kind == "lead_in":
+            self.contexts[source].update(lead_in=bool(mark["detail"]))
         elif kind in ("exception", "pause", "gap", "no_path", "handoff"):
             self.next_address.pop(source, None)
         emit("mark", {**mark, "kind": kind})
@@ -141,7 +144,7 @@ class Stream:
             self.next_address[source] = block["address"] + block["size"]
         at = 0
         for _ in range(block["count"]):
-            emit("instruction", {"time": self.time, **self.contexts.get(source, {}), **self.place(block, at)})
+            emit("instruction", {"time": self.time, **self.contexts[source], **self.place(block, at)})
             size = 2 if block["isa"] == 2 and block["code"][at + 1] < 0xe8 else 4
             at += size
         assert (at, size) == (block["size"], block["last_size"])
@@ -160,11 +163,11 @@ class Stream:
 
     def read_counts(self, payload, tables, kinds):
         header = payload.fields(tables[0])
-        kind = kinds[header["kind"]]
+        kind, *words = kinds[header["kind"]]
         while payload.left():
             entry = Bytes(payload.take(header["entry_size"]))
             emit(kind, {"path": self.defined["image"][header["image"]]["path"],
-                        "words": [entry.field("u64") for _ in range(COUNTS[kind])]})
+                        "words": [entry.field("u64") for _ in words]})
 
 
 def read_stream(data, frames):
