@@ -46,6 +46,7 @@ traced() {
 }
 
 # Statements: main calls work, which returns through 1020, and then makes a system call.
+# shellcheck disable=SC2034 # the tests use it
 CALL='start main; timestamp; atoms ENE; address 0x1008; exception call 0x100c; timestamp'
 
 # list [CS-PRINT OPTIONS]: of run.cs, with single blanks.

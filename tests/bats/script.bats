@@ -62,7 +62,8 @@ functions() {
 	head -c 100 piped >&"$perf"
 	# Each of the five stages catches SIGINT, whose bit is 2, once it has started.
 	for _ in {1..600}; do
-		(($(ps -s $group -o caught=,args= | grep -cE '[2367abef] .*cs-(demux|order|decode|symbolize|print)') < 5)) || break
+		ps -s $group -o caught=,args= >processes || true
+		(($(grep -cE '^[0-9a-f]*[2367abef] .*cs-(demux|order|decode|symbolize|print)' processes) < 5)) || break
 		sleep 0.1
 	done
 	kill -INT -- -$group

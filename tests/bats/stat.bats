@@ -160,6 +160,22 @@ bytes_of() {
 		'[3,24,"mixed",1,1]'
 }
 
+@test "shards add up to the whole, counted, listed or filtered" {
+	traced 'start spin; repeat 40; repeat 200; atoms EEE; end
+		timestamp; sync; info; address spin context; timestamp; atoms E; end'
+	cs-demux perf.data | cs-order >ordered
+	mkdir shards
+	cs-split --size 2K -o shards ordered >/dev/null
+	for shard in shards/*; do cs-decode "$shard"; done >joined.cs
+	(($(counted .streams joined.cs) > 2))
+	same "$(counted '[.instructions, .branches, .bytes, .gaps]' joined.cs)" \
+		"[48080,24040,$(counted .bytes ordered),{}]"
+	same "$(cs-print -F flags,ip,addr joined.cs | squeeze | uniq -c | squeeze)" \
+		$'1 tr strt 0 => 102c\n24039 jmp 1030 => 102c\n1 tr end jmp 1030 => 0'
+	cs-filter --user joined.cs >kept.cs
+	same "$(counted .instructions kept.cs)" 48080
+}
+
 @test "a cut stream is reported as far as it goes, and other input still gives JSON" {
 	traced "$CALL"
 	head -c -16 run.cs >cut.cs
