@@ -149,37 +149,45 @@ static inline uint64_t time_of(struct lane *lane, uint64_t timestamp, uint64_t e
 	return error > CLOCK_SKEW ? UNTIL_CHUNK_ENDS : MIN(MAX(time, earliest), chunk->before);
 }
 
-/* `dated` says that the cut's timestamp is within reach. */
-static void date_piece(struct lane *lane, struct dated_piece *piece, const struct cut *cut,
-		       bool dated)
+/* Sets the time that trace restarted at. Returns false if it is only the latest possible. */
+static bool date_restart(struct lane *lane, struct dated_piece *piece, bool has_stamp)
 {
 	struct dating *dating = &lane->dating;
-	const struct timebase_record *timebase = &lane->clock->timebase;
 
-	piece->until = dated ? time_of(lane, cut->timestamp, dating->time) : UNTIL_CHUNK_ENDS;
-
-	bool known = piece->until != UNTIL_CHUNK_ENDS;
-
-	/* After a restart the source's last time is stale: the next one is nearer the truth. */
-	if (dating->restarted && known) {
+	/* The source's last time is stale: the next one is nearer the truth. */
+	if (piece->until != UNTIL_CHUNK_ENDS) {
 		dating->time = piece->until;
-	} else if (dating->restarted && timebase->dates_sideband && (dated || piece->last)) {
-		dating->time = lane->chunk.before;
-		dating->adrift |= dated;
+		return true;
 	}
-	piece->stale = dating->restarted && !known && clock_uses_timestamps(lane->clock) &&
-		       !timebase->dates_sideband;
+	if (!lane->clock->timebase.dates_sideband) {
+		piece->stale = clock_uses_timestamps(lane->clock);
+		return true;
+	}
+	dating->time = lane->chunk.before;
+	dating->adrift |= has_stamp || piece->size == PIECE_MAX_SIZE;
+	return piece->last;
+}
+
+/* `has_stamp` says that the cut's timestamp is within reach. */
+static void date_piece(struct lane *lane, struct dated_piece *piece, const struct cut *cut,
+		       bool has_stamp)
+{
+	struct dating *dating = &lane->dating;
+
+	piece->until = has_stamp && !dating->adrift ? time_of(lane, cut->timestamp, dating->time)
+						    : UNTIL_CHUNK_ENDS;
+
+	bool is_placed =
+		(!dating->restarted || date_restart(lane, piece, has_stamp)) && !dating->adrift;
+
 	piece->turn = dating->time;
-	piece->time = timebase->timebase == TIMEBASE_NONE ? 0 : dating->time;
-	if (dating->adrift) {
-		piece->time = lane->chunk.after;
-		piece->until = UNTIL_CHUNK_ENDS;
-	}
+	if (lane->clock->timebase.timebase != TIMEBASE_NONE)
+		piece->time = is_placed ? dating->time : lane->chunk.after;
 	if (cut && cut->kind != CUT_TIME) {
 		dating->restarted = true;
-	} else if (known) {
+	} else if (piece->until != UNTIL_CHUNK_ENDS) {
 		dating->restarted = false;
-		dating->time = MIN(piece->until, dating->adrift ? dating->time : UINT64_MAX);
+		dating->time = piece->until;
 	}
 }
 
@@ -211,7 +219,7 @@ static void cut_plain_pieces(struct lane *lane)
 {
 	const struct cut *cut = next_cut(lane);
 
-	if (!cut || lane->dating.restarted || lane->dating.adrift)
+	if (!cut || lane->dating.restarted)
 		return;
 
 	const struct cut *end = vec_last(&lane->scanner.cuts); /* which may end the chunk */

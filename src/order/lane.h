@@ -40,7 +40,7 @@ struct lane {
 	struct dating {
 		uint64_t time;
 		bool restarted; /* no timestamp has come since trace started or was lost */
-		bool adrift;	/* the chunk's timestamps contradict its AUX records */
+		bool adrift; /* the chunk's timestamps are absent, or contradict its AUX records */
 	} dating;
 };
 
