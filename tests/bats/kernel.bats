@@ -163,10 +163,12 @@ patchable() {
 @test "without kcore, an alternative or jump label that may change the flow is a gap and no guess" {
 	patchable | assemble vmlinux "-Wl,-Ttext=$TEXT,-e,_stext"
 	patchable | aarch64-linux-gnu-gcc -c -o mod.ko -x assembler -
-	for map in "[kernel.kallsyms]_stext kernel elf=vmlinux base=$SLIDE start=_stext pgoff=_stext" \
-		"mod.ko kernel addr=$MODULE_ADDRESS"; do
-		{ echo "mmap $map" && printf 'start %s el=1; atoms E; timestamp\n' was_branch is_branch plain label; } |
-			rec-text >run.data
+	for module_map in '' "mmap mod.ko kernel addr=$MODULE_ADDRESS"; do
+		rec-text >run.data <<-EOF
+			mmap [kernel.kallsyms]_stext kernel elf=vmlinux base=$SLIDE start=_stext pgoff=_stext
+			$module_map
+			$(printf 'start %s el=1; atoms E; timestamp\n' was_branch is_branch plain label)
+		EOF
 		decode run.data -k vmlinux >decoded 2>errors
 		same "$(named <decoded | grep ' 3$')" 'plain+0x0 3'
 		same "$(cs-stat --json decoded | jq .gaps.unreadable)" 3

@@ -181,16 +181,14 @@ data_frame() {
 	mkdir snapshot
 	aarch64-linux-gnu-objcopy -O binary -j .text prog snapshot/code.bin
 	record snapshot/trace.bin 'symbols prog' --bare
-	cd snapshot
 	printf '%s\n' '[snapshot]' version=1.0 '[device_list]' a=core.ini b=etm.ini '[trace]' metadata=trace.ini \
-		>snapshot.ini
+		>snapshot/snapshot.ini
 	printf '%s\n' '[device]' name=core class=core type=Cortex-A53 \
-		'[dump]' file=code.bin "address=0x$(address ../prog _start)" >core.ini
+		'[dump]' file=code.bin "address=0x$(address prog _start)" >snapshot/core.ini
 	printf '%s\n' '[device]' name=etm class=trace_source type=ETM4 '[regs]' TRCCONFIGR=0x840 \
-		TRCTRACEIDR=0x10 TRCIDR0=0x28000ea1 TRCIDR1=0x4100f430 TRCIDR2=0x20001088 >etm.ini
+		TRCTRACEIDR=0x10 TRCIDR0=0x28000ea1 TRCIDR1=0x4100f430 TRCIDR2=0x20001088 >snapshot/etm.ini
 	printf '%s\n' '[trace_buffers]' buffers=etb '[etb]' name=etb file=trace.bin format=coresight \
-		'[source_buffers]' etm=etb '[core_trace_sources]' core=etm >trace.ini
-	cd ..
+		'[source_buffers]' etm=etb '[core_trace_sources]' core=etm >snapshot/trace.ini
 	ordered snapshot | cs-pack >packed
 	rm -r snapshot
 	same "$(cs-decode packed | cs-print --ranges -F count | xargs)" '2 3 1'
