@@ -242,7 +242,7 @@ static struct walk learn(struct dictionary *dictionary, const struct viewpoint *
 			 const struct extent *extent, uint64_t address, enum isa isa)
 {
 	struct shape_key key = { extent->offset + (address - extent->start),
-				 extent->image->record.id, isa, (uint16_t)from->dialect };
+				 extent->image->record.id, (uint16_t)isa, (uint16_t)from->dialect };
 	bool shared = extent->image->record.kind == IMAGE_ELF && (key.offset ^ address) % 4 == 0 &&
 		      (isa == ISA_A64 || address >> 32 == 0);
 	const struct shape *shape = shared ? table_find(&dictionary->shapes, &key) : NULL;
@@ -305,7 +305,7 @@ uint32_t dictionary_block_at(struct dictionary *dictionary, const struct viewpoi
 
 	struct block_definition start = { .address = address,
 					  .region = region_of(dictionary, &extent),
-					  .isa = isa };
+					  .isa = (uint8_t)isa };
 	uint32_t id = block_at(dictionary, from, &extent, start);
 
 	pthread_mutex_unlock(&dictionary->lock);

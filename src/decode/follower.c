@@ -81,7 +81,7 @@ static void start_skipping(struct follower *follower, enum gap reason, uint32_t 
 {
 	follower_stop_skipping(follower, index);
 	break_flow(follower,
-		   (struct mark){ .kind = MARK_GAP, .detail = reason, .value = location });
+		   (struct mark){ .kind = MARK_GAP, .detail = (uint8_t)reason, .value = location });
 	follower->state.skipping = true;
 	follower->state.gap_index = index;
 }
@@ -220,7 +220,7 @@ static void take_exception(struct follower *follower, const struct element *elem
 
 	show_context(follower);
 	follower_mark(follower, (struct mark){ .kind = MARK_EXCEPTION,
-					       .detail = class,
+					       .detail = (uint8_t)class,
 					       .number = element->number,
 					       .value = location });
 	if (!in_kernel)

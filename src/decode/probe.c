@@ -93,7 +93,7 @@ static uint8_t *begin_question(struct probe *probe, uint8_t *script, const struc
 	probe->view = view;
 	probe->extent = (struct extent){ 0 };
 	probe->wants_target = false;
-	probe->walk = (struct walk){ .block = { .address = address, .isa = isa } };
+	probe->walk = (struct walk){ .block = { .address = address, .isa = (uint8_t)isa } };
 	return etm4_put_start(script, &probe->grammar, address, isa);
 }
 

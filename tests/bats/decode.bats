@@ -1,0 +1,139 @@
+#!/usr/bin/env bats
+# What cs-decode makes of packets. The expected flow is read off the program in flow.bash.
+# shellcheck disable=SC2154 # run sets stderr
+
+load helpers
+load flow
+
+# tells TEXT STORY [SETUP]
+tells() {
+	[[ -e prog ]] || loop prog
+	same "$(story <<<"${3:-}; mmap prog; $1")" "$2"
+}
+
+@test "atoms follow calls, returns and conditional branches" {
+	tells 'start main; atoms EE; address back; atoms EEE; address back; atoms N' \
+		'main leaf back main leaf back <pause>'
+	[[ ! -s stderr ]]
+}
+
+@test "an exception ends a range where it was taken, after a branch of either kind" {
+	tells 'start back; atoms N; exception irq call; on call; exception call again' \
+		'back <interrupt> <pause> call <syscall> <pause>'
+	tells 'start main; atoms E; exception irq tail; on tail; atoms E; exception irq back target' \
+		'main leaf <interrupt> <pause> tail <interrupt> <pause>'
+}
+
+@test "the return stack supplies the addresses that the trace leaves out" {
+	tells 'start main; atoms EEEEEN' 'main leaf back main leaf back <pause>' 'recording return-stack'
+}
+
+@test "a return that finds the return stack empty is a gap up to the next sync" {
+	for next in 'atoms E' 'exception irq back'; do
+		tells "start leaf; atoms E; $next; atoms EE; start spin; atoms E" \
+			'leaf <bad-packet> spin <pause>' 'recording return-stack'
+	done
+}
+
+@test "cycle counts add the threshold, and events keep their place" {
+	tells 'sync; info threshold=100; on spin; atoms E; cycles 103; trace-event 2; atoms E; cycles 9000' \
+		'spin <cycles> <event> spin <cycles> <pause>' 'recording cycles'
+	same "$(cs-print --records decoded | sed -n 's/^cycles.*=//p' | xargs)" '103 9000'
+}
+
+@test "an overflow is a gap, even as the last packet, and trace that is turned on again a pause" {
+	tells 'start spin; atoms E; overflow; start main; atoms E; on spin; atoms E; overflow' \
+		'spin <overflow> main <pause> spin <overflow>'
+	grep -q '^cs-decode: 2 gaps .*overflowed$' stderr
+}
+
+@test "bytes before the first sync are a gap, but padding is not" {
+	tells 'atoms EEEE; address main; start spin; atoms E' '<unsynced> spin <pause>'
+	tells 'hex 707070; start spin; atoms E; ignore 9' 'spin <pause>' 'recording raw; cpu 0 ete'
+}
+
+@test "atoms between a sync and its address are placed only by a decoder that was running" {
+	local sync='sync; info; atoms E; address spin context; atoms E'
+	tells "start spin; atoms E; $sync" 'spin spin spin <pause>'
+	tells "$sync" 'spin <pause>'
+}
+
+@test "a bad packet costs the trace up to the next sync, and the cached engine takes over again" {
+	tells 'start spin; atoms E; hex 08; atoms EE; start main; atoms E' 'spin <bad-packet> main <pause>'
+	story -v <<<'mmap prog; start spin; hex 08; start spin; repeat 5000; atoms E; timestamp; end' >/dev/null
+	grep -q 'cached engine handled 99\.[0-9]%' stderr
+}
+
+@test "a megabyte of damage with syncs in it takes linear time" {
+	loop prog
+	rec-text >run.data <<<'mmap prog; repeat 30000; start spin; atoms E; hex 08; atoms E; end'
+	same "$(decode run.data 2>/dev/null | cs-stat --json | jq .instructions)" 30000
+}
+
+@test "orders of packets that crash OpenCSD are bad packets" {
+	local after='atoms E; start main; atoms E; commit 1' unit='cpu 0 etm4 idr8=8'
+	tells 'start spin; atoms E; address spin; mispredict; start main; atoms E' 'spin <bad-packet> main <pause>'
+	tells "start spin; hex 0605; commit 1; $after" '<bad-packet> main <pause>' "$unit"
+	tells "start spin; atoms E; exception irq spin; mispredict; commit 2; $after" '<bad-packet> main <pause>' "$unit"
+}
+
+@test "speculation is resolved before it is flow" {
+	tells 'start back; atoms EE; cancel 1 mispredict; commit 1' 'back <pause>' 'cpu 0 etm4 idr8=8'
+	same "$(cs-print --records decoded | grep -o 'taken=.*')" taken=false
+}
+
+@test "a Q element is a count with no path" {
+	tells 'start main; q 20 spin; atoms E' '<no_path> spin <pause>' 'cpu 0 ete'
+}
+
+@test "unreadable code is a gap at each address that the trace gives" {
+	tells 'start again; atoms E; address 0x7000; atoms NNE; address 0x8000; atoms E; address spin; atoms E' \
+		'again <unreadable> <unreadable> spin <pause>'
+	same "$(cs-print --records decoded | sed -n 's/^gap.*address=//p' | xargs)" '0x7000 0x8000'
+}
+
+@test "flow that the code cannot take is dropped up to the next address" {
+	tells 'start main; atoms NEEE; address spin; atoms E' 'main <impossible> spin <pause>'
+	tells 'start back; atoms N; address spin; atoms E' 'back <impossible> spin <pause>'
+}
+
+@test "a configuration that OpenCSD refuses is a gap, and the other sources decode" {
+	tells 'start main; atoms E; flush; select cpu=1; start spin; atoms E' '<no-metadata> spin <pause>' \
+		'cpu 0 etm4 idr0=0x28000ebf configr=0x30847; cpu 1'
+	grep -q 'CPU 0 (trace ID 0x10): OpenCSD refuses' stderr
+}
+
+@test "status 3 is for trace of which nothing decoded, or any loss under --strict" {
+	loop prog
+	rec-text <<<'mmap prog; start spin; atoms E; overflow' | cs-demux | cs-order >lossy
+	rec-text <<<'start 0x1000; atoms E' | cs-demux | cs-order >hopeless
+	run -0 cs-decode -o out lossy
+	run -3 cs-decode -o out --strict lossy
+	run -3 --separate-stderr cs-decode -o out hopeless
+	[[ $stderr == *'none of the trace was decoded'* ]]
+}
+
+@test "a branch in a Thumb IT block has the right size, taken or not" {
+	needs arm-linux-gnueabihf-gcc
+	arm-linux-gnueabihf-gcc -nostdlib -static -march=armv7-a -x assembler -o prog - <<-'EOF'
+		.syntax unified; .thumb; .globl _start
+		_start:	nop.w
+			it	eq
+			bxeq	lr
+		rest:	nop
+			b	_start
+	EOF
+	same "$(story <<<'mmap prog; start _start thumb aarch32; atoms NEE')" '_start rest _start <pause>'
+	same "$(cs-print --ranges -F ip,end,count decoded | while read -r ip end count; do
+		echo $((0x$end - 0x$ip))/"$count"
+	done | xargs)" '8/3 4/2 8/3'
+}
+
+@test "pointer-authenticated returns are branches, and RETAASPPC is one from OpenCSD 1.5.1 on" {
+	assemble prog <<<'.globl _start; _start: .inst 0xd65f0bff; new: .inst 0x5500001f; spin: b spin'
+	local version count=2
+	version=$(cs-decode --version | grep -o 'OpenCSD [0-9.]*')
+	[[ $(printf '%s\n' "$version" 'OpenCSD 1.5.1' | sort -V | head -n 1) != 'OpenCSD 1.5.1' ]] || count=1
+	story <<<'mmap prog; start _start; atoms E; address new; atoms E' >/dev/null
+	same "$(cs-print --ranges -F count decoded | xargs)" "1 $count"
+}

@@ -1,0 +1,90 @@
+#!/usr/bin/env bats
+# Whose code a piece of trace runs. The programs a and b lie at the same addresses.
+
+load helpers
+load flow
+
+setup() {
+	set -o pipefail
+	cd "$BATS_TEST_TMPDIR" || return
+	loop a a_
+	loop b b_
+}
+
+# Two timestamps, so that the piece lies between the records around it.
+SPIN='start a_spin; timestamp; atoms E; timestamp'
+
+@test "exec, and a mapping that replaces another, change the code at their time" {
+	for change in 'comm b exec; mmap b' 'mmap b'; do
+		same "$(ran_as <<<"comm a exec; mmap a; $SPIN; $change; $SPIN")" '100:a_spin 100:b_spin'
+	done
+}
+
+@test "a mapping that covers part of another leaves the rest" {
+	same "$(ran_as <<<"mmap a; mmap b start=a_spin size=4 pgoff=a_spin&0xffff; $SPIN
+		start a_leaf; atoms E")" '100:b_spin 100:a_leaf'
+}
+
+@test "a PID that is used again does not keep its maps" {
+	same "$(ran_as <<<"mmap a; mmap b pid=50; $SPIN; exit; fork pid=100 ppid=50 ptid=50; $SPIN")" \
+		'100:a_spin 100:b_spin'
+}
+
+@test "a child inherits the maps, and a thread shares them" {
+	same "$(ran_as <<<"mmap a; fork pid=101; fork pid=100 tid=102; mmap b
+		select pid=101 tid=101; $SPIN; select pid=100 tid=102; $SPIN")" '101:a_spin 102:b_spin'
+}
+
+@test "maps outlive the exit" {
+	same "$(ran_as <<<"mmap a; exit; $SPIN")" 100:a_spin
+}
+
+@test "an exec between two timestamps takes effect at the entry point" {
+	same "$(ran_as <<<'comm a exec; mmap a; timestamp; start _start; timestamp; atoms E
+		on a_call; exception call a_again; comm b exec; mmap b
+		on _start; atoms EE; timestamp')" '100:_start 100:a_call 100:_start 100:b_main'
+}
+
+@test "an mmap between two timestamps takes effect after the system call" {
+	same "$(ran_as <<<'mmap a; start a_call; timestamp; exception call a_again; mmap b
+		on a_again; atoms E; timestamp')" '100:a_call 100:b_again'
+}
+
+@test "code that either of two mappings may have held is a gap" {
+	same "$(ran_as <<<'recording no-timestamps; mmap a; start a_call; exception call a_again; mmap b
+		on a_spin; atoms E')" 100:a_call
+	grep -q 'either of two mappings' stderr
+}
+
+@test "the PID is in the VMID field under a kernel at EL2, even when both fields are traced" {
+	local maps='mmap a; mmap b pid=200; start a_spin cid=100 vmid=200; atoms E'
+	same "$(ran_as <<<"cpu 0 etm4 configr=0x88c1; $maps")" 200:b_spin
+	same "$(ran_as <<<"cpu 0 etm4 configr=0x08c1; $maps")" 100:a_spin
+}
+
+@test "without context IDs, switch records name the thread" {
+	same "$(ran_as <<<"recording no-context; mmap a; mmap b pid=200
+		switch in pid=200; $SPIN; switch in pid=100; $SPIN")" '200:b_spin 100:a_spin'
+}
+
+@test "sources that run other code at one address do not share a lookup" {
+	assemble b <<<'.globl _start; _start: b_long: .fill 20, 4, 0xd503201f; b b_long'
+	loop kernel k_ -Wl,-Ttext=0xffff800008000000
+	rec-text >run.data <<-EOF
+		cpu 0; cpu 1; cpu 2; mmap a; mmap b pid=200; symbols kernel
+		repeat 3
+			select cpu=0 tid=100; start a_main; atoms E; timestamp
+			select cpu=1 tid=200; start a_main; atoms E; timestamp
+			select cpu=2 tid=100; start k_main el=1; atoms E; timestamp
+		end
+	EOF
+	for threads in 1 3; do
+		same "$(decode run.data --image kernel -j $threads | cs-print --ranges -F count | xargs)" \
+			'2 20 2 2 20 2 2 20 2'
+	done
+}
+
+@test "a process's code is not read for the kernel" {
+	same "$(ran_as <<<'mmap a; start a_spin; atoms E; on a_spin el=1; atoms E')" 100:a_spin
+	grep -q 'no map names' stderr
+}
