@@ -38,18 +38,25 @@ struct error *sorter_add(struct sorter *sorter, struct held item, struct bytes h
 	return sorter->recent.count < PILE_ITEMS ? NULL : pile_up(sorter);
 }
 
+static bool is_recent_first(const struct sorter *sorter)
+{
+	return sorter->recent.count &&
+	       (!sorter->piles.count ||
+		item_precedes(sorter->recent.items, backlog_first(sorter->piles.items)));
+}
+
 const struct held *sorter_first(const struct sorter *sorter, uint64_t until)
 {
-	const struct held *first = sorter->piles.count ? backlog_first(sorter->piles.items) : NULL;
+	const struct held *first = is_recent_first(sorter) ? sorter->recent.items
+				   : sorter->piles.count   ? backlog_first(sorter->piles.items)
+							   : NULL;
 
-	if (sorter->recent.count && (!first || item_precedes(sorter->recent.items, first)))
-		first = sorter->recent.items;
 	return first && first->time <= until ? first : NULL;
 }
 
 struct error *sorter_pop(struct sorter *sorter)
 {
-	if (sorter_first(sorter, UINT64_MAX) == sorter->recent.items) {
+	if (is_recent_first(sorter)) {
 		heap_pop(&sorter->recent, item_precedes);
 		return NULL;
 	}
