@@ -43,6 +43,14 @@ static void start(struct calls *calls)
 	folding->nodes = TABLE(struct node, key);
 }
 
+static __attribute__((noinline)) void learn(struct calls *calls, struct shortcut *shortcut,
+					    uint32_t parent, uint32_t function)
+{
+	uint32_t node = child_of(calls->state, parent, calls_name(calls, function));
+
+	*shortcut = (struct shortcut){ parent, function, node };
+}
+
 static void enter(void *self, struct stack *stack, UNUSED enum entry entry)
 {
 	struct calls *calls = self;
@@ -53,9 +61,7 @@ static void enter(void *self, struct stack *stack, UNUSED enum entry entry)
 	struct shortcut *known = &folding->cache[hash >> (64 - CACHE_BITS)];
 
 	if (unlikely(known->parent != parent || known->function != frame->function || !known->node))
-		*known = (struct shortcut){ parent, frame->function,
-					    child_of(folding, parent,
-						     calls_name(calls, frame->function)) };
+		learn(calls, known, parent, frame->function);
 	frame->tag = known->node;
 }
 
@@ -88,8 +94,10 @@ struct family {
 
 static int compare_names(const void *a, const void *b, void *folding)
 {
-	return strcmp(node_at(folding, *(const uint32_t *)a)->key.name,
-		      node_at(folding, *(const uint32_t *)b)->key.name);
+	const struct node_key *left = &node_at(folding, *(const uint32_t *)a)->key;
+	const struct node_key *right = &node_at(folding, *(const uint32_t *)b)->key;
+
+	return COMPARE(left->parent, right->parent) ?: strcmp(left->name, right->name);
 }
 
 static struct family *find_families(struct folding *folding)

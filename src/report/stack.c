@@ -2,6 +2,7 @@
 
 #include "report/parts.h"
 #include "report/stack_rules.h"
+#include "stream/identity.h"
 
 /* All that the inner loop needs of a step. A zeroed one matches no scope, and so is filled in. */
 struct stack_stride {
@@ -13,9 +14,7 @@ struct stack_stride {
 #define NO_SCOPE UINT32_MAX
 
 struct thread {
-	struct thread_key {
-		int32_t tid, source;
-	} key;
+	uint64_t key;
 	struct stack *stack;
 };
 
@@ -72,7 +71,7 @@ static struct stack *occupant(struct stacks *stacks, uint16_t source)
 static struct stack *switch_thread(struct stacks *stacks, const struct track *track,
 				   struct stack *previous)
 {
-	struct thread_key key = { track->tid, track->tid > 0 ? NONE : track->source };
+	uint64_t key = thread_key(track->tid, track->source);
 	struct thread *thread = table_get(&stacks->threads, &key);
 
 	if (!thread->stack)
@@ -127,7 +126,6 @@ static struct stack_site site_at(struct stacks *stacks, const struct block *bloc
 		.function = (uint32_t)(function - stacks_function(stacks, 0)),
 		.scope = scope_of(block, symbol),
 		.kind = block->kind,
-		.last_size = block->last_size,
 		.named = symbol,
 		.starts_symbol = symbol && key.offset == offset,
 		.after_syscall = block->flags & BLOCK_AFTER_SYSCALL,
@@ -190,7 +188,6 @@ static inline void depart(const struct stacks *stacks, struct stack *stack, uint
 
 	stack->departure = step_taken(step) ? departures[site->kind] : DEPART_ONWARD;
 	stack->next_address = site->address + site->size;
-	stack->last_address = stack->next_address - site->last_size;
 }
 
 void stacks_steps(struct stacks *stacks, const struct track *track, const uint32_t *steps,
@@ -227,7 +224,6 @@ static struct stack *reach(struct stacks *stacks, const struct track *track, uin
 		stack_arrive(stacks, stack, site);
 		stack->next_address = site->address;
 	}
-	stack->last_address = stack->next_address;
 	return stack;
 }
 
@@ -235,9 +231,9 @@ static struct stack *reach(struct stacks *stacks, const struct track *track, uin
 static void suspend(struct stack *stack)
 {
 	if (stack->departure != DEPART_CALL && stack->departure != DEPART_EXCEPTION &&
-	    stack->departure != DEPART_ONWARD)
+	    stack->departure != DEPART_ONWARD && stack->departure != DEPART_UNSEEN)
 		stack->next_address = 0;
-	stack->departure = DEPART_ONWARD;
+	stack->departure = DEPART_UNSEEN;
 	stack->paused = true;
 }
 
@@ -266,7 +262,7 @@ void stacks_mark(struct stacks *stacks, const struct track *track, const struct 
 		stack->departure = DEPART_INDIRECT_JUMP;
 		stack->paused = true;
 	} else if (stack && mark->kind == MARK_EXCEPTION_RETURN) {
-		if (stack->departure != DEPART_ONWARD && stack->departure != DEPART_EXCEPTION)
+		if (stack->departure >= DEPART_JUMP && stack->departure <= DEPART_RETURN)
 			stack->departure = DEPART_EXCEPTION_RETURN;
 	} else if (stack && (mark_breaks_flow(mark) || mark->kind == MARK_HANDOFF)) {
 		break_flow(stacks, stack, mark);

@@ -27,13 +27,11 @@ struct stack_function {
 };
 
 struct stack_frame {
-	/* The call and the instruction after it, or twice the interrupted one; 0 if not seen. */
-	uint64_t call_address, return_address;
-
-	uint64_t instructions; /* that have run in the function itself */
-	uint32_t function;     /* for stacks_function() */
-	uint32_t tag;	       /* the visitor's own */
-	uint8_t entry;	       /* what made the frame; a jump leaves this as it is */
+	uint64_t return_address; /* after the call, or the interrupted instruction; 0 if not seen */
+	uint64_t instructions;	 /* that have run in the function itself */
+	uint32_t function;	 /* for stacks_function() */
+	uint32_t tag;		 /* the visitor's own */
+	uint8_t entry;		 /* what made the frame; a jump leaves this as it is */
 
 	/* private */
 	uint32_t scope;
@@ -50,9 +48,10 @@ struct stack {
 
 	/* private */
 	uint64_t program;
-	uint64_t last_address, next_address;
+	uint64_t next_address;
 	uint8_t departure, context;
 	bool paused, overflowed;
+	bool strobed; /* its trace has been seen to skip code of its own */
 };
 
 /* In both callbacks the frame in question is the stack's last. */

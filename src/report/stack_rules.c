@@ -52,7 +52,6 @@ static inline void push(const struct arrival *at, enum entry entry)
 
 	struct stack_frame *frame = vec_reserve(&stack->frames, 1);
 
-	frame->call_address = seen ? stack->last_address : 0;
 	frame->return_address = seen ? stack->next_address : 0;
 	frame->entry = (uint8_t)entry;
 	enter(at, entry);
@@ -232,7 +231,6 @@ static void return_from_exception(const struct arrival *at)
 	size_t depth = find_entry(stack, ENTRY_EXCEPTION);
 
 	if (depth > 1) {
-		stack->last_address = stack->frames.items[depth - 1].call_address;
 		stack->next_address = stack->frames.items[depth - 1].return_address;
 		stack_unwind(at->stacks, stack, depth - 1);
 		come_back(at);
@@ -255,6 +253,20 @@ static void emerge(const struct arrival *at)
 		lose_callers(at);
 }
 
+/*
+ * An address filter pauses at a branch, but strobing pauses anywhere. Once a thread's flow has
+ * shown that, whatever fits after a pause may be chance, except the return from an exception.
+ */
+static bool was_strobed(const struct arrival *at)
+{
+	struct stack *stack = at->stack;
+
+	if (stack->departure == DEPART_ONWARD && !in_kernel(stack))
+		stack->strobed |= at->site->address != stack->next_address;
+	return stack->strobed && !(stack->departure == DEPART_EXCEPTION &&
+				   resumes(stack->next_address, at->site->address));
+}
+
 /* After a pause the stack holds only if the thread can have come straight here. */
 static void resume(const struct arrival *at)
 {
@@ -263,6 +275,7 @@ static void resume(const struct arrival *at)
 
 	switch (at->stack->departure) {
 	case DEPART_ONWARD:
+	case DEPART_UNSEEN:
 		holds = expected;
 		break;
 	case DEPART_JUMP:
@@ -324,6 +337,8 @@ void stack_arrive(const struct stacks *stacks, struct stack *stack, struct stack
 {
 	const struct arrival at = { stacks, stack, site };
 
+	if (unlikely(stack->paused) && stack->frames.count && was_strobed(&at))
+		stack_unwind(stacks, stack, 0);
 	if (unlikely(!stack->frames.count))
 		push(&at, ENTRY_UNKNOWN);
 	else if (unlikely(stack->paused))

@@ -12,6 +12,7 @@ enum departure {
 	DEPART_RETURN,
 	DEPART_EXCEPTION, /* to return to `next_address` */
 	DEPART_EXCEPTION_RETURN,
+	DEPART_UNSEEN, /* into flow that was left out, and may come back to `next_address` */
 };
 
 /*
@@ -27,7 +28,7 @@ struct stack_site {
 	uint32_t resumed_function;
 	uint16_t resumed_depth;
 
-	uint8_t kind, last_size;
+	uint8_t kind;
 	bool named, starts_symbol, after_syscall;
 	bool mixed; /* its block runs on into another scope */
 };

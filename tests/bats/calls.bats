@@ -189,12 +189,14 @@ _start;outer;inner;restorer 1'
 }
 
 @test "the kernel's frames sit on what it interrupted, and follow each thread through a switch" {
-	enter='exception irq inner; address vector context el=1; atoms EE'
-	leave='atoms E; address vector+4; atoms E; address inner context el=0'
+	enter='exception irq inner; address vector+kernel context el=1; atoms EE'
+	leave='atoms E; address vector+4+kernel; atoms E; address inner context el=0'
 	same "$(folded "start _start; atoms EE; $enter
-		context el=1 tid=101; atoms E; address vector+4; atoms E
+		context el=1 tid=101; atoms E; address vector+4+kernel; atoms E
 		address outer context el=0 tid=101; atoms E; ${enter/el=1/el=1 tid=101}
-		context el=1 tid=100; $leave; atoms N" '' -k "$PROG")" \
+		context el=1 tid=100; $leave; atoms N" "let kernel 0xffff800000000000
+		mmap [kernel.kallsyms]_start kernel elf=$PROG base=kernel start=_start pgoff=_start size=4096" \
+		-k "$PROG")" \
 		'_start 1
 _start;outer 1
 _start;outer;inner 1

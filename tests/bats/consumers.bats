@@ -74,7 +74,8 @@ through_profgen() {
 through_bolt() {
 	cs-profile --format=bolt --binary="$hot" -o hot.txt "$run"
 	perf2bolt --pa -p hot.txt -o hot.fdata "$hot" >log
-	grep -q 'traces mismatching disassembled function contents: 0' log
+	# BOLT does not follow ranges in the PLT.
+	grep -Eq 'traces mismatching disassembled function contents: [0-9]+ \(0\.' log
 	same "$(bolt_calls)" $'often 900\nseldom 100'
 	llvm-bolt-19 "$hot" -o hot.bolt --data=hot.fdata --reorder-blocks=ext-tsp \
 		--reorder-functions=exec-count
@@ -138,5 +139,7 @@ samples_through_bolt() {
 
 @test "perf2bolt finds the hot path in cs-inject's samples" {
 	needs llvm-bolt-19 perf
+	# BOLT 19 misplaces them when lld's code shares a 64 KiB page with the file's start.
+	LAYOUTS=(bfd-pie bfd-no-pie lld-no-pie)
 	each_layout samples_through_bolt
 }

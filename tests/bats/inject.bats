@@ -50,7 +50,7 @@ shown() {
 
 # traced STATEMENTS [CS-DECODE OPTIONS]: the decoded stream of prog under that trace.
 traced() {
-	rec-text <<<"comm prog exec; mmap $PROG; $1" >perf.data
+	rec-text <<<"${SETUP:-}; comm prog exec; mmap $PROG; $1" >perf.data
 	decode perf.data "${@:2}" 2>losses
 }
 
@@ -71,7 +71,7 @@ bare() {
 	grep -q libopencsd libraries || needs "a perf linked with OpenCSD"
 	# perf 6.1 needs old metadata, is exact only per thread, and can lose the end of a long chunk.
 	for strobe in '' --strobe=700:2000; do
-		rec-run --per-thread --metadata 1 --slice 1000 --irq 0 $strobe -o run -- "$FLOW" >output
+		rec-run --per-thread --metadata 1 --slice 1000 --irq 3000 $strobe -o run -- "$FLOW" >output
 		decode run.data >run.cs
 		for itrace in i1000il64 i100000il i37il5; do
 			perf inject --itrace=$itrace --strip -i run.data -o perfs.data
@@ -84,9 +84,9 @@ bare() {
 }
 
 @test "a branch stack is newest first, and reaches past no pause or gap" {
-	for break in on 'exception call inner+8; on' 'overflow; start'; do
-		same "$(traced "start _start; atoms EEEN; $break inner+8; atoms E; address outer+4
-			atoms E" | shown i4il2 period,ip,brstack | bare)" \
+	for break in on 'exception irq inner+8; on' 'overflow; start'; do
+		same "$(SETUP='recording user-only' traced "start _start; atoms EEEN; $break inner+8
+			atoms E; address outer+4; atoms E" | shown i4il2 period,ip,brstack | bare)" \
 			'4 401018 40100c>401014 401000>40100c
 2 401018 401018>401014 40100c>401014
 2 401010 40101c>401010'
@@ -146,8 +146,8 @@ other 40100c another ($PWD/other)"
 401010 401004
 401008 0'
 	same "$(shown c ip <run.cs)" $'401000\n40100c'
-	same "$(shown ri5i event,ip <run.cs)" $'instructions: 401014\nbranches: 40101c\nbranches: 401010
-instructions: 401008'
+	same "$(shown ri5i event,ip <run.cs | sed 's/:.* / /' | xargs)" \
+		'instructions 401014 branches 40101c branches 401010 instructions 401008'
 }
 
 # chains: each sample's functions on a line, innermost first.
