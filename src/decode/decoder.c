@@ -182,6 +182,8 @@ void decoder_take(struct decoder *decoder, const struct portion *portion)
 	/* This dates the pause. Other trace can still be held back, so its pause comes later. */
 	if (portion->pauses && cached_suits(source_of(decoder)))
 		follower_pause(&decoder->engine.follower);
+	else
+		follower_pass_time(&decoder->engine.follower);
 	if (portion->closes && portion->run->flags & RUN_LAST)
 		end_chunk(decoder, portion->run->flags & RUN_HANDOFF);
 }

@@ -220,7 +220,7 @@ static void take_exception(struct follower *follower, const struct element *elem
 
 	show_context(follower);
 	follower_mark(follower, (struct mark){ .kind = MARK_EXCEPTION,
-					       .detail = (uint8_t)class,
+					       .detail = (uint8_t) class,
 					       .number = element->number,
 					       .value = location });
 	if (!in_kernel)

@@ -18,7 +18,8 @@ struct follower_state {
 	bool is_64_bit, has_shown;
 	bool running, sequential, skipping;
 	bool entering;	  /* the next code that is read is the first since the kernel ran */
-	bool interrupted; /* the kernel was entered, and not by a system call */
+	bool interrupted; /* the kernel was entered, and not by a system call that may have mapped
+			     code */
 	bool host_at_el2, in_guest, level_contradicted;
 	bool astray; /* the code is not what ran, and the trace has given no address since */
 	uint8_t unused[3];
@@ -67,6 +68,13 @@ static inline bool follower_is_flowing(const struct follower *follower)
 	return state->running && !state->skipping && !state->entering &&
 	       state->shown_value == follower->context_value &&
 	       state->shown_context == state->context;
+}
+
+/* A piece has ended. If trace was resumed in it, no later mapping came from that system call. */
+static inline void follower_pass_time(struct follower *follower)
+{
+	if (!follower->state.running && follower->place.moment.precise)
+		follower->state.interrupted = true;
 }
 
 /* Catches up with steps that were added to the trail so. */

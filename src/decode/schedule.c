@@ -67,6 +67,10 @@ static struct moment moment_of(const struct workshop *shop, const struct batch *
 	if (!shop->dates_sideband)
 		return (struct moment){ .from = run->after, .until = run->before };
 
+	if (piece->span != PIECE_OPEN && piece->span & PIECE_BORROWED)
+		return (struct moment){ subtract_saturating(time, piece->span & ~PIECE_BORROWED),
+					time, .precise = true };
+
 	uint64_t until = piece->span == PIECE_OPEN
 				 ? run->before
 				 : MIN(add_saturating(time, piece->span), run->before);

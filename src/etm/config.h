@@ -5,6 +5,7 @@
 
 /* TRCCONFIGR, of ETMv4 and ETE */
 enum {
+	TRCCONFIGR_LOADS_AND_STORES = 3 << 1, /* INSTP0; the same bits of TRCIDR0 offer it */
 	TRCCONFIGR_CYCLES = 1 << 4,
 	TRCCONFIGR_CONTEXT_ID = 1 << 6,
 	TRCCONFIGR_VMID = 1 << 7,

@@ -213,6 +213,10 @@ struct error *opencsd_open_decoder(struct opencsd **opened, const struct source_
 {
 	struct opencsd initial = { .source = *source, .self = self, .client = client };
 
+	/* OpenCSD cannot follow atoms that stand for loads and stores, but does not say so. */
+	if (source_is_etm4(source) && source->config & source->idr0 & TRCCONFIGR_LOADS_AND_STORES)
+		return error_new("it traces loads and stores, which OpenCSD cannot decode");
+
 	/* Left to recover by itself, OpenCSD goes on with elements that it has just freed. */
 	int halting = source_is_etm4(source) ? OCSD_OPFLG_PKTDEC_HALT_BAD_PKTS : 0;
 

@@ -58,6 +58,10 @@ struct run {
 #define PIECE_PAUSES 0x8000   /* in `size`: trace is turned off at the end of this piece */
 #define PIECE_OPEN UINT32_MAX /* as `span`: the piece ends no later than its chunk */
 
+/* In any other `span`: the piece has a later timestamp's time, and the rest reaches back from it.
+ */
+#define PIECE_BORROWED (1u << 31)
+
 struct piece {
 	uint16_t run;  /* an index into the frame's runs, whose next bytes these are */
 	uint16_t size; /* may be 0 */

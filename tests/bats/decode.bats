@@ -97,10 +97,10 @@ tells() {
 	tells 'start back; atoms N; address spin; atoms E' 'back <impossible> spin <pause>'
 }
 
-@test "a configuration that OpenCSD refuses is a gap, and the other sources decode" {
+@test "data trace is a gap, and the other sources decode" {
 	tells 'start main; atoms E; flush; select cpu=1; start spin; atoms E' '<no-metadata> spin <pause>' \
 		'cpu 0 etm4 idr0=0x28000ebf configr=0x30847; cpu 1'
-	grep -q 'CPU 0 (trace ID 0x10): OpenCSD refuses' stderr
+	grep -q 'CPU 0 (trace ID 0x10): it traces loads and stores' stderr
 }
 
 @test "status 3 is for trace of which nothing decoded, or any loss under --strict" {
@@ -121,12 +121,12 @@ tells() {
 			it	eq
 			bxeq	lr
 		rest:	nop
-			b	_start
+			b.w	_start
 	EOF
 	same "$(story <<<'mmap prog; start _start thumb aarch32; atoms NEE')" '_start rest _start <pause>'
 	same "$(cs-print --ranges -F ip,end,count decoded | while read -r ip end count; do
 		echo $((0x$end - 0x$ip))/"$count"
-	done | xargs)" '8/3 4/2 8/3'
+	done | xargs)" '8/3 6/2 8/3'
 }
 
 @test "pointer-authenticated returns are branches, and RETAASPPC is one from OpenCSD 1.5.1 on" {

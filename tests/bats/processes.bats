@@ -51,8 +51,8 @@ SPIN='start a_spin; timestamp; atoms E; timestamp'
 }
 
 @test "code that either of two mappings may have held is a gap" {
-	same "$(ran_as <<<'recording no-timestamps; mmap a; start a_call; exception call a_again; mmap b
-		on a_spin; atoms E')" 100:a_call
+	same "$(ran_as <<<'recording no-timestamps; mmap a; start a_spin; atoms E; flush
+		start a_call; exception call a_again; mmap b; on a_spin; atoms E')" 100:a_spin
 	grep -q 'either of two mappings' stderr
 }
 
