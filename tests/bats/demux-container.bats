@@ -166,6 +166,20 @@ select cpu=0; piece 3; flush'
 	same "$(pieces)" "0:1"
 }
 
+@test "past the limit on a header's sections or a compressed record, the recording is refused" {
+	record <<<'piece 1'
+	poke in 32 '\0\0\0\0\1' # the size of the attributes
+	demux 1
+	says "take 4294967296 bytes; the limit is"
+
+	# Every byte is 8: unknown records of 2056 bytes.
+	bomb=$(head -c 70M /dev/zero | tr '\0' '\10' | zstd -1 | od -An -v -tx1 | tr -d ' \n')
+	record <<<"piece 1; flush; record 81 $bomb"
+	demux 1
+	says "expands to more than 64 MiB"
+	same "$(pieces)" "0:1"
+}
+
 @test "input that is not CoreSight trace is named" {
 	refused() {
 		demux 1
