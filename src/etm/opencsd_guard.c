@@ -59,12 +59,15 @@ static bool mispredict(struct guard *guard)
 
 static bool resolve(struct guard *guard, const ocsd_etmv4_i_pkt *packet, uint32_t max_depth)
 {
-	if (guard->awaits_address || (!max_depth && packet->type != ETM4_PKT_I_COMMIT))
+	if (guard->awaits_address)
 		return false;
 	if (packet->type == ETM4_PKT_I_COMMIT) {
 		guard->depth -= MIN(guard->depth, packet->commit_elements);
 		return true;
 	}
+	/* What the stack lacks, OpenCSD counts off one by one from a variable that it never set. */
+	if (!max_depth || packet->cancel_elements > MIN(max_depth, GUARD_DEPTH))
+		return false;
 	if (packet->type != ETM4_PKT_I_CANCEL_F1)
 		push(guard, packet->atom.num, IS_ATOM, max_depth);
 	cancel(guard, packet->cancel_elements);
