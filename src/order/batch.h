@@ -7,6 +7,13 @@
 #define BATCH_BYTES (512 * KIB)
 #define BATCH_PIECES 65536
 
+/* Dense timestamps make most pieces tiny, so their bytes stay in the lane until many can be copied.
+ */
+struct batch_run {
+	byte_vec bytes;
+	struct lane *lane;
+};
+
 struct batch {
 	struct trace_header header;
 
@@ -14,7 +21,7 @@ struct batch {
 	uint32_t serial;
 	size_t size;
 	VEC(struct run) runs;
-	VEC(byte_vec) bytes; /* by run; kept for the next frames */
+	VEC(struct batch_run) contents; /* by run; kept for the next frames */
 	VEC(struct piece) pieces;
 };
 
@@ -33,7 +40,6 @@ void batch_open_run(struct batch *batch, struct lane *lane);
 static inline void batch_add(struct batch *batch, struct lane *lane, uint64_t time)
 {
 	const struct dated_piece piece = *lane->piece;
-	size_t size = piece.size & PIECE_MAX_SIZE;
 
 	if (unlikely(piece.first || lane->batch_serial != batch->serial))
 		batch_open_run(batch, lane);
@@ -42,24 +48,16 @@ static inline void batch_add(struct batch *batch, struct lane *lane, uint64_t ti
 
 	uint64_t span = piece.until == UNTIL_CHUNK_ENDS ? PIECE_OPEN
 							: subtract_saturating(piece.until, time);
-	byte_vec *bytes = &batch->bytes.items[lane->batch_run];
 
 	batch->pieces.items[batch->pieces.count++] =
 		(struct piece){ .run = (uint16_t)lane->batch_run,
 				.size = piece.size,
 				.time = (uint32_t)(time - batch->header.time),
 				.span = (uint32_t)MIN(span, PIECE_OPEN) };
-	batch->size += size;
-
-	uint8_t *to = vec_reserve(bytes, size + LANE_SLACK);
-
-	/* Dense timestamps make most pieces tiny, and a copy of constant size takes no branch. */
-	bytes->count += size;
-	if (likely(size <= LANE_SLACK))
-		memcpy(to, lane->bytes, LANE_SLACK);
-	else
-		memcpy(to, lane->bytes, size);
+	batch->size += piece.size & PIECE_MAX_SIZE;
 }
 
+/* Copies the bytes of the pieces that the lane has passed. Call it before the lane is refilled. */
+void batch_collect(struct batch *batch, struct lane *lane);
 void batch_flush(struct batch *batch, struct output *out);
 void batch_free(struct batch *batch);

@@ -54,8 +54,8 @@ static struct error *load_run(struct lane *lane, struct run *header)
 	vec_remove(&lane->window, 0, lane->position - lane->window_offset);
 	lane->window_offset = lane->position;
 
-	uint8_t *to = vec_reserve(&lane->window, stored.size + LANE_SLACK);
-	struct error *error = store_take(lane->runs.store, stored, to);
+	struct error *error =
+		store_take(lane->runs.store, stored, vec_reserve(&lane->window, stored.size));
 
 	if (error) {
 		error_free(backlog_pop(&lane->runs));
@@ -201,12 +201,16 @@ static void cut_piece(struct lane *lane, bool first)
 		size = reach;
 		cut = NULL;
 	}
+
+	uint32_t at = (uint32_t)(lane->position - lane->window_offset);
+
 	lane->position += size;
 	lane->next_cut += cut != NULL;
 	lane->chunk_is_open = uncut_size(lane) || chunk_has_more(lane);
 
 	bool pauses = cut && cut->kind == CUT_PAUSE && lane->commits_at_once;
-	struct dated_piece piece = { .size = (uint16_t)(size | (pauses ? PIECE_PAUSES : 0)),
+	struct dated_piece piece = { .at = at,
+				     .size = (uint16_t)(size | (pauses ? PIECE_PAUSES : 0)),
 				     .first = first,
 				     .last = !lane->chunk_is_open };
 
@@ -232,9 +236,11 @@ static void cut_plain_pieces(struct lane *lane)
 
 		if (size > PIECE_MAX_SIZE || until == UNTIL_CHUNK_ENDS)
 			break;
-		*piece++ = (struct dated_piece){
-			.turn = time, .time = time, .until = until, .size = (uint16_t)size
-		};
+		*piece++ = (struct dated_piece){ .turn = time,
+						 .time = time,
+						 .until = until,
+						 .at = (uint32_t)(position - lane->window_offset),
+						 .size = (uint16_t)size };
 		position += size;
 		time = until;
 	}
@@ -248,16 +254,27 @@ struct error *lane_refill(struct lane *lane)
 {
 	bool first = !lane->chunk_is_open;
 
-	lane->piece = NULL;
-	lane->pieces.count = 0;
 	if (first && !backlog_first(&lane->runs))
 		return NULL;
-	TRY(first ? open_chunk(lane) : NULL);
-	TRY(look_ahead(lane));
-	lane->bytes = lane->window.items + (lane->position - lane->window_offset);
+
+	struct error *error = (first ? open_chunk(lane) : NULL) ?: look_ahead(lane);
+
+	lane->taken = lane->position - lane->window_offset;
+	if (error)
+		return error;
+	lane->pieces.count = 0;
 	cut_piece(lane, first);
 	if (lane->chunk_is_open)
 		cut_plain_pieces(lane);
 	lane->piece = lane->pieces.items;
+	lane->end = lane->piece + lane->pieces.count;
 	return NULL;
+}
+
+struct bytes lane_take_passed(struct lane *lane)
+{
+	size_t start = lane->taken;
+
+	lane->taken = lane_has_piece(lane) ? lane->piece->at : lane->position - lane->window_offset;
+	return (struct bytes){ lane->window.items + start, lane->taken - start };
 }

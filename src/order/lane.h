@@ -7,21 +7,19 @@
 
 #define UNTIL_CHUNK_ENDS UINT64_MAX
 
-/* This many bytes can be loaded from the start of any piece. */
-#define LANE_SLACK 64
-
 struct dated_piece {
 	uint64_t turn;	      /* what it is merged by: its `time`, unless that is only a bound */
 	uint64_t time, until; /* its bounds */
+	uint32_t at;	      /* where its bytes are in the lane's window */
 	uint16_t size;	      /* with PIECE_PAUSES */
-	bool first, last;     /* of its chunk */
-	bool stale;	      /* its time is only the last that its source had before a restart */
+	bool first : 1, last : 1; /* of its chunk */
+	bool stale : 1; /* its time is only the last that its source had before a restart */
 };
 
 struct lane {
-	/* The next piece, or NULL; its bytes; and its chunk. */
-	const struct dated_piece *piece;
-	const uint8_t *bytes;
+	/* The pieces that have been cut and have not gone, which the user moves past; their chunk.
+	 */
+	const struct dated_piece *piece, *end;
 	struct run chunk;
 	uint64_t rank; /* among pieces whose turns are equal */
 
@@ -34,6 +32,7 @@ struct lane {
 	size_t next_cut;
 	VEC(struct dated_piece) pieces;
 	byte_vec window;
+	size_t taken; /* bytes of the window */
 	uint64_t window_offset,
 		position; /* in the chunk: of the window, and of what is not yet cut */
 	bool wraps, commits_at_once, chunk_is_open;
@@ -53,20 +52,19 @@ void lane_free(struct lane *lane);
  */
 struct error *lane_add(struct lane *lane, struct held run);
 
-/* Cuts more pieces, if there are any, once the last have gone. */
+static inline bool lane_has_piece(const struct lane *lane)
+{
+	return lane->piece != lane->end;
+}
+
+/* Once it has no piece: cuts more, if there are any. */
 struct error *lane_refill(struct lane *lane);
 
-/* Moves past the piece. */
-static inline struct error *lane_advance(struct lane *lane)
-{
-	lane->bytes += lane->piece->size & PIECE_MAX_SIZE;
-	if (unlikely(lane->piece++ == vec_last(&lane->pieces)))
-		return lane_refill(lane);
-	return NULL;
-}
+/* The bytes of the pieces that have gone since the last call, valid until a refill. */
+struct bytes lane_take_passed(struct lane *lane);
 
 /* Where the piece lies in its chunk. */
 static inline uint64_t lane_offset(const struct lane *lane)
 {
-	return lane->window_offset + (size_t)(lane->bytes - lane->window.items);
+	return lane->window_offset + lane->piece->at;
 }

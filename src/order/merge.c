@@ -31,10 +31,10 @@ struct error *merge_add_record(struct merge *merge, const struct frame *frame, u
 
 struct error *merge_wake(struct merge *merge, struct lane *lane)
 {
-	if (lane->piece)
+	if (lane_has_piece(lane))
 		return NULL;
 	TRY(lane_refill(lane));
-	if (lane->piece)
+	if (lane_has_piece(lane))
 		heap_push(&merge->lanes, contender_of(lane), lane_precedes);
 	return NULL;
 }
@@ -138,29 +138,42 @@ static bool give_way(struct merge *merge)
 	return false;
 }
 
+/* For the first lane, once its pieces have gone. `ended` counts it if its chunk ended in time. */
+static struct error *refill(struct merge *merge, uint64_t frontier, size_t *ended)
+{
+	struct lane *lane = merge->lanes.items[0].lane;
+
+	*ended -= lane->chunk.before <= frontier;
+	batch_collect(&merge->batch, lane);
+
+	struct error *error = lane_refill(lane);
+
+	if (!lane_has_piece(lane)) {
+		heap_pop(&merge->lanes, lane_precedes);
+		return error;
+	}
+	*ended += lane->chunk.before <= frontier;
+	heap_replace(&merge->lanes, contender_of(lane), lane_precedes);
+	return merge->out->error ? error_status(STATUS_FAILED) : NULL;
+}
+
 struct error *merge_release(struct merge *merge, uint64_t frontier, uint64_t floor)
 {
 	size_t ended = 0; /* lanes whose open chunk ended by the frontier */
 
 	vec_each(contender, &merge->lanes)
 		ended += contender->lane->chunk.before <= frontier;
-	while (ended && !merge->out->error) {
+	while (ended) {
 		struct lane *lane = merge->lanes.items[0].lane;
 
 		if (unlikely(lane->piece->first) && give_way(merge))
 			continue;
 		TRY(write_piece(merge, lane, floor));
-		ended -= lane->chunk.before <= frontier;
-
-		struct error *error = lane_advance(lane);
-
-		if (likely(lane->piece)) {
-			ended += lane->chunk.before <= frontier;
+		lane->piece++;
+		if (likely(lane_has_piece(lane)))
 			heap_replace(&merge->lanes, contender_of(lane), lane_precedes);
-		} else {
-			heap_pop(&merge->lanes, lane_precedes);
-			TRY(error);
-		}
+		else
+			TRY(refill(merge, frontier, &ended));
 	}
 	/* While a lane waits, its next piece decides where the next record goes. */
 	return merge->lanes.count ? NULL : write_records(merge, frontier);

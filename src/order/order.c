@@ -90,7 +90,7 @@ static struct error *settle_run(struct order *order, struct held run)
 	order->drain_count += run.time != order->last_drain;
 	order->last_drain = run.time;
 	run.serial = order->drain_count * MAX_SOURCES + run.source;
-	if (!lane->piece && !backlog_first(&lane->runs))
+	if (!lane_has_piece(lane) && !backlog_first(&lane->runs))
 		vec_push(&order->woken, lane);
 	return lane_add(lane, run);
 }

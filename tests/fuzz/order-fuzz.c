@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/table.h"
 #include "order/order.h"
+#include "scratch.h"
 #include "split/split.h"
 #include "stream/trace.h"
 
@@ -20,20 +20,6 @@ static void require(bool condition)
 {
 	if (!condition)
 		abort();
-}
-
-static enum status read_from(int fd, const struct stream_handler *handler, void *self,
-			     struct output *relay)
-{
-	struct input in;
-
-	require(lseek(fd, 0, SEEK_SET) == 0);
-	input_adopt(&in, dup(fd), "stream");
-
-	enum status status = stream_read(&in, handler, self, relay);
-
-	input_close(&in);
-	return status;
 }
 
 static struct error *begin(void *self, uint32_t stages)
@@ -66,31 +52,30 @@ static uint64_t count_trace(int fd)
 	static const struct stream_handler handler = { .begin = begin, .frame = take, .end = end };
 	struct audit audit = { 0 };
 
-	read_from(fd, &handler, &audit, NULL);
+	scratch_feed(fd, &handler, &audit, NULL);
 	return audit.bytes;
 }
 
-static enum status order(int from, int to, uint64_t memory, uint64_t window)
+/* Returns the output. */
+static char *order(int input, uint64_t memory, uint64_t window, size_t *size)
 {
 	struct output out;
 	struct order_stage stage = { .options = { .memory = memory, .window = window },
 				     .out = &out };
+	int fd = scratch_open(&out);
+	enum status status = scratch_feed(input, &order_handler, &stage, &out);
 
-	output_adopt(&out, dup(to), "ordered");
-
-	enum status status = read_from(from, &order_handler, &stage, &out);
-
-	require(!output_close(&out, true));
-	return status;
+	output_flush(&out);
+	require(status != STATUS_DONE || count_trace(fd) == count_trace(input));
+	return scratch_close(&out, fd, size);
 }
 
-static uint64_t digest(int fd)
+static int file_of(const void *data, size_t size)
 {
-	size_t size = (size_t)lseek(fd, 0, SEEK_END);
-	autofree void *bytes = xcalloc(size + 1, 1);
+	int fd = memfd_create("stream", 0);
 
-	require(file_read_at(fd, bytes, size, 0));
-	return hash_bytes(bytes, size);
+	require(file_write(fd, data, size));
+	return fd;
 }
 
 static uint64_t count_and_remove(char *names)
@@ -109,40 +94,30 @@ static uint64_t count_and_remove(char *names)
 static void check_split(int ordered, bool by_cpu)
 {
 	autofree char *directory = xasprintf("%s/shards-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-	autoclose int list = memfd_create("list", 0);
 	struct output out;
 	struct split_stage stage = { .options = { .directory = must_have(mkdtemp(directory)),
 						  .size = SHARD_SIZE,
 						  .by_cpu = by_cpu },
 				     .out = &out };
 
-	output_adopt(&out, dup(list), "list");
+	int list = scratch_open(&out);
+	enum status status = scratch_feed(ordered, &split_handler, &stage, NULL);
+	autofree char *names = scratch_close(&out, list, &(size_t){ 0 });
 
-	enum status status = read_from(ordered, &split_handler, &stage, NULL);
-
-	require(!output_close(&out, true));
-
-	size_t size = (size_t)lseek(list, 0, SEEK_END);
-	autofree char *names = xcalloc(size + 1, 1);
-
-	require(file_read_at(list, names, size, 0));
 	require(count_and_remove(names) == count_trace(ordered) || status != STATUS_DONE);
 	require(rmdir(directory) == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	autoclose int input = memfd_create("input", 0);
-	autoclose int held = memfd_create("held", 0);
-	autoclose int spilled = memfd_create("spilled", 0);
+	autoclose int input = file_of(data, size);
 	uint64_t window = size & 8 ? 0 : ORDER_NO_WINDOW;
+	size_t held_size, spilled_size;
+	autofree char *held = order(input, UINT64_MAX, window, &held_size);
+	autofree char *spilled = order(input, 0, window, &spilled_size);
+	autoclose int ordered = file_of(held, held_size);
 
-	require(file_write(input, data, size));
-
-	enum status status = order(input, held, UINT64_MAX, window);
-
-	require(order(input, spilled, 0, window) == status && digest(held) == digest(spilled));
-	require(status != STATUS_DONE || count_trace(held) == count_trace(input));
-	check_split(held, size & 16);
+	require(held_size == spilled_size && memcmp(held, spilled, held_size) == 0);
+	check_split(ordered, size & 16);
 	return 0;
 }

@@ -115,15 +115,20 @@ static piece_vec cut_pieces(const struct source_record *source, struct bytes tra
 
 		require(!store_put(&store, part, header, &run.stored) && !lane_add(lane, run));
 	}
-	for (require(!lane_refill(lane)); lane->piece; require(!lane_advance(lane))) {
-		size_t size = lane->piece->size & PIECE_MAX_SIZE;
+	while (require(!lane_refill(lane)), lane_has_piece(lane)) {
+		size_t start = done;
 
-		require(lane_offset(lane) == done &&
-			memcmp(lane->bytes, trace.data + done, size) == 0);
-		require(lane->piece->first == !pieces.count);
-		done += size;
-		require(lane->piece->last == (done == trace.size));
-		vec_push(&pieces, *lane->piece);
+		for (; lane_has_piece(lane); lane->piece++) {
+			require(lane_offset(lane) == done && lane->piece->first == !pieces.count);
+			done += lane->piece->size & PIECE_MAX_SIZE;
+			require(lane->piece->last == (done == trace.size));
+			vec_push(&pieces, *lane->piece);
+		}
+
+		struct bytes passed = lane_take_passed(lane);
+
+		require(passed.size == done - start &&
+			!memcmp(passed.data, trace.data + start, passed.size));
 	}
 	require(done == trace.size);
 	lane_free(lane);
