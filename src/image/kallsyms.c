@@ -42,13 +42,24 @@ static void add_line(struct symbols *symbols, char *line)
 						 .binding = binding_of(*type, name) });
 }
 
+/* A copy that was saved on Windows may have a byte-order mark, or be UTF-16. */
+static char *ascii_of(struct bytes bytes)
+{
+	char *text = xcalloc(bytes.size + 1, 1), *end = text;
+
+	for (size_t i = 0; i < bytes.size; i++)
+		if (bytes.data[i] && bytes.data[i] < 0x80)
+			*end++ = (char)bytes.data[i];
+	return text;
+}
+
 struct kallsyms *kallsyms_read(struct binary *file)
 {
 	if (!file)
 		return NULL;
 
 	struct kallsyms *kallsyms = xcalloc(1, sizeof(*kallsyms));
-	char *text = must_have(strndup((const char *)file->bytes.data ?: "", file->bytes.size));
+	char *text = ascii_of(file->bytes);
 
 	kallsyms->file = file;
 	vec_push(&kallsyms->symbols.strings, text);

@@ -126,6 +126,17 @@ module_ran() {
 	same "$(decode run.data --kcore kcore --kallsyms later/kallsyms | named)" "$(kernel_ran)"
 }
 
+@test "a kallsyms with a byte-order mark and CRLF, or in UTF-16, is read" {
+	kernel vmlinux
+	kallsyms_of vmlinux "$SLIDE" | grep ' _stext$' >plain
+	{ printf '\357\273\277' && sed 's/$/\r/' plain; } >marked
+	iconv -t UTF-16 plain >wide
+	rec-text >run.data <<<"symbols vmlinux base=$SLIDE; $(handled)"
+	for copy in marked wide; do
+		same "$(decode run.data -k vmlinux --kallsyms $copy | named)" "$(kernel_ran)"
+	done
+}
+
 @test "a kallsyms whose addresses are hidden is reported" {
 	kernel vmlinux
 	kallsyms_of vmlinux 0 | sed 's/^[0-9a-f]*/0000000000000000/' >hidden
