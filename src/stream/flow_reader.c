@@ -34,52 +34,18 @@ static bool is_visible(const struct flow_reader *reader, const struct track *tra
 	return !track->lead_in || reader->visitor->sees_lead_in;
 }
 
-static void follow_steps(const struct block *blocks, struct track *track, const uint32_t *steps,
-			 size_t count)
-{
-	size_t first = count - 1;
-
-	while (first && !step_taken(steps[first - 1]))
-		first--;
-	if (first || track->state != TRACK_RUNNING)
-		track->range_address = blocks[step_block(steps[first])].address;
-	track->last_id = step_block(steps[count - 1]);
-	track->last = blocks[track->last_id];
-	track->state = step_taken(steps[count - 1]) ? TRACK_BRANCHED : TRACK_RUNNING;
-	track->returned = track->last.kind == BLOCK_EXCEPTION_RETURN;
-}
-
-static void follow_mark(const struct catalog *catalog, struct track *track, const struct mark *mark)
-{
-	switch (mark->kind) {
-	case MARK_CONTEXT:
-		track->context = mark->detail;
-		track->task = (uint32_t)mark->value;
-		track->tid = (int32_t)(mark->value >> 32);
-		track->pid = catalog->tasks.items[track->task].pid;
-		break;
-	case MARK_EXCEPTION:
-		track->state = TRACK_EXCEPTION;
-		track->exception = *mark;
-		track->last = catalog->blocks.items[mark->value];
-		break;
-	case MARK_EXCEPTION_RETURN:
-		track->returned = true;
-		break;
-	case MARK_LEAD_IN:
-		track->lead_in = mark->detail;
-		break;
-	default:
-		if (mark_breaks_flow(mark) || mark->kind == MARK_HANDOFF)
-			track->state = TRACK_STOPPED;
-	}
-}
-
 static void visit_mark(struct flow_reader *reader, struct track *track, const struct mark *mark)
 {
 	if (reader->visitor->mark && is_visible(reader, track))
 		reader->visitor->mark(reader->self, track, mark);
-	follow_mark(&reader->catalog, track, mark);
+	if (mark->kind == MARK_CONTEXT) {
+		track->context = mark->detail;
+		track->task = (uint32_t)mark->value;
+		track->tid = (int32_t)(mark->value >> 32);
+		track->pid = reader->catalog.tasks.items[track->task].pid;
+	} else if (mark->kind == MARK_LEAD_IN) {
+		track->lead_in = mark->detail;
+	}
 }
 
 static void widen(uint32_t *restrict to, const uint16_t *restrict from, size_t count)
@@ -121,8 +87,6 @@ static struct error *read_flow(struct flow_reader *reader, const struct frame *f
 			continue;
 		if (visitor->steps && is_visible(reader, track))
 			visitor->steps(reader->self, track, steps, mark->steps);
-		if (visitor->follows)
-			follow_steps(reader->catalog.blocks.items, track, steps, mark->steps);
 		steps += mark->steps;
 	}
 	return NULL;
@@ -133,19 +97,7 @@ struct error *flow_read(struct flow_reader *reader, const struct frame *frame,
 {
 	if (frame->type == FRAME_FLOW)
 		return read_flow(reader, frame);
-	if (frame->type == FRAME_RESET) {
-		if (reader->visitor->reset)
-			reader->visitor->reset(reader->self);
-		vec_each(track, &reader->tracks)
-			track->last_id = 0;
-	}
+	if (frame->type == FRAME_RESET && reader->visitor->reset)
+		reader->visitor->reset(reader->self);
 	return catalog_add(&reader->catalog, frame, record);
-}
-
-void flow_reader_finish(struct flow_reader *reader)
-{
-	vec_each(track, &reader->tracks)
-		if (track->state != TRACK_STOPPED)
-			visit_mark(reader, track,
-				   &(struct mark){ .kind = MARK_PAUSE, .source = track->source });
 }

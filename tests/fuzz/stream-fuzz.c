@@ -42,8 +42,6 @@ static void use_track(const struct catalog *catalog, const struct track *track)
 {
 	sink += strlen(catalog->tasks.items[track->task].comm);
 	sink += catalog->sources.items[track->source].trace_id;
-	use_names(catalog, track->last.last);
-	use_block(catalog, &catalog->blocks.items[track->last_id]);
 }
 
 static void visit_steps(void *self, const struct track *track, const uint32_t *steps, size_t count)
@@ -114,9 +112,7 @@ static void check_round_trip(const struct frame *frame, struct record record)
 
 static struct error *begin(void *self, uint32_t stages)
 {
-	static const struct flow_visitor visitor = { .follows = true,
-						     .steps = visit_steps,
-						     .mark = visit_mark };
+	static const struct flow_visitor visitor = { .steps = visit_steps, .mark = visit_mark };
 	struct consumer *consumer = self;
 
 	flow_reader_init(&consumer->flow, stages, &visitor, &consumer->flow.catalog);
@@ -145,7 +141,6 @@ static struct error *end(void *self, UNUSED enum status status)
 {
 	struct consumer *consumer = self;
 
-	flow_reader_finish(&consumer->flow);
 	flow_reader_free(&consumer->flow);
 	bundle_free(consumer->bundle);
 	return NULL;
