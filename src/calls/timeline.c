@@ -13,6 +13,7 @@ struct lane {
 	} key;
 	char *comm;
 	uint64_t latest;
+	char phase;	/* of the latest event; 0 before a stream's first */
 	uint64_t shift; /* keeps a later stream's events after those of an earlier one */
 };
 
@@ -67,15 +68,24 @@ static uint64_t now(const struct calls *calls, const struct stack *stack)
 	return stack->instructions;
 }
 
+/* speedscope sorts a B and an E of one time by their names, so such a pair is kept apart. */
+static void advance(struct lane *lane, uint64_t time, char phase)
+{
+	uint64_t earliest = lane->latest + (phase != lane->phase && (lane->phase || lane->latest));
+
+	if (!lane->phase)
+		lane->shift = subtract_saturating(earliest, time);
+	lane->latest = MAX(time + lane->shift, earliest);
+	lane->phase = phase;
+}
+
 static void write_event(struct calls *calls, const struct stack *stack, char phase)
 {
 	const struct timeline *timeline = calls->state;
 	const struct stack_frame *frame = vec_last(&stack->frames);
 	struct lane *lane = (struct lane *)timeline->lanes.entries + frame->tag;
-	uint64_t time = now(calls, stack);
 
-	lane->shift += subtract_saturating(lane->latest, time + lane->shift);
-	lane->latest = time + lane->shift;
+	advance(lane, now(calls, stack), phase);
 	open_event(calls, lane, phase, calls_name(calls, frame->function));
 	output_printf(calls->out, "\"ts\":%" PRIu64 ".%03" PRIu64 "}", lane->latest / 1000,
 		      lane->latest % 1000);
@@ -110,7 +120,7 @@ static void leave(void *self, struct stack *stack)
 static void end_stream(struct calls *calls)
 {
 	table_each(struct lane, lane, &((struct timeline *)calls->state)->lanes)
-		lane->shift = 0;
+		lane->phase = 0;
 }
 
 static void finish(struct calls *calls)

@@ -246,14 +246,15 @@ vector 1'
             prog     100     5.000001000:       restorer (jump)'
 }
 
-# nests < TIMELINE: in each thread, time never decreases and every E ends the latest B.
+# nests < TIMELINE: in each thread, time never decreases and every E ends the latest B. No B and E
+# share a time, since speedscope would reorder them.
 nests() {
 	jq -r '.traceEvents[] | select(.ph != "M") | [.tid, .ph, .ts, .name] | @tsv' | awk -F '\t' '
-		$3 < time[$1] { exit 1 }
-		{ time[$1] = $3 }
+		$3 < time[$1] || ($3 == time[$1] && $2 != phase[$1]) { bad = 1 }
+		{ time[$1] = $3; phase[$1] = $2 }
 		$2 == "B" { open[$1, ++depth[$1]] = $4; total++ }
-		$2 == "E" { if (open[$1, depth[$1]--] != $4) exit 1; total-- }
-		END { if (total || !NR) exit 1 }'
+		$2 == "E" { if (open[$1, depth[$1]--] != $4) bad = 1; total-- }
+		END { exit bad || total || !NR }'
 }
 
 @test "a timeline nests and names its threads, even when inputs repeat or are cut" {
