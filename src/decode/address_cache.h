@@ -28,12 +28,32 @@ void address_cache_forget(struct address_cache *cache);
 /* A number for the viewpoint. It is even: the odd one above it is free for a second use. */
 uint32_t address_cache_view(struct address_cache *cache, const struct viewpoint *from);
 
-/* The one entry where the address can be. */
-static inline struct cached_address *address_cache_slot(struct cached_address *entries,
-							uint32_t view, uint64_t address)
+/* An address can be in one of two entries, of which this is the newer. */
+static inline struct cached_address *address_cache_set(const struct address_cache *cache,
+						       uint32_t view, uint64_t address)
 {
 	uint32_t low = (uint32_t)address;
 
-	return &entries[((low >> 2 ^ low >> (2 + ADDRESS_CACHE_BITS)) + view * 0x9e37u) %
-			(1u << ADDRESS_CACHE_BITS)];
+	return &cache->entries[((low >> 2 ^ low >> (1 + ADDRESS_CACHE_BITS)) + view * 0x9e37u) * 2 %
+			       (1u << ADDRESS_CACHE_BITS)];
+}
+
+/* The step that was stored for the address, or 0. */
+static inline int32_t address_cache_find(const struct address_cache *cache, uint32_t view,
+					 uint64_t address)
+{
+	const struct cached_address *set = address_cache_set(cache, view, address);
+
+	if (likely(set[0].address == address && set[0].view == view))
+		return set[0].step;
+	return set[1].address == address && set[1].view == view ? set[1].step : 0;
+}
+
+static inline void address_cache_store(struct address_cache *cache, uint32_t view, uint64_t address,
+				       int32_t step)
+{
+	struct cached_address *set = address_cache_set(cache, view, address);
+
+	set[1] = set[0];
+	set[0] = (struct cached_address){ address, view, step };
 }

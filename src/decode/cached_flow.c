@@ -121,30 +121,21 @@ static void link_to(struct cached *cached, uint32_t next)
 	cached->unlinked = 0;
 }
 
-static struct cached_address *current_slot(const struct cached *cached)
+static int32_t look_up(const struct cached *cached)
 {
-	const struct follower *follower = cached->follower;
-
-	return address_cache_slot(follower->place.cache->entries, follower->view_number,
+	return address_cache_find(cached->follower->place.cache, cached->follower->view_number,
 				  cached->state.address);
-}
-
-static bool is_current(const struct cached *cached, const struct cached_address *slot)
-{
-	return slot->address == cached->state.address &&
-	       slot->view == cached->follower->view_number;
 }
 
 void cached_recall(struct cached *cached)
 {
 	const struct follower_state *flow = &cached->follower->state;
-	const struct cached_address *slot = current_slot(cached);
+	int32_t step = look_up(cached);
 
 	/* The follower must see an address that contradicts the last step. */
-	if (!is_current(cached, slot) || slot->step <= 0 ||
-	    (flow->sequential && flow->next_address != plain_address(cached)))
+	if (step <= 0 || (flow->sequential && flow->next_address != plain_address(cached)))
 		return;
-	cached->block = (uint32_t)slot->step;
+	cached->block = (uint32_t)step;
 	link_to(cached, cached->block);
 }
 
@@ -155,20 +146,19 @@ static int32_t find_block(struct cached *cached)
 
 	follower_reach(follower, plain_address(cached));
 
-	struct cached_address *slot = current_slot(cached);
+	int32_t found = look_up(cached);
 
-	if (!is_current(cached, slot)) {
-		uint32_t step =
-			dictionary_block_at(follower->place.dictionary, &follower->viewpoint,
+	if (found)
+		return found;
+
+	uint32_t step = dictionary_block_at(follower->place.dictionary, &follower->viewpoint,
 					    plain_address(cached), current_isa(cached))
 			<< 1;
 
-		*slot = (struct cached_address){ cached->state.address, follower->view_number,
-						 block_of(cached, step)->definition.count
-							 ? (int32_t)step
-							 : -(int32_t)step };
-	}
-	return slot->step;
+	found = block_of(cached, step)->definition.count ? (int32_t)step : -(int32_t)step;
+	address_cache_store(follower->place.cache, follower->view_number, cached->state.address,
+			    found);
+	return found;
 }
 
 static void stop_at_unreadable(struct cached *cached, uint32_t index)

@@ -178,21 +178,16 @@ void follower_step(struct follower *follower, uint32_t step, uint32_t index)
 /* The cache saves the lock when the range is the one that started there last time. */
 static uint32_t define_range(struct follower *follower, const struct block_definition *range)
 {
+	struct address_cache *cache = follower->place.cache;
 	uint32_t view = follower->view_number + 1;
-	struct cached_address *slot =
-		address_cache_slot(follower->place.cache->entries, view, range->address);
+	uint32_t id = (uint32_t)address_cache_find(cache, view, range->address);
+	const struct block_definition *known = &block_of(follower, id)->definition;
 
-	if (slot->view == view && slot->address == range->address) {
-		const struct block_definition *known =
-			&block_of(follower, (uint32_t)slot->step)->definition;
-
-		if (known->size == range->size && known->isa == range->isa)
-			return (uint32_t)slot->step;
-	}
-
-	uint32_t id = dictionary_define(follower->place.dictionary, &follower->viewpoint, *range);
-
-	*slot = (struct cached_address){ range->address, view, (int32_t)id };
+	if (id && known->size == range->size && known->isa == range->isa &&
+	    known->kind == range->kind)
+		return id;
+	id = dictionary_define(follower->place.dictionary, &follower->viewpoint, *range);
+	address_cache_store(cache, view, range->address, (int32_t)id);
 	return id;
 }
 

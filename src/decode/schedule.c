@@ -2,7 +2,8 @@
 
 /* A byte can hold 24 steps, so this bounds the flow that is held. */
 #define BATCH_SIZE (512 * KIB)
-#define BATCH_PIECES 65536
+/* What is noted for each piece should stay in the cache. */
+#define BATCH_PIECES 16384
 #define UNSET UINT32_MAX
 
 void schedule_free(struct schedule *schedule)

@@ -17,12 +17,9 @@ struct runner {
 
 static inline uint32_t recall(const struct follower *follower, uint64_t address)
 {
-	const struct cached_address *slot =
-		address_cache_slot(follower->place.cache->entries, follower->view_number, address);
+	int32_t step = address_cache_find(follower->place.cache, follower->view_number, address);
 
-	return slot->address == address && slot->view == follower->view_number && slot->step > 0
-		       ? (uint32_t)slot->step
-		       : 0;
+	return (uint32_t)MAX(step, 0);
 }
 
 static uint64_t with_thumb_bit(uint64_t address, const struct known_block *block)
