@@ -17,10 +17,16 @@ struct region_id {
 	uint32_t id;
 };
 
+/* A key's form is the block's flags and these. */
+enum {
+	FORM_AMBIGUOUS = 1 << 1,
+	FORM_START = 1 << 2, /* not a block, but the address where one starts */
+};
+
 struct block_id {
 	struct block_key {
 		uint32_t address[2]; /* halves, to keep the entry small */
-		uint32_t region, size;
+		uint32_t size;
 		uint8_t isa, kind, dialect, form;
 	} key;
 	uint32_t id;
@@ -55,8 +61,7 @@ void dictionary_init(struct dictionary *dictionary, struct memory *memory)
 		.links = reserve(LINKS_SIZE),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.region_ids = TABLE(struct region_id, key),
-		.block_ids = TABLE(struct block_id, key),
-		.starts = TABLE(struct block_id, key),
+
 		.shapes = TABLE(struct shape, key),
 	};
 }
@@ -64,8 +69,9 @@ void dictionary_init(struct dictionary *dictionary, struct memory *memory)
 static void forget_ids(struct dictionary *dictionary)
 {
 	table_free(&dictionary->region_ids);
-	table_free(&dictionary->block_ids);
-	table_free(&dictionary->starts);
+	vec_each(table, &dictionary->block_ids)
+		table_free(table);
+	dictionary->block_ids.count = 0;
 	dictionary->regions.count = dictionary->written_regions = dictionary->code_size = 0;
 	dictionary->count = dictionary->written_count = 0;
 }
@@ -78,6 +84,7 @@ void dictionary_free(struct dictionary *dictionary)
 		probe_free(dictionary->probes[i]);
 	munmap(dictionary->blocks, BLOCKS_SIZE);
 	munmap(dictionary->links, LINKS_SIZE);
+	vec_free(&dictionary->block_ids);
 	vec_free(&dictionary->images);
 	vec_free(&dictionary->regions);
 	vec_free(&dictionary->unwritten_code);
@@ -164,12 +171,19 @@ static struct block_key key_of(const struct block_definition *block, unsigned di
 			       unsigned form)
 {
 	return (struct block_key){ { (uint32_t)block->address, (uint32_t)(block->address >> 32) },
-				   block->region,
 				   block->size,
 				   block->isa,
 				   block->kind,
 				   (uint8_t)dialect,
 				   (uint8_t)form };
+}
+
+/* A table for each region stays in the cache, when processes come and go by the thousand. */
+static struct table *ids_in(struct dictionary *dictionary, uint32_t region)
+{
+	while (dictionary->block_ids.count <= region)
+		vec_push(&dictionary->block_ids, TABLE(struct block_id, key));
+	return &dictionary->block_ids.items[region];
 }
 
 static uint32_t define(struct dictionary *dictionary, const struct viewpoint *from,
@@ -178,9 +192,9 @@ static uint32_t define(struct dictionary *dictionary, const struct viewpoint *fr
 	if (dictionary->count == MAX_BLOCKS - 1)
 		return 0;
 
-	struct block_key key =
-		key_of(&range, from->dialect, range.flags | (unsigned)extent->ambiguous << 1);
-	struct block_id *entry = table_get(&dictionary->block_ids, &key);
+	struct block_key key = key_of(&range, from->dialect,
+				      range.flags | (extent->ambiguous ? FORM_AMBIGUOUS : 0));
+	struct block_id *entry = table_get(ids_in(dictionary, range.region), &key);
 
 	if (!entry->id) {
 		struct known_block *block = &dictionary->blocks[entry->id = ++dictionary->count];
@@ -237,14 +251,20 @@ static struct walk walk_of_shape(const struct shape *shape, uint64_t address)
 	};
 }
 
-/* Asks OpenCSD, unless another process has run the same code. Only files are shared so. */
+/* Only a file's code is the same wherever it is mapped. */
+static bool has_shape(const struct extent *extent, uint64_t address, enum isa isa)
+{
+	return extent->image && extent->image->record.kind == IMAGE_ELF &&
+	       (extent->offset ^ extent->start) % 4 == 0 && (isa == ISA_A64 || address >> 32 == 0);
+}
+
+/* Asks OpenCSD, unless another process has run the same code. */
 static struct walk learn(struct dictionary *dictionary, const struct viewpoint *from,
 			 const struct extent *extent, uint64_t address, enum isa isa)
 {
 	struct shape_key key = { extent->offset + (address - extent->start),
 				 extent->image->record.id, (uint16_t)isa, (uint16_t)from->dialect };
-	bool shared = extent->image->record.kind == IMAGE_ELF && (key.offset ^ address) % 4 == 0 &&
-		      (isa == ISA_A64 || address >> 32 == 0);
+	bool shared = has_shape(extent, address, isa);
 	const struct shape *shape = shared ? table_find(&dictionary->shapes, &key) : NULL;
 	struct walk walk;
 
@@ -268,8 +288,10 @@ static struct walk learn(struct dictionary *dictionary, const struct viewpoint *
 static uint32_t block_at(struct dictionary *dictionary, const struct viewpoint *from,
 			 const struct extent *extent, struct block_definition start)
 {
-	struct block_key key = key_of(&start, from->dialect, from->view.is_64_bit);
-	const struct block_id *known = table_find(&dictionary->starts, &key);
+	struct block_key key = key_of(&start, from->dialect, FORM_START);
+	bool notes_start = !has_shape(extent, start.address, start.isa);
+	const struct block_id *known =
+		notes_start ? table_find(ids_in(dictionary, start.region), &key) : NULL;
 	uint32_t word;
 
 	if (known)
@@ -291,8 +313,8 @@ static uint32_t block_at(struct dictionary *dictionary, const struct viewpoint *
 		block->target = walk.target;
 		block->target_isa = walk.target_isa;
 	}
-	if (block->contained)
-		((struct block_id *)table_get(&dictionary->starts, &key))->id = id;
+	if (notes_start && block->contained)
+		((struct block_id *)table_get(ids_in(dictionary, start.region), &key))->id = id;
 	return id;
 }
 

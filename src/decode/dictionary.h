@@ -36,7 +36,8 @@ struct dictionary {
 	uint32_t count, written_count;
 	size_t written_images, written_regions, code_size;
 	byte_vec unwritten_code;
-	struct table region_ids, block_ids, starts, shapes;
+	struct table region_ids, shapes;
+	VEC(struct table) block_ids; /* by region */
 	struct probe *probes[DIALECT_COUNT];
 };
 
