@@ -6,6 +6,10 @@
 /* perf asks for a sync every 4 KiB. */
 #define MAX_WARM_UP (8 * KIB)
 
+/* Any lane or trail may have held a whole batch, so only so much of them is kept for the next. */
+#define MAX_IDLE_LANES 32
+#define MAX_IDLE_TRAILS (64 * MIB)
+
 struct slot {
 	struct portion portion;
 	struct trail_length end; /* of its flow, in its job's trail */
@@ -180,6 +184,23 @@ static void weave(struct jobs *jobs, struct workshop *shop, const struct batch *
 	}
 }
 
+static void clear(struct jobs *jobs)
+{
+	size_t room = 0;
+
+	vec_each(id, &jobs->busy) {
+		struct lane *lane = &jobs->lanes.items[*id];
+
+		lane->slots.count = lane->size = 0;
+		if (*id >= MAX_IDLE_LANES)
+			vec_free(&lane->slots);
+	}
+	vec_each(job, &jobs->jobs)
+		if ((room += trail_room(&job->trail)) > MAX_IDLE_TRAILS)
+			trail_free(&job->trail);
+	jobs->busy.count = jobs->job_count = 0;
+}
+
 void jobs_decode(struct jobs *jobs, struct workshop *shop, const struct batch *batch)
 {
 	struct round round = { jobs, shop, batch };
@@ -198,7 +219,5 @@ void jobs_decode(struct jobs *jobs, struct workshop *shop, const struct batch *b
 	}
 	dictionary_write(&shop->dictionary, &shop->writer);
 	weave(jobs, shop, batch);
-	vec_each(id, &jobs->busy)
-		jobs->lanes.items[*id].slots.count = jobs->lanes.items[*id].size = 0;
-	jobs->busy.count = jobs->job_count = 0;
+	clear(jobs);
 }

@@ -28,6 +28,13 @@ static inline void trail_truncate(struct trail *trail, struct trail_length lengt
 	trail->marks.count = length.marks;
 }
 
+/* In bytes. */
+static inline size_t trail_room(const struct trail *trail)
+{
+	return trail->steps.capacity * sizeof(*trail->steps.items) +
+	       trail->marks.capacity * sizeof(*trail->marks.items);
+}
+
 static inline void trail_free(struct trail *trail)
 {
 	vec_free(&trail->steps);

@@ -137,3 +137,14 @@ tells() {
 	story <<<'mmap prog; start _start; atoms E; address new; atoms E' >/dev/null
 	same "$(cs-print --ranges -F count decoded | xargs)" "1 $count"
 }
+
+@test "ETMv3 and PTM, which give no exception level, run the host's process" {
+	needs arm-linux-gnueabihf-gcc
+	arm-linux-gnueabihf-gcc -nostdlib -static -marm -Wl,-Ttext=0x10000 -x assembler -o prog - \
+		<<<'.globl _start; _start: nop; test: beq _start; spin: b spin'
+	local sync='hex 000000000080' plain='etmcr=0'
+	# An I-sync at 0x10000; then an atom for each instruction, of which the second fails its test.
+	tells "$sync 08 01 00000100 c4 84" '_start test spin <pause>' "cpu 0 etm3 $plain"
+	# An I-sync; then an N atom and an E atom.
+	tells "$sync 08 00000100 01 86 84" '_start spin <pause>' "cpu 0 ptm $plain"
+}
