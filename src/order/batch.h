@@ -36,6 +36,17 @@ static inline bool batch_has_room(const struct batch *batch, uint64_t time)
 void batch_start(struct batch *batch, uint64_t time, uint64_t settled);
 void batch_open_run(struct batch *batch, struct lane *lane);
 
+#define MAX_SPAN (PIECE_BORROWED - 2)
+
+static inline uint32_t span_of(const struct dated_piece *piece, uint64_t time)
+{
+	uint64_t span = subtract_saturating(piece->until, time);
+
+	if (unlikely(piece->from < piece->time))
+		return PIECE_BORROWED | (uint32_t)MIN(time - piece->from, MAX_SPAN);
+	return piece->until == UNTIL_CHUNK_ENDS || span > MAX_SPAN ? PIECE_OPEN : (uint32_t)span;
+}
+
 /* Adds the lane's piece, at a time that is not before the last one's. */
 static inline void batch_add(struct batch *batch, struct lane *lane, uint64_t time)
 {
@@ -46,14 +57,11 @@ static inline void batch_add(struct batch *batch, struct lane *lane, uint64_t ti
 	if (unlikely(piece.last))
 		batch->runs.items[lane->batch_run].flags |= RUN_LAST;
 
-	uint64_t span = piece.until == UNTIL_CHUNK_ENDS ? PIECE_OPEN
-							: subtract_saturating(piece.until, time);
-
 	batch->pieces.items[batch->pieces.count++] =
 		(struct piece){ .run = (uint16_t)lane->batch_run,
 				.size = piece.size,
 				.time = (uint32_t)(time - batch->header.time),
-				.span = (uint32_t)MIN(span, PIECE_OPEN) };
+				.span = span_of(&piece, time) };
 	batch->size += piece.size & PIECE_MAX_SIZE;
 }
 

@@ -3,6 +3,9 @@
 /* A piece is cut only when all its packets have been scanned, however the bytes arrived. */
 #define LOOK_AHEAD (PIECE_MAX_SIZE + 4 * KIB)
 
+/* A sync and a trace info packet; with an address, a context and an atom they would be longer. */
+#define LONGEST_PREAMBLE 20
+
 #define TRCIDR0_48_BIT_TIMESTAMPS 6
 #define ETMCCER_64_BIT_TIMESTAMPS (1u << 29)
 
@@ -79,7 +82,7 @@ static struct error *open_chunk(struct lane *lane)
 	lane->chunk.after = run.after;
 	lane->rank = run.serial;
 	if (lane->clock->timebase.dates_sideband)
-		lane->dating.time = run.after;
+		lane->dating.time = lane->dating.witnessed = run.after;
 	else if (!clock_uses_timestamps(lane->clock))
 		lane->dating.time = run.time;
 	return NULL;
@@ -149,23 +152,24 @@ static inline uint64_t time_of(struct lane *lane, uint64_t timestamp, uint64_t e
 	return error > CLOCK_SKEW ? UNTIL_CHUNK_ENDS : MIN(MAX(time, earliest), chunk->before);
 }
 
-/* Sets the time that trace restarted at. Returns false if it is only the latest possible. */
-static bool date_restart(struct lane *lane, struct dated_piece *piece, bool has_stamp)
+/* The source's last time is stale: the next one is nearer the truth. */
+static void date_restart(struct lane *lane, struct dated_piece *piece, bool has_stamp)
 {
 	struct dating *dating = &lane->dating;
 
-	/* The source's last time is stale: the next one is nearer the truth. */
 	if (piece->until != UNTIL_CHUNK_ENDS) {
 		dating->time = piece->until;
-		return true;
-	}
-	if (!lane->clock->timebase.dates_sideband) {
+	} else if (lane->clock->timebase.dates_sideband) {
+		dating->time = lane->chunk.before;
+		dating->adrift |= has_stamp || piece->size == PIECE_MAX_SIZE;
+	} else {
 		piece->stale = clock_uses_timestamps(lane->clock);
-		return true;
 	}
-	dating->time = lane->chunk.before;
-	dating->adrift |= has_stamp || piece->size == PIECE_MAX_SIZE;
-	return piece->last;
+}
+
+static bool can_hold_flow(const struct dated_piece *piece)
+{
+	return (piece->size & PIECE_MAX_SIZE) > (piece->first ? LONGEST_PREAMBLE : 0);
 }
 
 /* `has_stamp` says that the cut's timestamp is within reach. */
@@ -177,17 +181,19 @@ static void date_piece(struct lane *lane, struct dated_piece *piece, const struc
 	piece->until = has_stamp && !dating->adrift ? time_of(lane, cut->timestamp, dating->time)
 						    : UNTIL_CHUNK_ENDS;
 
-	bool is_placed =
-		(!dating->restarted || date_restart(lane, piece, has_stamp)) && !dating->adrift;
+	bool ends_in_stamp = piece->until != UNTIL_CHUNK_ENDS && cut->kind == CUT_TIME;
 
-	piece->turn = dating->time;
-	if (lane->clock->timebase.timebase != TIMEBASE_NONE)
-		piece->time = is_placed ? dating->time : lane->chunk.after;
-	if (cut && cut->kind != CUT_TIME) {
-		dating->restarted = true;
-	} else if (piece->until != UNTIL_CHUNK_ENDS) {
+	if (dating->restarted)
+		date_restart(lane, piece, has_stamp);
+	piece->time = piece->from = dating->time;
+	if (dating->restarted && !ends_in_stamp && lane->clock->timebase.dates_sideband &&
+	    can_hold_flow(piece))
+		piece->from = dating->witnessed;
+	if (ends_in_stamp) {
 		dating->restarted = false;
-		dating->time = piece->until;
+		dating->time = dating->witnessed = piece->until;
+	} else if (cut && cut->kind != CUT_TIME) {
+		dating->restarted = true;
 	}
 }
 
@@ -236,7 +242,7 @@ static void cut_plain_pieces(struct lane *lane)
 
 		if (size > PIECE_MAX_SIZE || until == UNTIL_CHUNK_ENDS)
 			break;
-		*piece++ = (struct dated_piece){ .turn = time,
+		*piece++ = (struct dated_piece){ .from = time,
 						 .time = time,
 						 .until = until,
 						 .at = (uint32_t)(position - lane->window_offset),
@@ -247,7 +253,7 @@ static void cut_plain_pieces(struct lane *lane)
 	lane->pieces.count = (size_t)(piece - lane->pieces.items);
 	lane->next_cut = (size_t)(cut - lane->scanner.cuts.items);
 	lane->position = position;
-	lane->dating.time = time;
+	lane->dating.time = lane->dating.witnessed = time;
 }
 
 struct error *lane_refill(struct lane *lane)

@@ -8,10 +8,10 @@
 #define UNTIL_CHUNK_ENDS UINT64_MAX
 
 struct dated_piece {
-	uint64_t turn;	      /* what it is merged by: its `time`, unless that is only a bound */
-	uint64_t time, until; /* its bounds */
-	uint32_t at;	      /* where its bytes are in the lane's window */
-	uint16_t size;	      /* with PIECE_PAUSES */
+	uint64_t time;		  /* what it is merged by: `from`, unless it borrows a later time */
+	uint64_t from, until;	  /* its bounds */
+	uint32_t at;		  /* where its bytes are in the lane's window */
+	uint16_t size;		  /* with PIECE_PAUSES */
 	bool first : 1, last : 1; /* of its chunk */
 	bool stale : 1; /* its time is only the last that its source had before a restart */
 };
@@ -21,7 +21,7 @@ struct lane {
 	 */
 	const struct dated_piece *piece, *end;
 	struct run chunk;
-	uint64_t rank; /* among pieces whose turns are equal */
+	uint64_t rank; /* among pieces whose times are equal */
 
 	uint32_t batch_serial, batch_run; /* where its run is, if the batch is still that one */
 
@@ -38,7 +38,8 @@ struct lane {
 	bool wraps, commits_at_once, chunk_is_open;
 	struct dating {
 		uint64_t time;
-		bool restarted; /* no timestamp has come since trace started or was lost */
+		uint64_t witnessed; /* the last timestamp's time, or the start of the chunk */
+		bool restarted;	    /* no timestamp has come since trace started or was lost */
 		bool adrift; /* the chunk's timestamps are absent, or contradict its AUX records */
 	} dating;
 };

@@ -11,13 +11,13 @@ void merge_init(struct merge *merge, struct output *out, struct store *store,
 /* One wide comparison takes no branch. */
 static inline bool lane_precedes(const struct contender *a, const struct contender *b)
 {
-	return ((unsigned __int128)a->turn << 64 | a->rank) <
-	       ((unsigned __int128)b->turn << 64 | b->rank);
+	return ((unsigned __int128)a->time << 64 | a->rank) <
+	       ((unsigned __int128)b->time << 64 | b->rank);
 }
 
 static inline struct contender contender_of(struct lane *lane)
 {
-	return (struct contender){ lane->piece->turn, lane->rank, lane };
+	return (struct contender){ lane->piece->time, lane->rank, lane };
 }
 
 struct error *merge_add_record(struct merge *merge, const struct frame *frame, uint64_t time)
@@ -78,16 +78,18 @@ static struct error *write_records(struct merge *merge, uint64_t until)
 static uint64_t settled_time(struct merge *merge, uint64_t floor)
 {
 	uint64_t settled = merge->lanes.items[0].lane->chunk.after;
+	bool dated = merge->clock->timebase.dates_sideband;
 
-	if (merge->clock->timebase.dates_sideband)
-		return merge->time;
-
-	/* Unless timestamps tell, a later piece may have run earlier than this one. */
-	if (!clock_uses_timestamps(merge->clock) || merge->time == merge->batch.header.time) {
+	/* Unless timestamps tell, a later piece may have run earlier than this one; or borrow its
+	 * time. */
+	if (dated || !clock_uses_timestamps(merge->clock) ||
+	    merge->time == merge->batch.header.time) {
 		vec_each(contender, &merge->lanes)
 			settled = MIN(settled, contender->lane->chunk.after);
 		settled = MIN(settled, floor);
 	}
+	if (dated)
+		settled = MAX(settled, subtract_saturating(merge->time, MAX_SPAN));
 	return merge->settled = MAX(merge->settled, settled);
 }
 
@@ -99,9 +101,10 @@ static inline struct error *write_piece(struct merge *merge, struct lane *lane, 
 	until = MIN(until, lane->chunk.before);
 	if (unlikely(until >= merge->record_due))
 		TRY(write_records(merge, add_saturating(until, merge_lead(merge->clock))));
-	if (unlikely(piece->turn < merge->time))
+	if (unlikely(piece->time < merge->time))
 		merge->late += piece->size & PIECE_MAX_SIZE && !piece->stale;
-	merge->time = MAX(merge->time, piece->time);
+	if (merge->clock->timebase.timebase != TIMEBASE_NONE)
+		merge->time = MAX(merge->time, piece->time);
 	if (unlikely(!batch_has_room(&merge->batch, merge->time))) {
 		merge_flush(merge);
 		batch_start(&merge->batch, merge->time, settled_time(merge, floor));
@@ -129,7 +132,7 @@ static bool give_way(struct merge *merge)
 		return false;
 	vec_each(other, &merge->lanes) {
 		if (must_wait(lane, other->lane)) {
-			struct contender behind = { other->turn, other->rank + 1, lane };
+			struct contender behind = { other->time, other->rank + 1, lane };
 
 			heap_replace(&merge->lanes, behind, lane_precedes);
 			return true;

@@ -5,7 +5,7 @@
 #include "order/sorter.h"
 
 struct contender {
-	uint64_t turn, rank;
+	uint64_t time, rank;
 	struct lane *lane;
 };
 

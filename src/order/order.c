@@ -9,10 +9,6 @@
 /* Longer runs are held in parts, so that no lane needs much memory. */
 #define PART_SIZE (64 * KIB)
 
-/* How long released trace waits for more to fill its frame, in record time. */
-#define FRAME_DELAY (NS_PER_SECOND / 20)
-#define FRAME_DELAY_UNTIMED (4 * TICKS_PER_ROUND)
-
 struct lane_entry {
 	struct lane_key {
 		int32_t source, queue;
@@ -28,6 +24,8 @@ struct order {
 	bool clock_chosen;
 	struct sorter arrivals; /* runs whose place among their source's is not yet certain */
 	uint64_t last_drain, drain_count;
+	uint64_t round;	  /* the time of the last one that was not passed over */
+	size_t new_runs;  /* since then */
 	uint64_t flushed; /* the frontier when the merge was last flushed */
 	struct drains drains;
 	struct table lanes;
@@ -60,6 +58,7 @@ static struct error *hold_runs(struct order *order, const struct frame *frame)
 	for (const struct run *run = trace.runs; run < trace.runs + trace.header.run_count; run++) {
 		TRY(hold_run(order, run, trace.bytes));
 		trace.bytes += run->size;
+		order->new_runs++;
 	}
 	return NULL;
 }
@@ -154,12 +153,27 @@ static uint64_t find_frontier(const struct order *order, uint64_t settled, uint6
 	return MAX(exact, subtract_saturating(settled, clock->timed ? window : 0));
 }
 
+/* How long trace that could go may wait for more, in record time. */
+static uint64_t patience(const struct order *order)
+{
+	if (order->options->window != ORDER_NO_WINDOW)
+		return 0;
+	return order->clock.timed ? NS_PER_SECOND / 20 : 4 * TICKS_PER_ROUND;
+}
+
 /* Everything up to `time` has arrived. */
 static struct error *end_round(struct order *order, uint64_t time)
 {
 	choose_clock(order);
 	if (time <= merge_lead(&order->clock))
 		return NULL;
+
+	/* A round visits every source, so one that brought trace for few of them is passed over. */
+	if (order->new_runs < order->catalog.sources.count / 2 &&
+	    time - order->round < patience(order))
+		return NULL;
+	order->round = time;
+	order->new_runs = 0;
 
 	uint64_t settled = time - merge_lead(&order->clock);
 
@@ -169,8 +183,7 @@ static struct error *end_round(struct order *order, uint64_t time)
 	uint64_t frontier = find_frontier(order, settled, floor);
 
 	TRY(merge_release(&order->merge, frontier, floor));
-	if (order->options->window != ORDER_NO_WINDOW ||
-	    frontier - order->flushed >= (order->clock.timed ? FRAME_DELAY : FRAME_DELAY_UNTIMED)) {
+	if (frontier - order->flushed >= patience(order)) {
 		merge_flush(&order->merge);
 		order->flushed = frontier;
 	}

@@ -2,8 +2,8 @@
 
 #include "order/skim.h"
 
-/* More than any packet, and so little that the cuts stay in the processor's cache. */
-#define SLICE (8 * KIB)
+/* As much as any packet, and so little that the cuts stay in the processor's cache. */
+#define SLICE (4 * KIB)
 
 static void date_restarts(struct scanner *scanner, uint32_t at, uint64_t timestamp)
 {

@@ -111,7 +111,8 @@ static void show_piece(struct dump *dump, const struct trace *trace, const struc
 	row_unsigned(row, "size", piece_size(piece));
 	row_unsigned(row, "time", trace->header.time + piece->time);
 	if (piece->span != PIECE_OPEN)
-		row_unsigned(row, "span", piece->span);
+		row_unsigned(row, piece->span & PIECE_BORROWED ? "borrowed" : "span",
+			     piece->span & ~PIECE_BORROWED);
 	row_boolean(row, "pauses", piece->size & PIECE_PAUSES);
 	row_write(row, dump->out);
 }

@@ -118,7 +118,8 @@ static void look_for_seam(struct dealer *dealer, struct hand *hand)
 
 static bool is_calm(const struct dealer *dealer, const struct piece *piece)
 {
-	bool dated = dealer->catalog->timebase.dates_sideband;
+	/* A piece that borrows its time can have run before those that came ahead of it. */
+	bool dated = dealer->catalog->timebase.dates_sideband && !dealer->has_borrowed;
 
 	return calm_holds(dealer->calm,
 			  dated ? dealer->header->time + piece->time : dealer->header->settled);
@@ -184,8 +185,10 @@ struct error *dealer_deal(struct dealer *dealer, const struct trace *trace)
 	dealer->runs.count = 0;
 	for (size_t i = 0; i < trace->header.run_count; bytes += trace->runs[i++].size)
 		vec_push(&dealer->runs, (struct frame_run){ .bytes = bytes });
-	for (const struct piece *piece = trace->pieces; piece < end; piece++)
+	for (const struct piece *piece = trace->pieces; piece < end; piece++) {
 		dealer->runs.items[piece->run].last_piece = piece;
+		dealer->has_borrowed |= piece->span != PIECE_OPEN && piece->span & PIECE_BORROWED;
+	}
 	for (const struct piece *piece = trace->pieces; piece < end; piece++)
 		TRY(deal_piece(dealer, &trace->runs[piece->run], piece));
 	return shards_flush(dealer->shards, &trace->header);

@@ -16,6 +16,7 @@ struct dealer {
 	VEC(struct hand) hands; /* by source */
 	VEC(struct frame_run) runs;
 	const struct trace_header *header;
+	bool has_borrowed;
 };
 
 struct error *dealer_deal(struct dealer *dealer, const struct trace *trace);

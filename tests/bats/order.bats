@@ -53,6 +53,13 @@ ranges() {
 	done
 }
 
+@test "a piece that borrows a later time says how far back it may have run" {
+	ordered >out <<<'start 0x1000; timestamp 100; on 0x1000; atoms E; on 0x1000; atoms E; timestamp 900
+		on 0x1000; atoms E; flush time=1000'
+	same "$(fields piece time span borrowed <out | tail -n 4 | paste -sd,)" \
+		'900 - 800,900 0 -,900 - -,1000 - 100'
+}
+
 @test "trace that arrives before its MMAP2 waits for the map" {
 	spinner prog
 	for mode in '' no-time 'no-time no-timestamps'; do

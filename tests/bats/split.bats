@@ -119,7 +119,7 @@ SYNC='sync; info; address loop context; timestamp; atoms EEEEEEEEEE'
 	spinner prog
 	for event in 'on loop' 'exception irq loop target; on loop' 'overflow'; do
 		packed >stream <<-EOF
-			mmap prog; start loop; timestamp
+			mmap prog; time now+3000000000; start loop; timestamp
 			repeat 2; repeat 12 before
 				$SYNC; sync; info; address loop context; timestamp
 				repeat before; atoms E; end; $event; repeat 9; atoms E; end
