@@ -39,10 +39,20 @@ static void found_restart(struct scanner *scanner, uint32_t at, bool by_design)
 
 static void on_packet(void *self, const struct opencsd_packet *packet)
 {
+	struct scanner *scanner = self;
+	uint32_t at = packet->index + (packet->has_time ? (uint32_t)packet->bytes.size : 0);
+
+	/* Cuts must ascend and lie in the slice or just before it, whatever damage does to indexes.
+	 */
+	if ((int32_t)(at - scanner->earliest) < 0 || (int32_t)(scanner->scanned - at) < 0)
+		return;
 	if (packet->has_time)
-		found_time(self, packet->index + (uint32_t)packet->bytes.size, packet->time);
+		found_time(scanner, at, packet->time);
 	else if (packet->restarts)
-		found_restart(self, packet->index, false); /* these protocols hold elements back */
+		found_restart(scanner, at, false); /* these protocols hold elements back */
+	else
+		return;
+	scanner->earliest = at;
 }
 
 void scanner_init(struct scanner *scanner, const struct source_record *source)
@@ -62,7 +72,7 @@ void scanner_start_chunk(struct scanner *scanner)
 {
 	scanner->cuts.count = 0;
 	scanner->synced = scanner->dated = false;
-	scanner->scanned = 0;
+	scanner->scanned = scanner->earliest = 0;
 	scanner->base = 0;
 	if (scanner->packets)
 		opencsd_reset(scanner->packets, 0);
@@ -148,14 +158,23 @@ static size_t scan_etm4(struct scanner *scanner, struct bytes bytes)
 	return at;
 }
 
+static void scan_with_opencsd(struct scanner *scanner, struct bytes bytes)
+{
+	if (scanner->scanned - scanner->earliest > SLICE)
+		scanner->earliest = scanner->scanned - (uint32_t)SLICE;
+	scanner->scanned += (uint32_t)bytes.size;
+	opencsd_feed(scanner->packets, bytes);
+}
+
 bool scanner_scan(struct scanner *scanner, struct bytes bytes)
 {
-	size_t size = MIN(bytes.size, SLICE);
+	uint32_t start = scanner->scanned;
 
-	if (scanner->skimmer)
-		size = scan_etm4(scanner, (struct bytes){ bytes.data, size });
-	else if (scanner->packets)
-		opencsd_feed(scanner->packets, (struct bytes){ bytes.data, size });
-	scanner->scanned += (uint32_t)size;
-	return size;
+	bytes.size = MIN(bytes.size, SLICE);
+	if (scanner->packets)
+		scan_with_opencsd(scanner, bytes);
+	else
+		scanner->scanned +=
+			(uint32_t)(scanner->skimmer ? scan_etm4(scanner, bytes) : bytes.size);
+	return scanner->scanned != start;
 }

@@ -27,6 +27,7 @@ struct scanner {
 
 	/* private */
 	struct opencsd *packets; /* for ETMv3 and PTM */
+	uint32_t earliest;	 /* where their next cut can be */
 	struct etm4_grammar grammar;
 	struct skimmer *skimmer; /* for ETMv4 and ETE */
 	bool synced, dated;
