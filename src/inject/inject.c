@@ -7,7 +7,10 @@ static bool in_kernel(const struct injector *injector, uint64_t address)
 
 static uint16_t mode_of(const struct injector *injector, const struct actor *actor, uint64_t ip)
 {
-	if (actor->context & CONTEXT_GUEST)
+	uint8_t origin = injector->sampler.reader.catalog.recording.origin;
+
+	/* perf hides a guest's samples, and a capture without perf has no host to tell it from. */
+	if (actor->context & CONTEXT_GUEST && origin != ORIGIN_SNAPSHOT && origin != ORIGIN_RAW)
 		return actor->context & CONTEXT_LEVEL ? PERF_RECORD_MISC_GUEST_KERNEL
 						      : PERF_RECORD_MISC_GUEST_USER;
 	return in_kernel(injector, ip) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;

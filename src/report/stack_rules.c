@@ -189,16 +189,16 @@ static bool unwind_to_nearest(const struct arrival *at)
 static void stray_return(const struct arrival *at)
 {
 	enum entry entry = top(at)->entry;
+	bool caller_seen = entry != ENTRY_UNKNOWN && entry != ENTRY_EXCEPTION;
 
 	if (entry == ENTRY_CALLBACK && at->stack->frames.count > 1)
 		pop(at->stacks, at->stack);
 	else if (entry == ENTRY_SIGNAL) /* to the code that calls sigreturn */
 		replace(at, ENTRY_JUMP);
-	else if (entry == ENTRY_UNKNOWN || entry == ENTRY_EXCEPTION)
-		replace(at, ENTRY_UNKNOWN);
-	else if (unwind_to_function(at) || (!at->site->named && unwind_to_nearest(at)))
+	else if (caller_seen &&
+		 (unwind_to_function(at) || (!at->site->named && unwind_to_nearest(at))))
 		return;
-	else if (at->stack->overflowed) /* to a frame that was given up */
+	else if (!caller_seen || at->stack->overflowed) /* or its frame was given up */
 		replace(at, ENTRY_UNKNOWN);
 	else
 		lose_callers(at);

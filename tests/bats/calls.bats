@@ -101,6 +101,12 @@ flow_stacks() {
 	done
 }
 
+@test "a dictionary that is reset again and again changes no stack" {
+	cs-calls --format=folded "$RUN" >want
+	decode "$BATS_FILE_TMPDIR/run.data" --max-blocks 20 | cs-symbolize | cs-calls --format=folded |
+		diff want -
+}
+
 @test "stacks hold in Thumb code" {
 	needs qemu-arm arm-linux-gnueabihf-gcc
 	arm-linux-gnueabihf-gcc -O2 -mthumb -o thumb "$ROOT/fixtures/programs/flow.c"
@@ -150,6 +156,12 @@ main;compare'
 	grep -q 'fibonacci;fibonacci' seen
 	flow_stacks >real
 	while read -r stack; do grep -Eq "(^|;)$stack\$" real; done <seen
+}
+
+@test "once a pause has skipped code, a call before the next one is not taken for a caller" {
+	call='on outer; atoms E; on handler; atoms E'
+	same "$(folded "start _start; atoms E; $call")" $'_start 1\n_start;outer 1\n_start;outer;handler 1'
+	same "$(folded "start inner; atoms N; $call")" $'handler 1\ninner 1\nouter 1'
 }
 
 @test "trace that starts deep in a stack finds the callers as it returns" {

@@ -103,6 +103,12 @@ bare() {
 	zstd -dc samples.zst | perf script -i - -F $fields --ns | squeeze | diff want -
 }
 
+@test "a dictionary that is reset again and again changes no sample" {
+	cs-inject --itrace=i50il8g "$RUN" | perf script -i - -F tid,ip,dso,brstack >want
+	decode "$BATS_FILE_TMPDIR/run.data" --max-blocks 20 | cs-inject --itrace=i50il8g |
+		perf script -i - -F tid,ip,dso,brstack | diff want -
+}
+
 @test "perf report gives each function the instructions that QEMU ran in it" {
 	aarch64-linux-gnu-gcc -O2 -static -o flow "$ROOT/fixtures/programs/flow.c"
 	rec-run -o run -- ./flow >output
@@ -181,6 +187,12 @@ chains() {
 	cs-inject --itrace=i5ig -o samples.data run.cs
 	same "$(perf script -i samples.data -D | awk '/^\.\.\.\.\. / { print $3 }' | xargs)" \
 		'ffffffffffffff80 ffff80000800000c ffff800008000004 fffffffffffffe00 0000000000401014 0000000000401010 0000000000401004'
+}
+
+@test "a bare capture's samples are the host's, at whatever level they ran" {
+	rec-text --bare=raw <<<'start 0x401000 el=2; atoms E; on 0x40100c el=1; atoms E' >trace
+	same "$(cs-demux --raw --framing=none trace | cs-order | cs-decode --image "$PROG" |
+		shown i1i ip)" $'401000\n40100c'
 }
 
 @test "a gap is an error record, only if asked for" {

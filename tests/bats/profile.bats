@@ -115,6 +115,17 @@ F 401014 401014 1"
 		'1008-100c:1 101c-1020:1 1024-1028:1 1024-ac74:1 1020->1008:1 1028->1024:1'
 }
 
+@test "simpleperf's recordings get its ranges, which end at untaken branches too" {
+	traced 'start spin; atoms ENE' >perf.cs
+	rec-text <<<"feature 129 \"meta\"; mmap $PROG; start spin; atoms ENE" >simpleperf.data
+	decode simpleperf.data >simpleperf.cs
+	same "$(counts <simpleperf.cs)" '1024-1028:2 102c-ac70:1 1028->1024:1'
+	same "$(cs-profile --format=partial simpleperf.cs | counts)" "$(counts <simpleperf.cs)"
+	same "$(cat simpleperf.cs perf.cs | counts)" '1024-1028:2 1024-ac70:2 1028->1024:2'
+	# BOLT learns of a fall-through only from a range that spans it.
+	cs-profile --format=bolt simpleperf.cs | grep -x 'F 401024 40ac70 1'
+}
+
 @test "a range of tens of kilobytes is counted like a short one" {
 	same "$(traced 'start long; atoms EENE; address leaf; atoms E' | counts)" \
 		'101c-1020:1 1030-ac70:2 1030-ac74:1 ac70->1030:2 ac74->101c:1'
@@ -268,6 +279,12 @@ expand() {
 	cs-profile --format=partial threaded.cs >first
 	cs-profile --format=partial small.cs threaded.cs first | cmp - want
 	cs-profile --format=partial want | cmp - want
+}
+
+@test "a dictionary that is reset again and again changes no count" {
+	cs-profile --format=partial "$NAMED" >want
+	decode "$BATS_FILE_TMPDIR/run.data" --max-blocks 20 | cs-symbolize --lines |
+		cs-profile --format=partial | cmp - want
 }
 
 @test "shards add up to exactly the whole" {
