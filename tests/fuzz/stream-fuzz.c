@@ -92,7 +92,7 @@ static struct error *use_counts(const struct frame *frame)
 /* A record is written as it was read, less the fields that a later version appended. */
 static void check_round_trip(const struct frame *frame, struct record record)
 {
-	autofree void *storage = record_keep(&record);
+	UNUSED autofree void *storage = record_keep(&record);
 	autofree uint8_t *written = NULL;
 	struct frame_header header;
 	struct output out;
