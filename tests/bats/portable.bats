@@ -25,7 +25,7 @@ two_builds() {
 
 @test "every kind of stream reads the same in the other build" {
 	two_builds
-	list() { symbolized | stage 5 cs-print --itrace=i1 --ns -F +srcline,disasm; }
+	list() { symbolized | stage 5 cs-print --itrace=i1 --ns -F +srcline,+disasm; }
 	plain=111111 list >expected
 	[[ -s expected ]]
 	for plain in 000000 010101 101010; do list | cmp - expected; done
