@@ -134,7 +134,7 @@ static struct error *end(void *self, UNUSED enum status status)
 		if (input->tally.binaries.items[id] && !(catalog->stages & STAGE_PROFILE))
 			read_files(input, input->tally.binaries.items[id],
 				   &catalog->images.items[id]);
-	vec_free(&input->tally.binaries);
+	tally_free(&input->tally);
 	shelf_free(input->shelf);
 	flow_reader_free(&input->reader);
 	return NULL;

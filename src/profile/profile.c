@@ -113,6 +113,8 @@ struct profile_function *profile_function(struct profile *profile, struct profil
 
 	if (*symbol->linkage_name)
 		key.linkage_name = names_intern(&profile->names, symbol->linkage_name);
+	else if (!*name)
+		key.offset = 0; /* a symbol without a name is as good as none */
 
 	struct profile_function *function = table_get(&binary->functions, &key);
 

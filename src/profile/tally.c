@@ -2,6 +2,12 @@
 
 #include "report/parts.h"
 
+void tally_free(struct tally *tally)
+{
+	vec_free(&tally->binaries);
+	vec_free(&tally->functions);
+}
+
 struct profile_binary *tally_binary(struct tally *tally, uint32_t image)
 {
 	struct profile_binary **binary = vec_at(&tally->binaries, image);
@@ -11,10 +17,26 @@ struct profile_binary *tally_binary(struct tally *tally, uint32_t image)
 	return *binary;
 }
 
+/* Where a symbol was last found, which saves looking up its names for each block. */
+struct known_function {
+	const struct profile_binary *binary;
+	size_t index;
+};
+
 static struct profile_function *function_of(struct tally *tally, uint32_t image, uint32_t symbol)
 {
-	return profile_function(tally->profile, tally_binary(tally, image),
-				&tally->catalog->symbols.items[symbol]);
+	struct profile_binary *binary = tally_binary(tally, image);
+	struct known_function *known = vec_at(&tally->functions, symbol);
+
+	if (known->binary != binary) {
+		const struct profile_function *function = profile_function(
+			tally->profile, binary, &tally->catalog->symbols.items[symbol]);
+
+		known->binary = binary;
+		known->index =
+			(size_t)(function - (struct profile_function *)binary->functions.entries);
+	}
+	return (struct profile_function *)binary->functions.entries + known->index;
 }
 
 static bool is_symbolized(const struct tally *tally)

@@ -8,8 +8,12 @@ struct tally {
 	struct profile *profile;
 	const struct catalog *catalog;
 	VEC(struct profile_binary *) binaries; /* by image; NULL until something is counted in it */
+
+	/* private */
+	VEC(struct known_function) functions; /* by symbol */
 };
 
+void tally_free(struct tally *tally);
 struct profile_binary *tally_binary(struct tally *tally, uint32_t image);
 
 void tally_range(struct tally *tally, const struct block *first, const struct block *last,
