@@ -54,8 +54,9 @@ doom() {
 		mkdir $PWD/$1/started 2>/dev/null && exec $(command -v cs-symbolize)
 		pid=\$\$
 		until ps -o comm= -p \$pid | grep -q ^sshd; do pid=\$((\$(ps -o ppid= -p \$pid))); done
-		kill -KILL \$(cat $PWD/$1.pid) \$pid
+		server=\$(cat $PWD/$1.pid)
 		rm $PWD/$1.pid
+		kill -KILL \$server \$pid
 		exit 1
 	EOF
 	chmod +x "$1/bin/cs-symbolize"

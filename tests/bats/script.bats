@@ -54,6 +54,7 @@ functions() {
 }
 
 @test "on Ctrl-C it still lists the trace that perf then flushes" {
+	[[ -z ${CS_EMULATOR:-} ]] || skip "QEMU catches SIGINT before the stages are ready for it"
 	rec-text --pipe >piped <<<"mmap $PROG; $CALL"
 	mkfifo fifo
 	env --default-signal=INT setsid cs-script --ranges -F sym <fifo >out 3>&- &
