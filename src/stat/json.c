@@ -58,10 +58,10 @@ static json_t *sources(const struct statistics *statistics)
 	json_t *array = json_array();
 
 	table_each(struct source_stat, source, &statistics->sources) {
-		json_t *object =
-			json_pack("{sisisIss}", "cpu", source->key.cpu, "trace_id",
-				  source->key.trace_id, "sink", (json_int_t)source->key.sink,
-				  "protocol", protocol_names[source->key.protocol]);
+		json_t *object = json_pack("{sisososs}", "cpu", source->key.cpu, "trace_id",
+					   json_sprintf("0x%x", source->key.trace_id), "sink",
+					   json_sprintf("0x%x", source->key.sink), "protocol",
+					   protocol_names[source->key.protocol]);
 
 		set_tally(object, &source->tally, source_decoded_share(statistics, source));
 		json_array_append_new(array, object);

@@ -25,9 +25,9 @@ bytes_of() {
 	counts='[.instructions, .pathless_instructions, .ranges, .branches, .exceptions]'
 	same "$(counted "$counts")" '[23,7,8,6,1]'
 	expect "$(counted ".sources[] | [.cpu, .trace_id, .protocol, $counts, .decoded_share]")" <<-EOF
-		[0,16,"etm4",[8,0,4,2,1],1]
-		[1,18,"ete",[15,7,4,4,0],1]
-		[2,20,"etm4",[0,0,0,0,0],null]
+		[0,"0x10","etm4",[8,0,4,2,1],1]
+		[1,"0x12","ete",[15,7,4,4,0],1]
+		[2,"0x14","etm4",[0,0,0,0,0],null]
 	EOF
 	same "$(counted '[.status, .streams, .origin, .stages, .why_empty, .gaps, .losses]')" \
 		'[0,1,"perf",["demux","order","decode","symbolize"],null,{},{}]'
