@@ -115,9 +115,9 @@ bare() {
 	read -r start size < <(aarch64-linux-gnu-nm -S flow | awk '$4 == "fibonacci" { print $1, $2 }')
 	for ((at = 0x$start; at < 0x$start + 0x$size; at += 4)); do printf '1000 %x\n' $at; done >inside
 	decode run.data | cs-inject --itrace=i1i -o samples.data
-	perf report -i samples.data --stdio -n --sort comm,dso,sym | squeeze >report
-	grep -q "^# Event count (approx.): $(wc -l <run.truth)$" report
-	grep -q "% $(grep -cxFf inside run.truth) flow flow \[.\] fibonacci$" report
+	perf report -i samples.data --stdio -n --sort comm,dso,sym | squeeze >listed
+	grep -q "^# Event count (approx.): $(wc -l <run.truth)$" listed
+	grep -q "% $(grep -cxFf inside run.truth) flow flow \[.\] fibonacci$" listed
 	same "$(perf buildid-list -i samples.data)" \
 		"$(aarch64-linux-gnu-readelf -n flow | awk '/Build ID/ { print $3 }') $PWD/flow"
 	perf report -i samples.data --header-only | grep -x '# arch : aarch64'

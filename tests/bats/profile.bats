@@ -134,13 +134,13 @@ F 401014 401014 1"
 @test "a straight run into an adjacent binary is a range in each" {
 	printf '\x1f\x20\x03\xd5%.0s' 1 2 3 >nops
 	printf '\x40\x00\x00\xb4' >>nops # cbz
-	printf '\x1f\x20\x03\xd5\x40\x00\x00\xb4\xc0\x03\x5f\xd6' >tail # nop; cbz; ret
+	printf '\x1f\x20\x03\xd5\x40\x00\x00\xb4\xc0\x03\x5f\xd6' >rest # nop; cbz; ret
 	for cut in '' timestamp; do
 		rec-text --bare=raw <<<"start 0x1004; timestamp; atoms NN; $cut; atoms E; $cut" >trace
 		cs-demux --raw --framing=none trace | cs-order |
-			cs-decode --image nops@0x1000 --image tail@0x1010 >run.cs
+			cs-decode --image nops@0x1000 --image rest@0x1010 >run.cs
 		same "$(counts --binary="$PWD/nops" <run.cs)" '4-c:1'
-		same "$(counts --binary="$PWD/tail" <run.cs)" '0-8:1'
+		same "$(counts --binary="$PWD/rest" <run.cs)" '0-8:1'
 	done
 }
 
