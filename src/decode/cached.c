@@ -125,6 +125,8 @@ static bool take_address(struct cached *cached, enum packet_kind kind, uint32_t 
 	uint64_t address = etm4_address(&state->history, packet);
 	uint32_t exception = open_exception(state);
 
+	if (address > ETM4_NOWHERE)
+		return false;
 	state->last_set = address & 1;
 	if (kind == PACKET_ADDRESS_CONTEXT) {
 		note_context(cached, packet);

@@ -6,7 +6,7 @@ struct decoding {
 	struct library *library;
 	struct workshop shop;
 	struct schedule schedule;
-	bool saw_trace, saw_kernel, saw_guest;
+	bool saw_trace, saw_host, saw_guest;
 };
 
 static struct error *begin(void *self, uint32_t stages)
@@ -26,20 +26,40 @@ static struct error *begin(void *self, uint32_t stages)
 	return NULL;
 }
 
-static struct error *add_map(struct decoding *decoding, const struct map_record *map)
+static struct error *put_map(struct decoding *decoding, const struct map_record *map)
 {
-	if (!map)
-		return NULL;
-	if (map->kind == MAP_DUMP)
-		workshop_forget_addresses(&decoding->shop);
-	else if (map->kind != MAP_USER &&
-		 library_image(decoding->library, map)->record.kind == IMAGE_KERNEL)
-		*(map->kind == MAP_GUEST ? &decoding->saw_guest : &decoding->saw_kernel) = true;
 	return history_add(&decoding->shop.history,
 			   &(struct record){ .type = FRAME_MAP, .map = *map });
 }
 
-/* The code that the user supplied, where the recording has no map of it. */
+static bool *saw_kernel(struct decoding *decoding, enum map_kind kind)
+{
+	return kind == MAP_GUEST ? &decoding->saw_guest : &decoding->saw_host;
+}
+
+/* A kernel that the user supplied, and no map names, lies under all its modules. */
+static struct error *add_unmapped_kernel(struct decoding *decoding, enum map_kind kind)
+{
+	const struct map_record *map = *saw_kernel(decoding, kind)
+					       ? NULL
+					       : library_unmapped_kernel(decoding->library, kind);
+
+	*saw_kernel(decoding, kind) = true;
+	return map ? put_map(decoding, map) : NULL;
+}
+
+static struct error *add_map(struct decoding *decoding, const struct map_record *map)
+{
+	if (map->kind == MAP_DUMP) {
+		workshop_forget_addresses(&decoding->shop);
+	} else if (map->kind != MAP_USER) {
+		if (library_image(decoding->library, map)->record.kind == IMAGE_KERNEL)
+			*saw_kernel(decoding, map->kind) = true;
+		TRY(add_unmapped_kernel(decoding, map->kind));
+	}
+	return put_map(decoding, map);
+}
+
 static struct error *add_given_maps(struct decoding *decoding)
 {
 	size_t count;
@@ -47,11 +67,8 @@ static struct error *add_given_maps(struct decoding *decoding)
 
 	for (size_t i = 0; i < count; i++)
 		TRY(add_map(decoding, &maps[i]));
-	if (!decoding->saw_kernel)
-		TRY(add_map(decoding, library_unmapped_kernel(decoding->library, MAP_KERNEL)));
-	return decoding->saw_guest
-		       ? NULL
-		       : add_map(decoding, library_unmapped_kernel(decoding->library, MAP_GUEST));
+	return add_unmapped_kernel(decoding, MAP_KERNEL)
+		       ?: add_unmapped_kernel(decoding, MAP_GUEST);
 }
 
 static struct error *take_trace(struct decoding *decoding, const struct frame *frame)

@@ -2,6 +2,7 @@
 
 /* Trace with no clean sync for this long goes to OpenCSD, which needs none of it kept. */
 #define MAX_REREAD (4 * MIB)
+#define REREAD_STRIDE 4096u
 
 /* What a refusal goes back to. */
 struct savepoint {
@@ -113,8 +114,11 @@ static void hand_over(struct engine *engine, uint32_t until)
 
 	mute(engine, &muting, &engine->anchor.flow);
 	start_opencsd(engine, engine->anchor.start);
-	opencsd_feed(engine->opencsd,
-		     tape_between(&engine->tape, engine->anchor.start, engine->position));
+	for (uint32_t at = engine->anchor.start, size; at != engine->position; at += size) {
+		size = MIN(engine->position - at, REREAD_STRIDE);
+		opencsd_feed(engine->opencsd, tape_between(&engine->tape, at, at + size));
+		trail_truncate(&muting.scratch, (struct trail_length){ 0 });
+	}
 	unmute(engine, &muting);
 	opencsd_forget_code(engine->opencsd);
 	engine->searched = until;

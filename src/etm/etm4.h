@@ -121,7 +121,8 @@ struct trace_exception etm4_exception(const uint8_t *packet);
 /* Short scripts of packets, to put questions to OpenCSD. Each returns the end of what it wrote. */
 
 #define ETM4_SCRIPT_SIZE 64
-#define ETM4_NOWHERE (~UINT64_C(3))
+/* The highest address that OpenCSD can read: above it, the bounds check of its cache wraps. */
+#define ETM4_NOWHERE (~UINT64_C(7))
 
 /* A sync and a trace info packet. */
 uint8_t *etm4_put_sync(uint8_t *to);

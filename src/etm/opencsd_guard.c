@@ -87,6 +87,10 @@ static bool admits(struct opencsd *opencsd, const ocsd_etmv4_i_pkt *packet, uint
 	struct guard *guard = &opencsd->guard;
 	uint32_t max_depth = opencsd->source.idr8;
 
+	/* All the packets that can hold an address have such headers. */
+	if (header > 0x81 && header < ETM4_FIRST_ATOMS && header != 0x88 &&
+	    packet->v_addr.val > ETM4_NOWHERE)
+		return false;
 	switch (opencsd->grammar.kinds[header]) {
 	case PACKET_ATOMS:
 		push(guard, packet->atom.num, IS_ATOM, max_depth);

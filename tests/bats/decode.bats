@@ -77,6 +77,11 @@ tells() {
 	tells "start spin; atoms E; exception irq spin; mispredict; commit 2; $after" '<bad-packet> main <pause>' "$unit"
 }
 
+@test "an address at the very top of memory, which OpenCSD would read wildly, is a bad packet" {
+	tells 'start again; atoms E; address 0xfffffffffffffffc; atoms E; start spin; atoms E' \
+		'again <bad-packet> spin <pause>'
+}
+
 @test "speculation is resolved before it is flow" {
 	tells 'start back; atoms EE; cancel 1 mispredict; commit 1' 'back <pause>' 'cpu 0 etm4 idr8=8'
 	same "$(cs-print --records decoded | grep -o 'taken=.*')" taken=false

@@ -200,7 +200,7 @@ snapshot() {
 			'STMTCSR(0x3A0)=0x100005' ITMTCR=0x100001 >snap/etm0.ini
 		clean snap
 		same "$(cs-stat --json out | jq -r '.sources[0] | "\(.protocol) \(.trace_id) \(.bytes)"')" \
-			"${type,,} 16 750"
+			"${type,,} 0x10 750"
 	done
 }
 

@@ -212,6 +212,16 @@ patchable() {
 		cs-print --ranges --json -F ip,srcline | jq -r '.srcline | sub(".*:"; "")')" $'2\n5\n9\n3\n8'
 }
 
+@test "a kernel that no map names does not hide its modules" {
+	kernel vmlinux
+	module root/lib/modules/my-mod.ko
+	kallsyms_of vmlinux "$SLIDE" >kallsyms
+	# shellcheck disable=SC2317 # module_run calls it
+	kernel_map() { :; }
+	module_run "$SLIDE" >run.data
+	same "$(decode run.data --symfs root -k vmlinux --kallsyms kallsyms | named)" "$(module_ran)"
+}
+
 @test "a compressed module is read" {
 	needs xz
 	kernel vmlinux
