@@ -8,7 +8,6 @@
 /* Past the first amount of code the dictionary asks for a reset; past the second it keeps none. */
 #define CODE_BUDGET (32 * MIB)
 #define CODE_LIMIT (128 * MIB)
-#define MAX_SHAPES (1u << 20)
 
 struct region_id {
 	struct region_key {
@@ -32,18 +31,6 @@ struct block_id {
 	uint32_t id;
 };
 
-/* Where a block ends in a file, wherever the file is mapped. */
-struct shape {
-	struct shape_key {
-		uint64_t offset;
-		uint32_t image;
-		uint16_t isa, dialect;
-	} key;
-	uint32_t size, count;
-	int32_t displacement; /* from the block to its target */
-	uint8_t kind, flags, last_size, target_isa;
-};
-
 /* Address space for the most there can be; only the pages that are touched take memory. */
 static void *reserve(size_t size)
 {
@@ -62,8 +49,8 @@ void dictionary_init(struct dictionary *dictionary, struct memory *memory)
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.region_ids = TABLE(struct region_id, key),
 
-		.shapes = TABLE(struct shape, key),
 	};
+	shapes_init(&dictionary->shapes, memory);
 }
 
 static void forget_ids(struct dictionary *dictionary)
@@ -79,9 +66,7 @@ static void forget_ids(struct dictionary *dictionary)
 void dictionary_free(struct dictionary *dictionary)
 {
 	forget_ids(dictionary);
-	table_free(&dictionary->shapes);
-	for (size_t i = 0; i < DIALECT_COUNT; i++)
-		probe_free(dictionary->probes[i]);
+	shapes_free(&dictionary->shapes);
 	munmap(dictionary->blocks, BLOCKS_SIZE);
 	munmap(dictionary->links, LINKS_SIZE);
 	vec_free(&dictionary->block_ids);
@@ -220,76 +205,11 @@ uint32_t dictionary_define(struct dictionary *dictionary, const struct viewpoint
 	return id;
 }
 
-static struct probe *probe_for(struct dictionary *dictionary, const struct viewpoint *from)
-{
-	struct probe **probe = &dictionary->probes[from->dialect];
-
-	return *probe ?: (*probe = probe_new(from->source, dictionary->memory));
-}
-
-/* OpenCSD reads a whole word for the last instruction. */
-static bool fits(const struct walk *walk, const struct extent *extent)
-{
-	return !walk->runs_off &&
-	       walk->block.size - walk->block.last_size + 4u <= extent->end - walk->block.address;
-}
-
-static struct walk walk_of_shape(const struct shape *shape, uint64_t address)
-{
-	uint64_t target = address + (uint64_t)(int64_t)shape->displacement;
-
-	return (struct walk){
-		.block = { .address = address,
-			   .size = shape->size,
-			   .count = shape->count,
-			   .isa = (uint8_t)shape->key.isa,
-			   .kind = shape->kind,
-			   .flags = shape->flags,
-			   .last_size = shape->last_size },
-		.target = shape->key.isa == ISA_A64 ? target : (uint32_t)target,
-		.target_isa = shape->target_isa,
-	};
-}
-
-/* Only a file's code is the same wherever it is mapped. */
-static bool has_shape(const struct extent *extent, uint64_t address, enum isa isa)
-{
-	return extent->image && extent->image->record.kind == IMAGE_ELF &&
-	       (extent->offset ^ extent->start) % 4 == 0 && (isa == ISA_A64 || address >> 32 == 0);
-}
-
-/* Asks OpenCSD, unless another process has run the same code. */
-static struct walk learn(struct dictionary *dictionary, const struct viewpoint *from,
-			 const struct extent *extent, uint64_t address, enum isa isa)
-{
-	struct shape_key key = { extent->offset + (address - extent->start),
-				 extent->image->record.id, (uint16_t)isa, (uint16_t)from->dialect };
-	bool shared = has_shape(extent, address, isa);
-	const struct shape *shape = shared ? table_find(&dictionary->shapes, &key) : NULL;
-	struct walk walk;
-
-	if (shape && (walk = walk_of_shape(shape, address), fits(&walk, extent)))
-		return walk;
-	walk = probe_block(probe_for(dictionary, from), &from->view, address, isa);
-	if (shared && fits(&walk, extent) && walk.block.size <= BLOCK_MAX_CODE)
-		*(struct shape *)table_get(&dictionary->shapes, &key) = (struct shape){
-			key,
-			walk.block.size,
-			walk.block.count,
-			(int32_t)(walk.target - address),
-			walk.block.kind,
-			walk.block.flags,
-			walk.block.last_size,
-			walk.target_isa,
-		};
-	return walk;
-}
-
 static uint32_t block_at(struct dictionary *dictionary, const struct viewpoint *from,
 			 const struct extent *extent, struct block_definition start)
 {
 	struct block_key key = key_of(&start, from->dialect, FORM_START);
-	bool notes_start = !has_shape(extent, start.address, start.isa);
+	bool notes_start = !shapes_can_keep(extent, start.address, start.isa);
 	const struct block_id *known =
 		notes_start ? table_find(ids_in(dictionary, start.region), &key) : NULL;
 	uint32_t word;
@@ -299,7 +219,7 @@ static uint32_t block_at(struct dictionary *dictionary, const struct viewpoint *
 	if (memory_read(dictionary->memory, &from->view, extent, start.address, &word, 4) < 4)
 		return define(dictionary, from, extent, start);
 
-	struct walk walk = learn(dictionary, from, extent, start.address, start.isa);
+	struct walk walk = shapes_walk(&dictionary->shapes, from, extent, start.address, start.isa);
 
 	walk.block.region = start.region;
 
@@ -309,7 +229,7 @@ static uint32_t block_at(struct dictionary *dictionary, const struct viewpoint *
 	if (walk.block.count && id && !block->walked) {
 		block->walked = true;
 		block->runs_off = walk.runs_off;
-		block->contained = fits(&walk, extent);
+		block->contained = walk_fits(&walk, extent);
 		block->target = walk.target;
 		block->target_isa = walk.target_isa;
 	}
@@ -339,7 +259,7 @@ struct walk dictionary_walk_until(struct dictionary *dictionary, const struct vi
 {
 	pthread_mutex_lock(&dictionary->lock);
 
-	struct walk walk = probe_until(probe_for(dictionary, from), &from->view, address, isa, end);
+	struct walk walk = shapes_walk_until(&dictionary->shapes, from, address, isa, end);
 
 	pthread_mutex_unlock(&dictionary->lock);
 	return walk;
@@ -377,6 +297,5 @@ void dictionary_reset(struct dictionary *dictionary, struct flow_writer *writer)
 	flow_write_reset(writer);
 	memset(dictionary->links, 0, 2 * ((size_t)dictionary->count + 1) * sizeof(int32_t));
 	forget_ids(dictionary);
-	if (dictionary->shapes.count > MAX_SHAPES)
-		table_free(&dictionary->shapes);
+	shapes_trim(&dictionary->shapes);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "decode/probe.h"
+#include "decode/shapes.h"
 #include "stream/flow_writer.h"
 
 struct known_block {
@@ -36,16 +36,9 @@ struct dictionary {
 	uint32_t count, written_count;
 	size_t written_images, written_regions, code_size;
 	byte_vec unwritten_code;
-	struct table region_ids, shapes;
+	struct table region_ids;
 	VEC(struct table) block_ids; /* by region */
-	struct probe *probes[DIALECT_COUNT];
-};
-
-/* Where a block is looked up from. */
-struct viewpoint {
-	struct view view;
-	const struct source_record *source;
-	unsigned dialect;
+	struct shapes shapes;
 };
 
 void dictionary_init(struct dictionary *dictionary, struct memory *memory);
