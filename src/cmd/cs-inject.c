@@ -35,8 +35,8 @@ static void set_itrace(struct argp_state *state, const char *letters)
 	struct settings *settings = state->input;
 	struct error *error = itrace_parse(letters, "bcrilge", &settings->itrace);
 
-	if (error)
-		argp_error(state, "--itrace: %s", error->message);
+	if (error_report(error_within(error, "--itrace")))
+		argp_state_help(state, stderr, ARGP_HELP_STD_ERR);
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
