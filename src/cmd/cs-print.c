@@ -126,8 +126,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 	default:
 		return ARGP_ERR_UNKNOWN;
 	}
-	if (error)
-		argp_error(state, "%s", error->message);
+	if (error_report(error))
+		argp_state_help(state, stderr, ARGP_HELP_STD_ERR);
 	return 0;
 }
 
