@@ -198,8 +198,13 @@ static struct error *read_file(struct container *container, const struct file_he
 	TRY(read_events(container, header));
 	if (container->unfinished)
 		return read_data(container, header->data);
-	if (!container->in->seekable)
-		return read_data(container, header->data) ?: read_features(container, header);
+	if (!container->in->seekable) {
+		TRY(read_data(container, header->data));
+		TRY(read_features(container, header));
+		/* Reading to the end checks zstd's checksum, and spares the writer a SIGPIPE. */
+		input_skip(container->in, UINT64_MAX);
+		return input_error(container->in);
+	}
 
 	/* The records are worth having even when what follows them is gone. */
 	struct error *features_error = read_features(container, header);
