@@ -185,6 +185,19 @@ static bool unwind_to_nearest(const struct arrival *at)
 	return depth;
 }
 
+/* From GCC 14 on, these reach a landing pad by an indirect jump, and not by a return. */
+static bool in_unwinder(const struct arrival *at)
+{
+	static const char *const names[] = { "_Unwind_RaiseException", "_Unwind_ForcedUnwind",
+					     "_Unwind_Resume", "_Unwind_Resume_or_Rethrow" };
+	uint32_t symbol = stacks_function(at->stacks, top(at)->function)->symbol;
+
+	for (size_t i = 0; symbol && i < ARRAY_SIZE(names); i++)
+		if (strcmp(at->stacks->reader->catalog.symbols.items[symbol].name, names[i]) == 0)
+			return true;
+	return false;
+}
+
 /* A return to where no frame expects one. */
 static void stray_return(const struct arrival *at)
 {
@@ -321,8 +334,9 @@ static inline void follow(const struct arrival *at)
 			stray_return(at);
 	} else if (stack->departure == DEPART_INDIRECT_JUMP) {
 		if (at->site->scope != top(at)->scope && !at->site->starts_symbol &&
-		    !return_by_address(at))
-			unwind_to_function(at);
+		    !return_by_address(at) && !unwind_to_function(at) && !at->site->named &&
+		    in_unwinder(at))
+			unwind_to_nearest(at);
 	} else if (stack->departure == DEPART_EXCEPTION) {
 		if (in_kernel(stack) || !(stack->context & CONTEXT_LEVEL_KNOWN))
 			push(at, ENTRY_EXCEPTION);
