@@ -282,7 +282,7 @@ nests() {
 
 @test "a timeline is in microseconds, or in instructions when there are no timestamps" {
 	needs jq
-	events='[.traceEvents[] | select(.ph != "M") | "\(.ph) \(.name) \(.ts)"] | join(", ")'
+	events='[.traceEvents[] | select(.ph != "M") | "\(.ph) \(.name) \(.ts + 0)"] | join(", ")'
 	same "$(traced 'time 2000000000 step=1500; start outer; timestamp; atoms E; timestamp; atoms NE
 		address outer+4; timestamp; atoms E; timestamp' |
 		cs-calls --format=timeline | jq -r "$events")" \

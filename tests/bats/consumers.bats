@@ -59,6 +59,11 @@ sample_profile_holds() {
 	grep -q '"function_entry_count", i64 101' hot.ll
 }
 
+needs_autofdo() {
+	needs create_llvm_prof
+	writes_llvm_profiles || skip "this create_llvm_prof was built without LLVM"
+}
+
 through_autofdo() {
 	cs-profile --format=autofdo --base=load --binary="$hot" -o hot.txt "$run"
 	create_llvm_prof --profiler=text --profile=hot.txt --binary="$hot" --format=text --out=hot.prof
@@ -111,7 +116,7 @@ samples_through_bolt() {
 }
 
 @test "create_llvm_prof finds the hot path in every layout, and clang compiles with it" {
-	needs create_llvm_prof
+	needs_autofdo
 	each_layout through_autofdo
 }
 
@@ -126,7 +131,7 @@ samples_through_bolt() {
 }
 
 @test "create_llvm_prof finds the hot path in cs-inject's samples" {
-	needs create_llvm_prof
+	needs_autofdo
 	# autofdo 0.19 misplaces every perf.data sample in what lld linked; hence --base=load.
 	LAYOUTS=(bfd-pie bfd-no-pie)
 	each_layout samples_through_autofdo

@@ -47,7 +47,8 @@ line() {
 @test "genhtml takes the file, and finds what never ran" {
 	needs genhtml
 	genhtml --branch-coverage -o html "$INFO" >summary 2>errors
-	[[ ! -s errors ]]
+	# lcov 2 would like each function's last line too, which lcov 1 cannot read.
+	same "$(grep -v unsupported errors)" ""
 	grep -q 'functions.*(4 of 5 functions)' summary
 	grep -q "branches.*($(sed -n 's/^BRH://p' "$INFO") of $(sed -n 's/^BRF://p' "$INFO") " summary
 	grep -rqE 'class="(lineNoCov|tlaUNC[^"]*)">.*return n \+ 1' html

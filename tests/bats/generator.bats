@@ -276,7 +276,10 @@ call_loop_addresses() {
 	(echo 'recording version=1' && cat text) | rec-text >file.data
 	(echo 'recording version=1' && cat text) | rec-text --pipe >pipe.data
 	(echo 'recording version=1; compress split=50' && cat text) | rec-text >compressed.data
-	for input in file.data compressed.data -; do
+	inputs=(file.data compressed.data)
+	# Later versions refuse CoreSight's metadata in a pipe.
+	[[ $(perf version) != *' 6.1.'* ]] || inputs+=(-)
+	for input in "${inputs[@]}"; do
 		perf_script "$input" --no-itrace --show-{task,mmap,switch,lost,text-poke}-events <pipe.data >events
 		same "$(sed -n 's/.*PERF_RECORD_//p' events)" "COMM exec: a b:100/100
 FORK(100:101):(100:100)

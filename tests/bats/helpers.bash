@@ -46,3 +46,8 @@ squeeze() {
 same() {
 	diff -u --label expected --label actual <(printf '%s\n' "$2") <(printf '%s\n' "$1")
 }
+
+# Debian 13's create_llvm_prof only says that it was built without LLVM.
+writes_llvm_profiles() {
+	[[ $(create_llvm_prof 2>&1) != *'support was not enabled'* ]]
+}

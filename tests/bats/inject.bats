@@ -163,7 +163,8 @@ chains() {
 
 @test "a call chain is the sample and then its return addresses, up to the depth asked for" {
 	traced 'start _start; atoms EEN' >run.cs
-	same "$(shown i4ig ip <run.cs | xargs)" '1018 1010 1004'
+	# perf 6.1 shows a chain's addresses as file offsets.
+	same "$(shown i4ig ip <run.cs | sed 's/^40//' | xargs)" '1018 1010 1004'
 	same "$(shown i4ig2 ip,sym <run.cs | chains)" 'inner outer'
 }
 

@@ -59,6 +59,7 @@ examples() {
 	export -f perf clang flamegraph.pl head
 	while IFS= read -rd '' block; do
 		is_example "$block" || continue
+		[[ $block != *create_llvm_prof* ]] || writes_llvm_profiles || continue
 		echo "$block"
 		bash -e -o pipefail -c "$block" </dev/null >out 2>messages || { cat messages && false; }
 		same "$(grep '^cs-[a-z]*: ' messages)" ""
