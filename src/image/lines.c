@@ -47,10 +47,12 @@ static bool add_ranges(const struct lines *lines, range_vec *ranges, Dwarf_Die *
 /* libdw would follow the link itself, to any file, FIFO or device, and verify nothing. */
 static void hide_supplement_link(const struct binary *file)
 {
-	Elf_Data *link = elf_getdata(binary_section(file, ".gnu_debugaltlink"), NULL);
+	Elf_Scn *link = binary_section(file, ".gnu_debugaltlink");
+	/* Which of the two it reads depends on its version. */
+	Elf_Data *converted = elf_getdata(link, NULL), *raw = elf_rawdata(link, NULL);
 
-	if (link)
-		link->d_size = 0;
+	if (converted && raw)
+		converted->d_size = raw->d_size = 0;
 }
 
 struct lines *lines_open(const struct binary *file, const struct binary *supplement,
