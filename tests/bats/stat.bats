@@ -24,7 +24,7 @@ bytes_of() {
 	traced "$CALL; select cpu=1; start spin; timestamp; atoms EEE; q 7 spin; atoms E" 'cpu 0; cpu 1 ete; cpu 2'
 	counts='[.instructions, .pathless_instructions, .ranges, .branches, .exceptions]'
 	same "$(counted "$counts")" '[23,7,8,6,1]'
-	expect "$(counted ".sources[] | [.cpu, .trace_id, .protocol, $counts, .decoded_share]")" <<-EOF
+	expect "$(counted ".sources[] | [.cpu, .trace_id, .protocol, $counts, (.decoded_share | numbers += 0)]")" <<-EOF
 		[0,"0x10","etm4",[8,0,4,2,1],1]
 		[1,"0x12","ete",[15,7,4,4,0],1]
 		[2,"0x14","etm4",[0,0,0,0,0],null]
@@ -105,7 +105,7 @@ bytes_of() {
 	id=$(aarch64-linux-gnu-readelf -n "$PROG" | awk '/Build ID/ { print $3 }')
 	mkdir empty
 	[[ $(why --symfs empty) == "0: none of the trace could be decoded: $PROG (build ID $id): not found, "*'; try --symfs DIR' ]]
-	same "$(counted '[.status, .decoded_share, (.images[] | .path, .status, .build_id)]')" \
+	same "$(counted '[.status, (.decoded_share | numbers += 0), (.images[] | .path, .status, .build_id)]')" \
 		"[3,0,\"$PROG\",\"missing\",\"$id\"]"
 	run -3 cs-stat run.cs
 }
