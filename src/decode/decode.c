@@ -126,6 +126,9 @@ static struct error *take(void *self, const struct frame *frame, const struct re
 
 	if (record->type == FRAME_TRACE)
 		return take_trace(stage->decoding, frame);
+	if (record->type >= FRAME_IMAGE && record->type < FRAME_TYPE_END)
+		return error_new("a %s frame in a stream that has not been decoded",
+				 record_layouts[record->type].name);
 	frame_copy(stage->out, frame);
 	return take_record(stage->decoding, record);
 }
