@@ -19,23 +19,38 @@ struct batch {
 	struct moment moment;
 };
 
-/* To be called for each piece in turn. */
+/* A portion with no pieces, to which the one at the index can be added. */
 static inline struct portion batch_portion(const struct batch *batch, uint32_t index)
+{
+	uint16_t number = batch->trace->pieces[index].run;
+	const struct run_progress *run = &batch->runs[number];
+
+	return (struct portion){ .run = &batch->trace->runs[number],
+				 .bytes = run->bytes,
+				 .start = run->taken,
+				 .end = run->taken,
+				 .opens = index == run->first_piece };
+}
+
+/* To be called for each piece in turn. Returns its stop's end. */
+static inline uint32_t batch_add_piece(const struct batch *batch, uint32_t index,
+				       struct portion *portion)
 {
 	const struct piece *piece = &batch->trace->pieces[index];
 	struct run_progress *run = &batch->runs[piece->run];
-	uint32_t start = run->taken;
 
-	run->taken += (uint32_t)piece_size(piece);
-	return (struct portion){
-		.run = &batch->trace->runs[piece->run],
-		.bytes = run->bytes,
-		.start = start,
-		.end = run->taken,
-		.opens = index == run->first_piece,
-		.closes = index == run->last_piece,
-		.pauses = piece->size & PIECE_PAUSES,
-	};
+	portion->end = run->taken += (uint32_t)piece_size(piece);
+	portion->piece_count++;
+	if (unlikely(index == run->last_piece))
+		portion->closes = true;
+	if (unlikely(piece->size & PIECE_PAUSES))
+		portion->pauses = true;
+	return (uint32_t)portion->run->offset + portion->end;
+}
+
+static inline uint16_t batch_source(const struct batch *batch, uint32_t index)
+{
+	return batch->trace->runs[batch->trace->pieces[index].run].source;
 }
 
 static inline uint64_t batch_time(const struct batch *batch, uint32_t index)

@@ -226,24 +226,24 @@ static bool can_sprint(struct cached *cached)
 	return cached->block;
 }
 
-enum cached_result cached_run(struct cached *cached, uint32_t end)
+enum cached_result cached_run(struct cached *cached, struct course *course)
 {
 	struct cached_state *state = &cached->state;
 
 	for (;;) {
 		if (can_sprint(cached))
-			cached_sprint(cached, end);
+			cached_sprint(cached, course);
 		if (state->atoms != NO_ATOMS) {
 			if (!cached_take_atom(cached))
 				return CACHED_REFUSED;
 			continue;
 		}
-		if (state->position == end)
+		if (state->position == course->next->end)
 			return CACHED_DONE;
 
 		struct packet packet =
 			etm4_packet(&cached->grammar, tape_at(cached->tape, state->position),
-				    end - state->position);
+				    course->next->end - state->position);
 
 		if (!packet.size)
 			return CACHED_DONE;

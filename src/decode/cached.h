@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "decode/course.h"
 #include "decode/follower.h"
 #include "decode/return_stack.h"
 #include "decode/tape.h"
@@ -85,8 +86,8 @@ enum cached_result {
 	CACHED_REFUSED /* the state and what the follower was given are no longer of use */
 };
 
-/* Decodes the whole packets that lie before the index. */
-enum cached_result cached_run(struct cached *cached, uint32_t end);
+/* Decodes the whole packets that lie before the next stop, which it may move on. */
+enum cached_result cached_run(struct cached *cached, struct course *course);
 
 /* The trace ends at the index. */
 void cached_finish(struct cached *cached, uint32_t end);
@@ -107,4 +108,4 @@ void cached_set_address(struct cached *cached, uint64_t address);
 void cached_recall(struct cached *cached);
 
 /* Goes on while the packets are atoms, timestamps and branch targets, and the links are known. */
-void cached_sprint(struct cached *cached, uint32_t end);
+void cached_sprint(struct cached *cached, struct course *course);

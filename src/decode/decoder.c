@@ -156,36 +156,46 @@ static void copy_ahead(struct decoder *decoder, const struct portion *portion, u
 	decoder->copied = until;
 }
 
-/* Up to an offset in the run. */
-static void decode(struct decoder *decoder, const struct portion *portion, uint32_t end)
+/* Gets ready to decode up to an offset in the run. */
+static void load(struct decoder *decoder, const struct portion *portion, uint32_t end)
 {
 	decoder->next_offset = portion->run->offset + end;
-	if (decoder->stance == STANCE_SKIPPING)
-		return;
-
-	uint32_t index = (uint32_t)decoder->next_offset;
-
-	if (decoder->copied < MIN(portion->run->size, end + LOOKAHEAD))
+	if (decoder->stance != STANCE_SKIPPING &&
+	    decoder->copied < MIN(portion->run->size, end + LOOKAHEAD))
 		copy_ahead(decoder, portion, end);
+}
+
+static void reach_stop(struct decoder *decoder, struct course *course)
+{
 	if (decoder->stance == STANCE_SEEKING)
-		seek(decoder, index);
+		seek(decoder, course->next->end);
 	if (decoder->stance == STANCE_DECODING)
-		engine_run(&decoder->engine, index);
+		engine_run(&decoder->engine, course);
 }
 
 void decoder_take(struct decoder *decoder, const struct portion *portion)
 {
+	struct follower *follower = &decoder->engine.follower;
+	struct course course = { portion->stops, portion->stops + portion->piece_count - 1 };
+
 	if (portion->opens)
 		open_run(decoder, portion->run);
-	decode(decoder, portion, portion->end);
+	load(decoder, portion, portion->end);
+	reach_stop(decoder, &course);
+	while (course.next != course.last) {
+		follower_pass_time(follower);
+		course.next++->length = trail_length(follower->place.trail);
+		reach_stop(decoder, &course);
+	}
 
 	/* This dates the pause. Other trace can still be held back, so its pause comes later. */
 	if (portion->pauses && cached_suits(source_of(decoder)))
-		follower_pause(&decoder->engine.follower);
+		follower_pause(follower);
 	else
-		follower_pass_time(&decoder->engine.follower);
+		follower_pass_time(follower);
 	if (portion->closes && portion->run->flags & RUN_LAST)
 		end_chunk(decoder, portion->run->flags & RUN_HANDOFF);
+	course.last->length = trail_length(follower->place.trail);
 }
 
 bool decoder_can_split(const struct decoder *decoder)
@@ -203,9 +213,12 @@ struct decoder *decoder_spare(const struct decoder *like)
 
 void decoder_warm_up(struct decoder *spare, const struct portion *portion, uint32_t sync)
 {
+	struct stop stop = { .end = (uint32_t)portion->run->offset + portion->start };
+
 	start_chunk(spare, portion->run, sync);
 	spare->copied = sync;
 	spare->leading_in = portion->run->flags & RUN_LEAD_IN;
-	decode(spare, portion, portion->start);
+	load(spare, portion, portion->start);
+	reach_stop(spare, &(struct course){ &stop, &stop });
 	spare->engine.bytes = (struct engine_bytes){ 0 };
 }

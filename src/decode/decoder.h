@@ -3,13 +3,15 @@
 
 #include "decode/engine.h"
 
-/* A piece, with its run. */
+/* Consecutive pieces of a run. */
 struct portion {
 	const struct run *run;
 	const uint8_t *bytes; /* the run's */
 	uint32_t start, end;  /* among them */
-	bool opens, closes;   /* the run */
-	bool pauses;
+	struct stop *stops;   /* one for each piece */
+	uint32_t piece_count;
+	bool opens, closes; /* the run */
+	bool pauses;	    /* at its end */
 };
 
 struct decoder {

@@ -168,17 +168,22 @@ static void restore(struct follower *follower, const struct savepoint *savepoint
 		verdicts_undo(follower->place.moment.verdicts, savepoint->verdicts);
 }
 
-static void run_cached(struct engine *engine, uint32_t end)
+static void run_cached(struct engine *engine, struct course *course)
 {
 	struct savepoint savepoint = save(&engine->follower);
-	uint32_t stop = next_stop(engine, end);
-	enum cached_result result = cached_run(&engine->cached, stop);
-	uint32_t reached = engine->cached.state.position;
+	struct stop near = { .end = next_stop(engine, course->next->end) };
+	struct course ahead = engine->has_next_anchor ? (struct course){ &near, &near } : *course;
+	enum cached_result result = cached_run(&engine->cached, &ahead);
+	uint32_t reached = engine->cached.state.position, stop = ahead.next->end;
 
 	if (result == CACHED_REFUSED) {
 		restore(&engine->follower, &savepoint);
 		hand_over(engine, reached);
-	} else if (result == CACHED_SYNCED) {
+		return;
+	}
+	if (!engine->has_next_anchor)
+		*course = ahead;
+	if (result == CACHED_SYNCED) {
 		engine->position = reached;
 		note_sync(engine, reached - ETM4_SYNC_SIZE);
 	} else if (!advance(engine, stop) && stop - engine->anchor.start > MAX_REREAD) {
@@ -189,12 +194,14 @@ static void run_cached(struct engine *engine, uint32_t end)
 /* The cached engine reads the sync that OpenCSD has just read, and takes over if they agree. */
 static void hand_back(struct engine *engine)
 {
+	struct stop here = { .end = engine->position };
+	struct course course = { &here, &here };
 	struct muting muting;
 	enum cached_result result;
 
 	mute(engine, &muting, &engine->anchor.flow);
 	cached_start(&engine->cached, engine->anchor.start);
-	while ((result = cached_run(&engine->cached, engine->position)) == CACHED_SYNCED)
+	while ((result = cached_run(&engine->cached, &course)) == CACHED_SYNCED)
 		continue;
 	engine->is_caching = result == CACHED_DONE &&
 			     !memcmp(&engine->follower.state, &muting.flow, sizeof(muting.flow));
@@ -225,18 +232,20 @@ static void run_to_sync(struct engine *engine, uint32_t end)
 	note_sync(engine, engine->searched - ETM4_SYNC_SIZE);
 }
 
-void engine_run(struct engine *engine, uint32_t end)
+void engine_run(struct engine *engine, struct course *course)
 {
-	engine->bytes.all += end - engine->position;
-	while (engine->position != end) {
+	uint32_t start = engine->position, end;
+
+	while (engine->position != (end = course->next->end)) {
 		if (engine->is_caching)
-			run_cached(engine, end);
+			run_cached(engine, course);
 		else if (engine->may_cache && !engine->has_next_anchor &&
 			 index_precedes(engine->searched, end))
 			run_to_sync(engine, end);
 		else
 			feed_opencsd(engine, next_stop(engine, end));
 	}
+	engine->bytes.all += end - start;
 }
 
 void engine_finish(struct engine *engine)

@@ -40,7 +40,9 @@ void engine_move(struct engine *engine, const struct workplace *place);
 
 /* Forgets all trace. A sync is at the index. */
 void engine_start(struct engine *engine, uint32_t index);
-void engine_run(struct engine *engine, uint32_t end);
+
+/* Decodes up to the next stop, which it may move on. */
+void engine_run(struct engine *engine, struct course *course);
 
 /* Gives out what waits for trace that will not come. */
 void engine_finish(struct engine *engine);

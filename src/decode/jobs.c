@@ -6,24 +6,27 @@
 /* perf asks for a sync every 4 KiB. */
 #define MAX_WARM_UP (8 * KIB)
 
+/* A lane is cut only between portions. */
+#define PORTION_SIZE (2 * KIB)
+
 /* Any lane or trail may have held a whole batch, so only so much of them is kept for the next. */
 #define MAX_IDLE_LANES 32
 #define MAX_IDLE_TRAILS (64 * MIB)
 
-struct slot {
-	struct portion portion;
-	struct trail_length end; /* of its flow, in its job's trail */
-};
-
 struct lane {
-	VEC(struct slot) slots;
-	size_t size;
-	size_t job, next; /* while the flow is written */
+	VEC(struct portion) portions;
+	VEC(struct stop) stops;
+	struct portion *open; /* the last, while it can grow */
+
+	/* While the flow is written. */
+	struct job *job;
+	const struct stop *next;
 };
 
 struct job {
 	struct source *source;
-	struct slot *first, *end;
+	struct portion *first, *end;
+	const struct stop *end_of_stops;
 	struct trail trail;
 	struct trail_length written;
 
@@ -39,10 +42,16 @@ struct round {
 	const struct batch *batch;
 };
 
+static void free_lane(struct lane *lane)
+{
+	vec_free(&lane->portions);
+	vec_free(&lane->stops);
+}
+
 void jobs_free(struct jobs *jobs)
 {
 	vec_each(lane, &jobs->lanes)
-		vec_free(&lane->slots);
+		free_lane(lane);
 	vec_each(job, &jobs->jobs)
 		trail_free(&job->trail);
 	vec_free(&jobs->lanes);
@@ -53,14 +62,38 @@ void jobs_free(struct jobs *jobs)
 static void deal(struct jobs *jobs, const struct batch *batch)
 {
 	for (uint32_t i = batch->first; i < batch->end; i++) {
-		struct portion portion = batch_portion(batch, i);
-		struct lane *lane = vec_at(&jobs->lanes, portion.run->source);
+		uint16_t source = batch_source(batch, i);
+		struct lane *lane = vec_at(&jobs->lanes, source);
 
-		if (!lane->slots.count)
-			vec_push(&jobs->busy, portion.run->source);
-		vec_push(&lane->slots, (struct slot){ .portion = portion });
-		lane->size += portion.end - portion.start;
+		if (unlikely(!lane->open)) {
+			if (!lane->portions.count)
+				vec_push(&jobs->busy, source);
+			vec_push(&lane->portions, batch_portion(batch, i));
+			lane->open = vec_last(&lane->portions);
+		}
+
+		struct portion *portion = lane->open;
+
+		vec_reserve(&lane->stops, 1)->end = batch_add_piece(batch, i, portion);
+		lane->stops.count++;
+		if (portion->pauses || portion->closes ||
+		    portion->end - portion->start >= PORTION_SIZE)
+			lane->open = NULL;
 	}
+}
+
+/* Once the lane's stops no longer move. Returns its size. */
+static size_t share_out_stops(struct lane *lane)
+{
+	struct stop *stop = lane->stops.items;
+	size_t size = 0;
+
+	vec_each(portion, &lane->portions) {
+		portion->stops = stop;
+		stop += portion->piece_count;
+		size += portion->end - portion->start;
+	}
+	return size;
 }
 
 /* Finds the last clean sync that the portion's run has shortly before it. */
@@ -80,14 +113,15 @@ static bool find_cut(const struct source *source, const struct portion *portion,
 	}
 }
 
-static struct job *add_job(struct jobs *jobs, struct source *source, struct slot *first,
-			   struct slot *end)
+static struct job *add_job(struct jobs *jobs, struct source *source, struct lane *lane,
+			   struct portion *first)
 {
 	struct job *job = vec_at(&jobs->jobs, jobs->job_count++);
 
 	job->source = source;
 	job->first = first;
-	job->end = end;
+	job->end = lane->portions.items + lane->portions.count;
+	job->end_of_stops = lane->stops.items + lane->stops.count;
 	job->spare = NULL;
 	job->written = (struct trail_length){ 0 };
 	return job;
@@ -95,40 +129,36 @@ static struct job *add_job(struct jobs *jobs, struct source *source, struct slot
 
 static void plan_lane(struct jobs *jobs, struct source *source, struct lane *lane, size_t job_size)
 {
-	struct slot *end = lane->slots.items + lane->slots.count;
-	struct job *job = add_job(jobs, source, lane->slots.items, end);
-	size_t parts = (lane->size + job_size / 2) / job_size, passed = 0;
+	struct job *job = add_job(jobs, source, lane, lane->portions.items);
+	size_t size = share_out_stops(lane), parts = (size + job_size / 2) / job_size, passed = 0;
 	uint32_t sync;
 
-	lane->job = jobs->job_count - 1;
-	lane->next = 0;
 	if (parts < 2 || source->auditor || !decoder_can_split(source->decoder))
 		return;
-	for (size_t i = 0, cut = lane->size / parts;
-	     i < lane->slots.count && cut + MIN_JOB_SIZE / 2 < lane->size; i++) {
-		struct slot *slot = &lane->slots.items[i];
+	for (size_t i = 0, cut = size / parts;
+	     i < lane->portions.count && cut + MIN_JOB_SIZE / 2 < size; i++) {
+		struct portion *portion = &lane->portions.items[i];
 
-		if (passed >= cut && find_cut(source, &slot->portion, &sync)) {
-			job->end = slot;
-			job = add_job(jobs, source, slot, end);
+		if (passed >= cut && find_cut(source, portion, &sync)) {
+			job->end = portion;
+			job->end_of_stops = portion->stops;
+			job = add_job(jobs, source, lane, portion);
 			job->spare = decoder_spare(source->decoder);
 			job->sync = sync;
-			cut = passed + lane->size / parts;
+			cut = passed + size / parts;
 		} else if (passed >= cut) {
 			cut = passed + MAX_WARM_UP / 2;
 		}
-		passed += slot->portion.end - slot->portion.start;
+		passed += portion->end - portion->start;
 	}
 }
 
-static void decode_slots(struct job *job, struct source *source, const struct workplace *place)
+static void decode_portions(struct job *job, struct source *source, const struct workplace *place)
 {
 	trail_truncate(&job->trail, (struct trail_length){ 0 });
 	source_move(source, place);
-	for (struct slot *slot = job->first; slot < job->end; slot++) {
-		source_take(source, &slot->portion);
-		slot->end = trail_length(&job->trail);
-	}
+	for (const struct portion *portion = job->first; portion < job->end; portion++)
+		source_take(source, portion);
 	(void)vec_reserve(&job->trail.steps, FLOW_STEP_SLACK);
 }
 
@@ -140,13 +170,13 @@ static void do_job(void *self, size_t index, unsigned worker)
 		workshop_place(round->shop, worker, &job->trail, round->batch->moment);
 
 	if (!job->spare) {
-		decode_slots(job, job->source, &place);
+		decode_portions(job, job->source, &place);
 		return;
 	}
 	engine_move(&job->spare->engine, &place);
-	decoder_warm_up(job->spare, &job->first->portion, job->sync);
+	decoder_warm_up(job->spare, job->first, job->sync);
 	job->warmed = job->spare->engine;
-	decode_slots(job, &(struct source){ .decoder = job->spare }, &place);
+	decode_portions(job, &(struct source){ .decoder = job->spare }, &place);
 }
 
 /* The source's decoder has reached the cut. */
@@ -169,18 +199,23 @@ static void settle(struct round *round, size_t index)
 
 static void weave(struct jobs *jobs, struct workshop *shop, const struct batch *batch)
 {
+	for (struct job *job = jobs->jobs.items + jobs->job_count; job-- > jobs->jobs.items;) {
+		struct lane *lane = &jobs->lanes.items[job->source->record.id];
+
+		lane->job = job;
+		lane->next = job->first->stops;
+	}
 	for (uint32_t i = batch->first; i < batch->end; i++) {
-		uint16_t source = batch->trace->runs[batch->trace->pieces[i].run].source;
+		uint16_t source = batch_source(batch, i);
 		struct lane *lane = &jobs->lanes.items[source];
-		const struct slot *slot = &lane->slots.items[lane->next++];
-
-		lane->job += slot == jobs->jobs.items[lane->job].end;
-
-		struct job *job = &jobs->jobs.items[lane->job];
+		struct trail_length length = lane->next++->length;
+		struct job *job = lane->job;
 
 		workshop_write(shop, source, batch_time(batch, i), &job->trail, job->written,
-			       slot->end);
-		job->written = slot->end;
+			       length);
+		job->written = length;
+		if (unlikely(lane->next == job->end_of_stops))
+			lane->job++;
 	}
 }
 
@@ -191,9 +226,10 @@ static void clear(struct jobs *jobs)
 	vec_each(id, &jobs->busy) {
 		struct lane *lane = &jobs->lanes.items[*id];
 
-		lane->slots.count = lane->size = 0;
+		lane->portions.count = lane->stops.count = 0;
+		lane->open = NULL;
 		if (*id >= MAX_IDLE_LANES)
-			vec_free(&lane->slots);
+			free_lane(lane);
 	}
 	vec_each(job, &jobs->jobs)
 		if ((room += trail_room(&job->trail)) > MAX_IDLE_TRAILS)

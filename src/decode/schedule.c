@@ -58,8 +58,8 @@ static struct error *bound_runs(struct schedule *schedule, const struct trace *t
 	return NULL;
 }
 
-static struct moment moment_of(const struct workshop *shop, const struct batch *batch,
-			       uint32_t index)
+static inline struct moment moment_of(const struct workshop *shop, const struct batch *batch,
+				      uint32_t index)
 {
 	const struct piece *piece = &batch->trace->pieces[index];
 	const struct run *run = &batch->trace->runs[piece->run];
@@ -117,7 +117,9 @@ static void decode_in_order(struct schedule *schedule, struct workshop *shop,
 {
 	for (uint32_t i = batch->first; i < batch->end; i++) {
 		struct portion portion = batch_portion(batch, i);
+		struct stop stop = { .end = batch_add_piece(batch, i, &portion) };
 
+		portion.stops = &stop;
 		schedule->last = moment_of(shop, batch, i);
 		workshop_tidy(shop, schedule->last.from);
 		decode_alone(schedule, shop, shop->sources.items[portion.run->source], &portion,

@@ -24,6 +24,7 @@ void source_free(struct source *source)
 	decoder_free(source->decoder);
 	decoder_free(source->auditor);
 	trail_free(&source->audit);
+	vec_free(&source->audited_stops);
 	error_free(source->difference);
 }
 
@@ -79,7 +80,16 @@ static char *describe(const struct dictionary *dictionary, struct trail_item ite
 			 step_taken(item.step) ? "taken" : "not taken");
 }
 
-static struct error *compare(const struct source *source, struct trail_length from)
+static struct error *differ(const struct source *source, const char *ours, const char *theirs)
+{
+	autofree char *name = name_of(&source->record);
+
+	return error_new("%s, chunk %" PRIu64 ", before byte %" PRIu64
+			 ": the cached engine gives %s and OpenCSD %s; use --engine=opencsd",
+			 name, source->decoder->chunk, source->decoder->next_offset, ours, theirs);
+}
+
+static struct error *compare_flow(const struct source *source, struct trail_length from)
 {
 	const struct workplace *place = &source->decoder->engine.follower.place;
 	struct trail_cursor ours = { place->trail, from }, theirs = { .trail = &source->audit };
@@ -92,14 +102,24 @@ static struct error *compare(const struct source *source, struct trail_length fr
 			return NULL;
 	} while (items_agree(cached, reference));
 
-	autofree char *name = name_of(&source->record);
 	autofree char *ours_text = describe(place->dictionary, cached);
 	autofree char *theirs_text = describe(place->dictionary, reference);
 
-	return error_new("%s, chunk %" PRIu64 ", before byte %" PRIu64
-			 ": the cached engine gives %s and OpenCSD %s; use --engine=opencsd",
-			 name, source->decoder->chunk, source->decoder->next_offset, ours_text,
-			 theirs_text);
+	return differ(source, ours_text, theirs_text);
+}
+
+/* The piece that flow falls in gives it its time. */
+static struct error *compare_stops(const struct source *source, const struct stop *ours,
+				   struct trail_length from)
+{
+	vec_each(theirs, &source->audited_stops) {
+		struct trail_length length = ours++->length;
+
+		if (length.steps - from.steps != theirs->length.steps ||
+		    length.marks - from.marks != theirs->length.marks)
+			return differ(source, "flow one time", "another");
+	}
+	return NULL;
 }
 
 static void take(struct decoder *decoder, const struct portion *portion)
@@ -116,11 +136,16 @@ static void take_twice(struct source *source, const struct portion *portion)
 	struct trail_length from = trail_length(place->trail);
 
 	trail_truncate(&source->audit, (struct trail_length){ 0 });
+	source->audited_stops.count = 0;
 	take(source->auditor, portion);
+	if (portion)
+		vec_append(&source->audited_stops, portion->stops, portion->piece_count);
 	if (place->moment.verdicts)
 		verdicts_undo(place->moment.verdicts, 0);
 	take(source->decoder, portion);
-	source->difference = compare(source, from);
+	source->difference = compare_flow(source, from);
+	if (portion && !source->difference)
+		source->difference = compare_stops(source, portion->stops, from);
 }
 
 void source_take(struct source *source, const struct portion *portion)

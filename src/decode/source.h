@@ -16,6 +16,7 @@ struct source {
 
 	struct decoder *auditor;
 	struct trail audit;
+	VEC(struct stop) audited_stops;
 	struct error *difference; /* the first */
 };
 

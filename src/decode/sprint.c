@@ -169,7 +169,6 @@ static void catch_up(struct cached *cached, const struct runner *runner, size_t 
 		const struct known_block *next = &blocks[step_block(runner->block)];
 
 		state->address = with_thumb_bit(next->definition.address, next);
-
 	} else if (steps) {
 		const struct known_block *last = &blocks[step_block(runner->out[-1])];
 
@@ -181,18 +180,32 @@ static void catch_up(struct cached *cached, const struct runner *runner, size_t 
 	cached->unlinked = 0;
 }
 
-void cached_sprint(struct cached *cached, uint32_t end)
+void cached_sprint(struct cached *cached, struct course *course)
 {
 	struct cached_state *state = &cached->state;
 	struct trail *trail = cached->follower->place.trail;
-	size_t size = MIN(end - state->position, STRIDE);
 	const uint8_t *start = tape_at(cached->tape, state->position);
+	size_t size = MIN(course->last->end - state->position, STRIDE);
 	uint32_t *first = vec_reserve(&trail->steps, (size + 1) * MAX_PACKET_ATOMS);
-	struct runner runner = { start,		start + size,
-				 first,		cached->follower->place.dictionary->links,
-				 cached->block, state->atoms };
+	struct runner runner = { .at = start,
+				 .out = first,
+				 .links = cached->follower->place.dictionary->links,
+				 .block = cached->block,
+				 .atoms = state->atoms };
+	struct stop *stop = course->next;
 
-	run(cached, &runner);
+	for (;; stop++) {
+		uint32_t distance = stop->end - state->position;
+
+		runner.end = start + MIN(distance, size);
+		run(cached, &runner);
+		if (stop == course->last || runner.at - start != distance ||
+		    runner.atoms != NO_ATOMS)
+			break;
+		stop->length = (struct trail_length){ (uint32_t)(runner.out - trail->steps.items),
+						      (uint32_t)trail->marks.count };
+	}
+	course->next = stop;
 	catch_up(cached, &runner, (size_t)(runner.out - first));
 	state->position += (uint32_t)(runner.at - start);
 	trail->steps.count += (size_t)(runner.out - first);

@@ -77,10 +77,10 @@ void workshop_write(struct workshop *shop, uint16_t source, uint64_t time,
 	else if (from.marks == to.marks)
 		return;
 	if (time > shop->time) {
+		step = from.marks == to.marks ? to.steps : trail->marks.items[from.marks].step;
 		shop->time = time;
-		flow_write_mark(
-			&shop->writer,
-			(struct mark){ .kind = MARK_TIME, .source = source, .value = time });
+		flow_write_steps_at(&shop->writer, source, time, trail->steps.items + from.steps,
+				    step - from.steps);
 	}
 	for (size_t i = from.marks; i < to.marks; i++) {
 		const struct placed_mark *placed = &trail->marks.items[i];

@@ -113,6 +113,17 @@ static void store_narrow(uint16_t *restrict to, const uint32_t *restrict steps, 
 			to[group + i] = (uint16_t)steps[group + i];
 }
 
+/* Puts them after the last mark. There must be room. */
+static inline void store_steps(struct flow_writer *writer, const uint32_t *steps, size_t count)
+{
+	if (step_size(writer->block_count) == sizeof(uint16_t))
+		store_narrow((uint16_t *)writer->steps + writer->step_count, steps, count);
+	else
+		memcpy((uint32_t *)writer->steps + writer->step_count, steps,
+		       count * sizeof(*steps));
+	writer->step_count += count;
+}
+
 void flow_write_steps(struct flow_writer *writer, uint16_t source, const uint32_t *steps,
 		      size_t count)
 {
@@ -126,14 +137,27 @@ void flow_write_steps(struct flow_writer *writer, uint16_t source, const uint32_
 		size_t taken = MIN(count, FRAME_STEPS - writer->step_count);
 		struct mark *mark = vec_last(&writer->marks);
 
-		if (step_size(writer->block_count) == sizeof(uint16_t))
-			store_narrow((uint16_t *)writer->steps + writer->step_count, steps, taken);
-		else
-			memcpy((uint32_t *)writer->steps + writer->step_count, steps,
-			       taken * sizeof(*steps));
+		store_steps(writer, steps, taken);
 		mark->steps = (uint16_t)(mark->steps + taken);
-		writer->step_count += taken;
 		steps += taken;
 		count -= taken;
 	}
+}
+
+void flow_write_steps_at(struct flow_writer *writer, uint16_t source, uint64_t time,
+			 const uint32_t *steps, size_t count)
+{
+	if (unlikely(writer->marks.count == FRAME_MARKS ||
+		     count > FRAME_STEPS - writer->step_count)) {
+		flow_write_mark(
+			writer,
+			(struct mark){ .kind = MARK_TIME, .source = source, .value = time });
+		flow_write_steps(writer, source, steps, count);
+		return;
+	}
+	vec_push(&writer->marks, (struct mark){ .kind = MARK_TIME,
+						.source = source,
+						.steps = (uint16_t)count,
+						.value = time });
+	store_steps(writer, steps, count);
 }
