@@ -46,9 +46,9 @@ void dictionary_init(struct dictionary *dictionary, struct memory *memory)
 		.memory = memory,
 		.blocks = reserve(BLOCKS_SIZE),
 		.links = reserve(LINKS_SIZE),
-		.lock = PTHREAD_MUTEX_INITIALIZER,
+		/* It is held for less time than it takes to sleep and wake. */
+		.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
 		.region_ids = TABLE(struct region_id, key),
-
 	};
 	shapes_init(&dictionary->shapes, memory);
 }

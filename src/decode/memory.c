@@ -15,7 +15,7 @@ void memory_init(struct memory *memory, struct history *history, struct library 
 {
 	*memory = (struct memory){ .history = history,
 				   .library = library,
-				   .lock = PTHREAD_MUTEX_INITIALIZER,
+				   .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
 				   .patches = TABLE(struct patch, word) };
 }
 
