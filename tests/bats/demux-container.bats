@@ -180,6 +180,15 @@ select cpu=0; piece 3; flush'
 	same "$(pieces)" "0:1"
 }
 
+@test "past the limit on events, the recording is refused" {
+	# With cs_etm and the dummy event, 65536 in all.
+	record <<<'repeat 65534; event; end; piece 1'
+	clean
+	record <<<'repeat 65535; event; end; piece 1'
+	demux 1
+	says "more than 65536 events"
+}
+
 @test "input that is not CoreSight trace is named" {
 	refused() {
 		demux 1

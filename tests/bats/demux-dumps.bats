@@ -239,6 +239,24 @@ snapshot() {
 	done
 }
 
+@test "past the limit on devices or lines, a snapshot is refused" {
+	# devices COUNT LINES: that many more devices, each with that many registers.
+	devices() {
+		snapshot
+		printf '%s\n' '[device]' name=stm class=trace_source type=STM '[regs]' >snap/more.ini
+		seq -f 'R%.0f=0' "$2" >>snap/more.ini
+		seq -f 'more%.0f=more.ini' "$1" | sed -i '/^device3=/r /dev/stdin' snap/snapshot.ini
+		demux 1 snap
+	}
+	record --bare <<<'piece 1'
+	devices 4093 1
+	says "more than 4096 devices"
+	devices 17 65000
+	says "1048576 lines about them"
+	devices 1 65536
+	says "more.ini:65537: the limit is 65536 lines"
+}
+
 @test "a fault in a snapshot's .ini file is named, with its line" {
 	record --bare <<<'piece 1'
 	faulty() {

@@ -293,3 +293,12 @@ load demux
 	demux 1
 	says "more than 65536 AUX queues"
 }
+
+@test "past the limit on records or trace that wait for each other, the recording is refused" {
+	record --pipe <<<'recording raw; repeat 2097153; aux offset=i size=1; end'
+	demux 1
+	says "more than 2097152 AUX records wait"
+	record --pipe <<<'recording raw; repeat 1048577; hex 01; auxtrace; end'
+	demux 1
+	says "4 GiB in 1048576 pieces"
+}
