@@ -12,10 +12,10 @@ DEBUGINFOD ?= 1
 BUILD := build$(VARIANT:%=/%)
 BIN := $(if $(VARIANT),$(BUILD)/bin,bin)
 PROGRAMS := $(patsubst src/cmd/%.c,$(BIN)/%,$(wildcard src/cmd/cs-*.c))
-SOURCES := $(filter-out src/cmd/cs-%.c,$(wildcard src/*/*.c))
+SOURCES := $(filter-out src/cmd/cs-%.c,$(wildcard src/*/*.c src/*/*/*.c))
 ARCHIVE := $(BUILD)/libcs.a
 
-MODULES := libopencsd libzstd libelf libdw inih jansson capstone
+MODULES := libopencsd libzstd libelf libdw inih jansson capstone zlib libxxhash
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 OWN_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DCS_VERSION='"$(VERSION)"' \
 	-DCS_DEBUGINFOD=$(DEBUGINFOD) -Isrc \
@@ -33,7 +33,7 @@ LINK = $(COMPILER) -Wl,--as-needed -Wl,--gc-sections $(LDFLAGS) -o $@ $^
 all: $(PROGRAMS) $(BIN)/cs-script
 
 include src/build/variants.mk src/build/setup.mk src/build/release.mk tests/tests.mk
--include $(wildcard $(BUILD)/src/*/*.d $(BUILD)/tests/*/*.d)
+-include $(wildcard $(BUILD)/src/*/*.d $(BUILD)/src/*/*/*.d $(BUILD)/tests/*/*.d)
 
 $(BUILD)/%.o: %.c | $(BUILD)/ready
 	@mkdir -p $(@D)

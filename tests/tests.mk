@@ -6,7 +6,7 @@ PERF ?= perf
 GENERATOR_SOURCES := $(filter-out tests/gen/rec-%.c,$(wildcard tests/gen/*.c))
 FUZZ_SOURCES := $(filter-out %-fuzz.c,$(wildcard tests/fuzz/*.c))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*-test.c))
-TIDY_SOURCES := $(wildcard src/*/*.c tests/*/*.c)
+TIDY_SOURCES := $(wildcard src/*/*.c src/*/*/*.c tests/*/*.c)
 
 .PHONY: generators test-programs check fuzzers fuzz lint bench
 

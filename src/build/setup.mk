@@ -4,6 +4,7 @@
 LIBRARIES := opencsd/c_api/opencsd_c_api.h:libopencsd-dev zstd.h:libzstd-dev libelf.h:libelf-dev \
 	elfutils/libdw.h:libdw-dev ini.h:libinih-dev jansson.h:libjansson-dev \
 	capstone/capstone.h:libcapstone-dev libiberty/demangle.h:libiberty-dev \
+	zlib.h:zlib1g-dev xxhash.h:libxxhash-dev \
 	$(if $(filter 1,$(DEBUGINFOD)),elfutils/debuginfod.h:libdebuginfod-dev)
 LIBRARY_PACKAGES := $(foreach pair,$(LIBRARIES),$(lastword $(subst :, ,$(pair))))
 

@@ -1,8 +1,8 @@
 /* Call stacks as a call tree, as folded stacks or as a timeline. */
 #pragma once
 
-#include "report/names.h"
-#include "report/stack.h"
+#include "base/names.h"
+#include "flow/stack.h"
 #include "stream/reader.h"
 
 enum calls_clock {

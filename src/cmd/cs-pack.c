@@ -1,10 +1,10 @@
-#include "annotate/packer.h"
 #include "cmd/finding.h"
 #include "cmd/stage.h"
+#include "pack/packer.h"
 
 struct program {
 	struct stage stage;
-	struct library_options finding;
+	struct finding_options finding;
 	struct packer *packer;
 };
 

@@ -1,5 +1,5 @@
-#include "annotate/symbolizer.h"
 #include "cmd/stage.h"
+#include "symbolize/symbolizer.h"
 
 enum {
 	OPTION_LINES = 0x100

@@ -1,6 +1,6 @@
 #include "cmd/finding.h"
 
-#include "image/library.h"
+#include "image/image_cache.h"
 
 enum {
 	OPTION_SYMFS = 0x7100,
@@ -11,7 +11,7 @@ enum {
 	OPTION_IMAGE,
 };
 
-static const struct argp_option finding_options[] = {
+static const struct argp_option finding_argp_options[] = {
 	{ "symfs", OPTION_SYMFS, "DIR", 0, "Look for the recorded paths under DIR instead", 0 },
 	{ "buildid-dir", OPTION_BUILDID_DIR, "DIR", 0,
 	  "perf's build-ID cache (default: .debug in the --symfs or home directory)", 0 },
@@ -29,7 +29,7 @@ static const struct argp_option finding_options[] = {
 
 static error_t parse_finding(int key, char *argument, struct argp_state *state)
 {
-	struct library_options *options = state->input;
+	struct finding_options *options = state->input;
 
 	switch (key) {
 	case OPTION_SYMFS:
@@ -58,4 +58,4 @@ static error_t parse_finding(int key, char *argument, struct argp_state *state)
 	}
 }
 
-const struct argp finding_argp = { .options = finding_options, .parser = parse_finding };
+const struct argp finding_argp = { .options = finding_argp_options, .parser = parse_finding };

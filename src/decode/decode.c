@@ -1,10 +1,10 @@
 #include "decode/decode.h"
 
-#include "decode/schedule.h"
+#include "decode/schedule/schedule.h"
 
 struct decoding {
-	struct library *library;
-	struct workshop shop;
+	struct image_cache *image_cache;
+	struct decode_context context;
 	struct schedule schedule;
 	bool saw_trace, saw_host, saw_guest;
 };
@@ -12,23 +12,23 @@ struct decoding {
 static struct error *begin(void *self, uint32_t stages)
 {
 	struct decode_stage *stage = self;
-	struct library *library;
+	struct image_cache *image_cache;
 
-	TRY(library_new(&library, &stage->options.finding));
+	TRY(image_cache_new(&image_cache, &stage->options.finding));
 
 	struct decoding *decoding = stage->decoding = xcalloc(1, sizeof(*decoding));
 
-	decoding->library = library;
-	decoding->shop.choice = stage->options.engine;
-	decoding->shop.losses.of_shard = stages & STAGE_SPLIT;
-	decoding->shop.max_blocks = stage->options.max_blocks;
-	workshop_init(&decoding->shop, library, stage->out, stage->options.threads);
+	decoding->image_cache = image_cache;
+	decoding->context.choice = stage->options.engine;
+	decoding->context.losses.of_shard = stages & STAGE_SPLIT;
+	decoding->context.max_blocks = stage->options.max_blocks;
+	decode_context_init(&decoding->context, image_cache, stage->out, stage->options.threads);
 	return NULL;
 }
 
 static struct error *put_map(struct decoding *decoding, const struct map_record *map)
 {
-	return history_add(&decoding->shop.history,
+	return machine_add(&decoding->context.machine,
 			   &(struct record){ .type = FRAME_MAP, .map = *map });
 }
 
@@ -40,9 +40,10 @@ static bool *saw_kernel(struct decoding *decoding, enum map_kind kind)
 /* A kernel that the user supplied, and no map names, lies under all its modules. */
 static struct error *add_unmapped_kernel(struct decoding *decoding, enum map_kind kind)
 {
-	const struct map_record *map = *saw_kernel(decoding, kind)
-					       ? NULL
-					       : library_unmapped_kernel(decoding->library, kind);
+	const struct map_record *map =
+		*saw_kernel(decoding, kind)
+			? NULL
+			: image_cache_unmapped_kernel(decoding->image_cache, kind);
 
 	*saw_kernel(decoding, kind) = true;
 	return map ? put_map(decoding, map) : NULL;
@@ -51,9 +52,9 @@ static struct error *add_unmapped_kernel(struct decoding *decoding, enum map_kin
 static struct error *add_map(struct decoding *decoding, const struct map_record *map)
 {
 	if (map->kind == MAP_DUMP) {
-		workshop_forget_addresses(&decoding->shop);
+		decode_context_forget_addresses(&decoding->context);
 	} else if (map->kind != MAP_USER) {
-		if (library_image(decoding->library, map)->record.kind == IMAGE_KERNEL)
+		if (image_cache_image(decoding->image_cache, map)->record.kind == IMAGE_KERNEL)
 			*saw_kernel(decoding, map->kind) = true;
 		TRY(add_unmapped_kernel(decoding, map->kind));
 	}
@@ -63,7 +64,7 @@ static struct error *add_map(struct decoding *decoding, const struct map_record 
 static struct error *add_given_maps(struct decoding *decoding)
 {
 	size_t count;
-	const struct map_record *maps = library_given_maps(decoding->library, &count);
+	const struct map_record *maps = image_cache_given_maps(decoding->image_cache, &count);
 
 	for (size_t i = 0; i < count; i++)
 		TRY(add_map(decoding, &maps[i]));
@@ -78,13 +79,13 @@ static struct error *take_trace(struct decoding *decoding, const struct frame *f
 	TRY(trace_parse(frame, true, &trace));
 	TRY(decoding->saw_trace ? NULL : add_given_maps(decoding));
 	decoding->saw_trace = true;
-	return schedule_decode(&decoding->schedule, &decoding->shop, &trace);
+	return schedule_decode(&decoding->schedule, &decoding->context, &trace);
 }
 
 /* A decoder keeps the configuration that it started with. */
-static void describe_source(struct workshop *shop, const struct source_record *record)
+static void describe_source(struct decode_context *context, const struct source_record *record)
 {
-	struct source *source = workshop_source(shop, record->id);
+	struct source *source = decode_context_source(context, record->id);
 
 	if (!source->decoder)
 		source->record = *record;
@@ -93,31 +94,32 @@ static void describe_source(struct workshop *shop, const struct source_record *r
 
 static struct error *take_record(struct decoding *decoding, const struct record *record)
 {
-	struct workshop *shop = &decoding->shop;
+	struct decode_context *context = &decoding->context;
 
 	switch (record->type) {
 	case FRAME_RECORDING:
-		shop->memory.of_snapshot = record->recording.origin == ORIGIN_SNAPSHOT;
+		context->memory.of_snapshot = record->recording.origin == ORIGIN_SNAPSHOT;
 		break;
 	case FRAME_TIMEBASE:
-		shop->dates_sideband = record->timebase.dates_sideband;
+		context->dates_sideband = record->timebase.dates_sideband;
 		break;
 	case FRAME_SOURCE:
-		describe_source(shop, &record->source);
+		describe_source(context, &record->source);
 		break;
 	case FRAME_LOSS:
-		shop->losses.any_upstream |= record->loss.count && record->loss.kind != LOSS_NO_AUX;
+		context->losses.any_upstream |=
+			record->loss.count && record->loss.kind != LOSS_NO_AUX;
 		break;
 	case FRAME_MAP:
 		return add_map(decoding, &record->map);
 	case FRAME_POKE:
-		memory_add_poke(&shop->memory, &record->poke);
+		memory_add_poke(&context->memory, &record->poke);
 		break;
 	default:
 		break;
 	}
-	return frame_is_sideband(record->type) ? history_add(&shop->history, record)
-					       : library_add(decoding->library, record);
+	return frame_is_sideband(record->type) ? machine_add(&context->machine, record)
+					       : image_cache_add(decoding->image_cache, record);
 }
 
 static struct error *take(void *self, const struct frame *frame, const struct record *record)
@@ -137,7 +139,7 @@ static void write_totals(const struct decode_stage *stage)
 {
 	struct engine_bytes bytes = { 0 };
 
-	vec_each(entry, &stage->decoding->shop.sources) {
+	vec_each(entry, &stage->decoding->context.sources) {
 		const struct source *source = *entry;
 
 		if (!source || !source->decoder)
@@ -165,18 +167,19 @@ static struct error *end(void *self, enum status status)
 	if (!decoding)
 		return NULL;
 
-	struct workshop *shop = &decoding->shop;
-	struct error *error = schedule_finish(&decoding->schedule, shop);
+	struct decode_context *context = &decoding->context;
+	struct error *error = schedule_finish(&decoding->schedule, context);
 
 	write_totals(stage);
 
 	/* A reader that has left wants no summary. */
 	output_flush(stage->out);
-	if (!error && !stage->out->error && (status == STATUS_DONE || shop->losses.trace_bytes))
-		error = losses_report(&shop->losses, &shop->dictionary, stage->options.strict);
+	if (!error && !stage->out->error && (status == STATUS_DONE || context->losses.trace_bytes))
+		error = losses_report(&context->losses, &context->block_cache,
+				      stage->options.strict);
 	schedule_free(&decoding->schedule);
-	workshop_free(shop);
-	library_free(decoding->library);
+	decode_context_free(context);
+	image_cache_free(decoding->image_cache);
 	free(decoding);
 	stage->decoding = NULL;
 	return error;

@@ -1,14 +1,14 @@
 /* The cs-decode stage: trace in, flow out. */
 #pragma once
 
-#include "decode/source.h"
+#include "decode/engine/source.h"
 #include "stream/reader.h"
 
 #define DECODE_MAX_THREADS 256
 #define DECODE_DEFAULT_BLOCKS (512 * 1024)
 
 struct decode_options {
-	struct library_options finding;
+	struct finding_options finding;
 	enum engine_choice engine;
 	unsigned threads;
 	uint32_t max_blocks;

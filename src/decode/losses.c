@@ -1,6 +1,6 @@
 #include "decode/losses.h"
 
-#include "image/diagnosis.h"
+#include "image/find/diagnosis.h"
 
 #define MAX_IMAGES_NAMED 10
 
@@ -30,7 +30,8 @@ static struct loss *account_of(struct losses *losses, const struct blame *blame)
 	return blame->in_kernel ? &losses->unmapped_kernel : &losses->unmapped_user;
 }
 
-void losses_add(struct losses *losses, const struct dictionary *dictionary, const struct mark *mark)
+void losses_add(struct losses *losses, const struct block_cache *block_cache,
+		const struct mark *mark)
 {
 	struct blame *blame = vec_at(&losses->by_source, mark->source);
 
@@ -38,12 +39,12 @@ void losses_add(struct losses *losses, const struct dictionary *dictionary, cons
 		blame->leading_in = mark->detail;
 	} else if (mark->kind == MARK_GAP) {
 		const struct block_definition *location =
-			&dictionary->blocks[mark->value].definition;
+			&block_cache->blocks[mark->value].definition;
 
 		blame->reason = mark->detail;
 		blame->in_kernel = location->address >> 63;
 		blame->image = location->region
-				       ? dictionary->regions.items[location->region - 1].image
+				       ? block_cache->regions.items[location->region - 1].image
 				       : 0;
 		if (!blame->leading_in)
 			account_of(losses, blame)->gaps++;
@@ -74,7 +75,7 @@ static int costliest_first(const void *left, const void *right)
 	return COMPARE(b->bytes, a->bytes) ?: COMPARE(b->gaps, a->gaps);
 }
 
-static bool report_images(const struct losses *losses, const struct dictionary *dictionary)
+static bool report_images(const struct losses *losses, const struct block_cache *block_cache)
 {
 	VEC(const struct loss *) lossy = { 0 };
 
@@ -84,7 +85,7 @@ static bool report_images(const struct losses *losses, const struct dictionary *
 	vec_sort(&lossy, costliest_first);
 	for (size_t i = 0; i < MIN(lossy.count, MAX_IMAGES_NAMED); i++) {
 		const struct image *image =
-			dictionary->images.items[lossy.items[i] - losses->by_image.items];
+			block_cache->images.items[lossy.items[i] - losses->by_image.items];
 		autofree char *diagnosis = image_diagnosis(
 			&image->record,
 			(double)lossy.items[i]->bytes / (double)MAX(losses->trace_bytes, 1));
@@ -101,10 +102,10 @@ static bool report_images(const struct losses *losses, const struct dictionary *
 	return any;
 }
 
-struct error *losses_report(const struct losses *losses, const struct dictionary *dictionary,
+struct error *losses_report(const struct losses *losses, const struct block_cache *block_cache,
 			    bool strict)
 {
-	bool any = report_images(losses, dictionary) || losses->any_upstream;
+	bool any = report_images(losses, block_cache) || losses->any_upstream;
 	struct error *error;
 
 	any |= report(&losses->unmapped_kernel,

@@ -1,7 +1,7 @@
 /* Adds up what could not be decoded, to tell the user once. */
 #pragma once
 
-#include "decode/dictionary.h"
+#include "decode/blocks/block_cache.h"
 
 struct loss {
 	uint64_t gaps, bytes;
@@ -27,9 +27,9 @@ struct losses {
 };
 
 void losses_free(struct losses *losses);
-void losses_add(struct losses *losses, const struct dictionary *dictionary,
+void losses_add(struct losses *losses, const struct block_cache *block_cache,
 		const struct mark *mark);
 
 /* Prints the summary. The error has STATUS_INCOMPLETE. */
-struct error *losses_report(const struct losses *losses, const struct dictionary *dictionary,
+struct error *losses_report(const struct losses *losses, const struct block_cache *block_cache,
 			    bool strict);

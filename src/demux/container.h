@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/input.h"
-#include "demux/perf_format.h"
+#include "perf/format.h"
 
 struct container_handler {
 	struct error *(*event)(void *self, struct bytes attr, struct bytes ids);

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/table.h"
 #include "base/vec.h"
-#include "demux/perf_format.h"
+#include "perf/format.h"
 
 struct events {
 	VEC(struct perf_event_attr) attrs;

@@ -1,7 +1,7 @@
 #include "demux/metadata.h"
 
-#include "demux/perf_format.h"
 #include "demux/units.h"
+#include "perf/format.h"
 
 #define AUXTRACE_CORESIGHT 3
 #define NEWEST_VERSION 2

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "demux/fifo.h"
+#include "base/fifo.h"
 #include "demux/sources.h"
 #include "demux/stash.h"
 #include "demux/writer.h"

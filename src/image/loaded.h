@@ -1,8 +1,8 @@
 /* What the library keeps behind a struct image. */
 #pragma once
 
-#include "image/finder.h"
-#include "image/ranges.h"
+#include "image/elf/ranges.h"
+#include "image/find/finder.h"
 
 struct loaded {
 	struct image image;

@@ -1,9 +1,9 @@
 /* Writes the samples of decoded streams as one perf.data. */
 #pragma once
 
+#include "flow/sample.h"
+#include "flow/stack.h"
 #include "inject/mirror.h"
-#include "report/sample.h"
-#include "report/stack.h"
 #include "stream/reader.h"
 
 struct injector {

@@ -1,6 +1,6 @@
 #include "order/merge.h"
 
-#include "order/heap.h"
+#include "base/heap.h"
 
 void merge_init(struct merge *merge, struct output *out, struct store *store,
 		const struct clock *clock)

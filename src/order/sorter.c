@@ -1,6 +1,6 @@
 #include "order/sorter.h"
 
-#include "order/heap.h"
+#include "base/heap.h"
 
 #define PILE_ITEMS 32768
 

@@ -1,7 +1,7 @@
 /* Capstone, for A64, A32 and T32. */
 #pragma once
 
-#include "report/place.h"
+#include "flow/place.h"
 
 /* A zeroed one is ready for use. */
 struct disassembler {

@@ -1,8 +1,8 @@
 #include "print/dump.h"
 
 #include "print/packets.h"
-#include "report/stages.h"
 #include "stream/flow_reader.h"
+#include "stream/stages.h"
 
 struct dump {
 	struct dump_options options;

@@ -1,10 +1,10 @@
 /* How a listing words the parts of a line. The listing decides which parts, and caches them. */
 #pragma once
 
+#include "flow/sample.h"
 #include "print/columns.h"
 #include "print/disasm.h"
 #include "print/row.h"
-#include "report/sample.h"
 
 struct listing_options {
 	struct itrace itrace;

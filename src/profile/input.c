@@ -2,8 +2,8 @@
 
 #include <elf.h>
 
-#include "image/contents.h"
-#include "image/demangle.h"
+#include "image/debug_info.h"
+#include "image/elf/demangle.h"
 #include "profile/partial.h"
 
 static void read_segments(struct profile_binary *binary, const struct binary *file)
@@ -22,12 +22,12 @@ static void read_segments(struct profile_binary *binary, const struct binary *fi
 }
 
 static void read_rows(struct profile *profile, struct profile_binary *binary,
-		      struct contents *contents)
+		      struct debug_info *info)
 {
 	line_row_vec rows = { 0 };
 	const char *file = NULL, *name = NULL;
 
-	contents_line_rows(contents, &rows);
+	debug_info_line_rows(info, &rows);
 	vec_each(row, &rows) {
 		if (!row->size || !row->number)
 			continue;
@@ -55,14 +55,14 @@ static void read_function(struct profile *profile, struct profile_binary *binary
 
 /* A function's first instruction may have been inlined into it, from another file. */
 static void read_functions(struct profile *profile, struct profile_binary *binary,
-			   struct contents *contents)
+			   struct debug_info *info)
 {
 	function_vec functions = { 0 };
 	source_line_vec lines = { 0 };
 
-	contents_functions(contents, &functions);
+	debug_info_functions(info, &functions);
 	vec_each(function, &functions) {
-		contents_lines_at(contents, function->offset, &lines, &(uint64_t){ UINT64_MAX });
+		debug_info_lines_at(info, function->offset, &lines, &(uint64_t){ UINT64_MAX });
 		if (lines.count && vec_last(&lines)->number)
 			read_function(profile, binary, function, vec_last(&lines));
 	}
@@ -82,15 +82,15 @@ static void read_files(struct profile_input *input, struct profile_binary *binar
 	if ((!segments && !lines) || !binary_is_named(binary, input->binary))
 		return;
 
-	struct contents *contents = contents_open(input->shelf, image);
+	struct debug_info *info = debug_info_open(input->image_files, image);
 
-	if (segments && contents_file(contents))
-		read_segments(binary, contents_file(contents));
+	if (segments && debug_info_file(info))
+		read_segments(binary, debug_info_file(info));
 	if (lines)
-		read_rows(input->profile, binary, contents);
+		read_rows(input->profile, binary, info);
 	if (lines && binary->rows.count)
-		read_functions(input->profile, binary, contents);
-	contents_close(contents);
+		read_functions(input->profile, binary, info);
+	debug_info_close(info);
 }
 
 static struct error *begin(void *self, uint32_t stages)
@@ -101,7 +101,7 @@ static struct error *begin(void *self, uint32_t stages)
 	input->tally =
 		(struct tally){ .profile = input->profile, .catalog = &input->reader.catalog };
 	flow_counter_init(&input->counter, &input->tally);
-	input->shelf = shelf_new();
+	input->image_files = image_files_new();
 	TRY(error_within(stream_require(stages, input->needs), "%s",
 			 stages & STAGE_PROFILE
 				 ? "a partial profile, made too early for this format"
@@ -119,7 +119,7 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 		return partial_read(&input->tally, frame, record);
 	}
 	if (input->wants_segments || input->wants_lines)
-		TRY(shelf_add(input->shelf, record));
+		TRY(image_files_add(input->image_files, record));
 	return flow_read(&input->reader, frame, record);
 }
 
@@ -135,7 +135,7 @@ static struct error *end(void *self, UNUSED enum status status)
 			read_files(input, input->tally.binaries.items[id],
 				   &catalog->images.items[id]);
 	tally_free(&input->tally);
-	shelf_free(input->shelf);
+	image_files_free(input->image_files);
 	flow_reader_free(&input->reader);
 	return NULL;
 }

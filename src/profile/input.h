@@ -17,7 +17,7 @@ struct profile_input {
 	struct flow_reader reader;
 	struct tally tally;
 	struct flow_counter counter;
-	struct shelf *shelf;
+	struct image_files *image_files;
 };
 
 /* Its `self` is a profile_input. */

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "base/names.h"
 #include "base/table.h"
-#include "report/names.h"
 #include "stream/counts.h"
 #include "stream/record.h"
 

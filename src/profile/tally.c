@@ -1,6 +1,6 @@
 #include "profile/tally.h"
 
-#include "report/parts.h"
+#include "flow/parts.h"
 
 void tally_free(struct tally *tally)
 {

@@ -53,7 +53,7 @@ static struct error *add_file(struct depot *depot, const struct record *record)
 
 	if (id != depot->files.count + 1)
 		return error_new("embedded file %u is out of sequence", id);
-	TRY(bundle_usage_add(&depot->usage, record->file.size));
+	TRY(embedded_usage_add(&depot->usage, record->file.size));
 	if (depot->fd < 0)
 		TRY(file_open_temporary(NULL, &depot->fd));
 	file.storage = record_keep(&file.record);

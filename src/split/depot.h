@@ -2,12 +2,12 @@
 #pragma once
 
 #include "base/table.h"
-#include "image/bundle.h"
+#include "image/embedded_files.h"
 
 struct depot {
 	VEC(struct kept_file) files;
 	struct table paths;
-	struct bundle_usage usage;
+	struct embedded_usage usage;
 	int fd;
 	uint64_t size;
 };

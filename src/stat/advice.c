@@ -1,6 +1,6 @@
 #include "stat/advice.h"
 
-#include "image/diagnosis.h"
+#include "image/find/diagnosis.h"
 
 const char *const gap_meanings[GAP_COUNT] = {
 	[GAP_NONE] = "no reason was given",

@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "report/stages.h"
 #include "stat/advice.h"
+#include "stream/stages.h"
 
 static const char *const timebase_meanings[] = {
 	[TIMEBASE_NONE] = "none: the recording has only an order",

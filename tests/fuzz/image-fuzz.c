@@ -2,9 +2,9 @@
  */
 #include <elf.h>
 
-#include "image/module.h"
-#include "image/plt.h"
-#include "image/supplement.h"
+#include "image/elf/plt.h"
+#include "image/find/supplement.h"
+#include "image/kernel/module.h"
 
 static void name_code(const struct binary *file)
 {

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/table.h"
-#include "image/bundle.h"
+#include "image/embedded_files.h"
 #include "stream/counts.h"
 #include "stream/flow_reader.h"
 #include "stream/reader.h"
@@ -12,7 +12,7 @@
 
 struct consumer {
 	struct flow_reader flow;
-	struct bundle *bundle;
+	struct embedded_files *embedded;
 };
 
 static volatile uint64_t sink;
@@ -116,7 +116,7 @@ static struct error *begin(void *self, uint32_t stages)
 	struct consumer *consumer = self;
 
 	flow_reader_init(&consumer->flow, stages, &visitor, &consumer->flow.catalog);
-	consumer->bundle = bundle_new();
+	consumer->embedded = embedded_files_new();
 	return NULL;
 }
 
@@ -134,7 +134,8 @@ static struct error *take(void *self, const struct frame *borrowed, const struct
 		return use_trace(&frame, consumer->flow.catalog.stages & STAGE_ORDER);
 	if (frame.type == FRAME_COUNTS)
 		return use_counts(&frame);
-	return bundle_add(consumer->bundle, record) ?: flow_read(&consumer->flow, &frame, record);
+	return embedded_files_add(consumer->embedded, record)
+		       ?: flow_read(&consumer->flow, &frame, record);
 }
 
 static struct error *end(void *self, UNUSED enum status status)
@@ -142,7 +143,7 @@ static struct error *end(void *self, UNUSED enum status status)
 	struct consumer *consumer = self;
 
 	flow_reader_free(&consumer->flow);
-	bundle_free(consumer->bundle);
+	embedded_files_free(consumer->embedded);
 	return NULL;
 }
 

@@ -1,0 +1,53 @@
+/* Decodes one source's pieces in turn, and marks what happens at the ends of chunks and shards. */
+#pragma once
+
+#include "decode/engine/engine.h"
+
+/* Consecutive pieces of a run. */
+struct portion {
+	const struct run *run;
+	const uint8_t *bytes;	      /* the run's */
+	uint32_t start, end;	      /* among them */
+	struct piece_end *piece_ends; /* one for each piece */
+	uint32_t piece_count;
+	bool opens, closes; /* the run */
+	bool pauses;	    /* at its end */
+};
+
+struct decoder {
+	struct engine engine;
+
+	/* private */
+	enum stance {
+		STANCE_IDLE, /* between chunks */
+		STANCE_SEEKING,
+		STANCE_DECODING,
+		STANCE_SKIPPING
+	} stance;
+	uint64_t chunk, next_offset;
+	uint32_t position, copied; /* an index, and how much of the run is on the tape */
+	bool usable, leading_in;
+};
+
+/* The source must outlive it. */
+struct decoder *decoder_new(const struct source_record *source, bool may_cache);
+
+/* Takes NULL. */
+void decoder_free(struct decoder *decoder);
+
+/* To be called before the first piece. The error says why the source's trace will be skipped. */
+struct error *decoder_check(struct decoder *decoder);
+
+/* Call engine_move() first, and again whenever the workplace changes. */
+void decoder_take(struct decoder *decoder, const struct portion *portion);
+
+/* Ends a chunk that the stream left open. */
+void decoder_finish(struct decoder *decoder);
+
+/*
+ * For splitting a source's work. A spare decoder starts at a sync in the portion's run and reads up
+ * to the portion's start. If it then agrees with one that came all the way, it can stand in.
+ */
+struct decoder *decoder_spare(const struct decoder *like);
+void decoder_warm_up(struct decoder *spare, const struct portion *portion, uint32_t sync);
+bool decoder_can_split(const struct decoder *decoder);

@@ -1,0 +1,277 @@
+/* The half of a follower that writes steps and marks. */
+#include "decode/engine/flow_builder.h"
+
+#include "etm/exception.h"
+
+static const struct mark impossible = { .kind = MARK_GAP, .detail = GAP_IMPOSSIBLE };
+
+_Static_assert(sizeof(struct flow_builder_state) == 40, "no padding");
+
+void flow_builder_init(struct flow_builder *builder, const struct source_record *source)
+{
+	struct etm4_grammar grammar;
+
+	etm4_grammar_init(&grammar, source);
+	*builder = (struct flow_builder){
+		.viewpoint = { .source = source, .dialect = dialect_of(source) },
+		.wide_vmid = grammar.vmid_size == sizeof(int32_t),
+	};
+	flow_builder_start_chunk(builder, NONE, 0);
+}
+
+void flow_builder_start_chunk(struct flow_builder *builder, int32_t tid, uint32_t index)
+{
+	builder->chunk_tid = tid;
+	builder->chunk_start = index;
+	builder->state = (struct flow_builder_state){
+		.traced_tid = NONE,
+		.entering = true,
+		.host_at_el2 = source_has_tid_in_vmid(builder->viewpoint.source),
+	};
+}
+
+static const struct known_block *block_of(const struct flow_builder *builder, uint32_t id)
+{
+	return &builder->place.block_cache->blocks[id];
+}
+
+void flow_builder_mark(struct flow_builder *builder, struct mark mark)
+{
+	struct flow_buffer *buffer = builder->place.buffer;
+
+	mark.source = builder->viewpoint.source->id;
+	vec_push(&buffer->marks, (struct placed_mark){ mark, buffer->steps.count });
+}
+
+static void show_context(struct flow_builder *builder)
+{
+	struct flow_builder_state *state = &builder->state;
+
+	if (state->has_shown && state->shown_value == builder->context_value &&
+	    state->shown_context == state->context)
+		return;
+	state->has_shown = true;
+	state->shown_value = builder->context_value;
+	state->shown_context = state->context;
+	flow_builder_mark(builder, (struct mark){ .kind = MARK_CONTEXT,
+						  .detail = state->context,
+						  .value = builder->context_value });
+}
+
+static void break_flow(struct flow_builder *builder, struct mark mark)
+{
+	flow_builder_mark(builder, mark);
+	builder->state.running = builder->state.sequential = builder->state.astray = false;
+	builder->state.next_address = 0;
+}
+
+void flow_builder_stop_skipping(struct flow_builder *builder, uint32_t index)
+{
+	struct flow_builder_state *state = &builder->state;
+
+	if (state->skipping && (int32_t)(index - state->gap_index) > 0)
+		flow_builder_mark(builder, (struct mark){ .kind = MARK_SKIPPED,
+							  .value = index - state->gap_index });
+	state->skipping = false;
+	state->gap_index = 0;
+}
+
+static void start_skipping(struct flow_builder *builder, enum gap reason, uint32_t location,
+			   uint32_t index)
+{
+	flow_builder_stop_skipping(builder, index);
+	break_flow(builder,
+		   (struct mark){ .kind = MARK_GAP, .detail = (uint8_t)reason, .value = location });
+	builder->state.skipping = true;
+	builder->state.gap_index = index;
+}
+
+void flow_builder_gap(struct flow_builder *builder, enum gap reason, uint32_t index)
+{
+	start_skipping(builder, reason, 0, index);
+	builder->state.entering = true;
+}
+
+void flow_builder_unreadable(struct flow_builder *builder, uint32_t location, uint32_t index)
+{
+	enum gap reason = block_of(builder, location)->ambiguous ? GAP_AMBIGUOUS : GAP_UNREADABLE;
+
+	if (builder->state.level_contradicted)
+		reason = GAP_LEVEL;
+	builder->state.level_contradicted = false;
+
+	/* A chunk that yields nothing is lost whole, with the packets that start it. */
+	if (!builder->state.has_shown && !builder->state.skipping)
+		index = builder->chunk_start;
+	flow_builder_stop_skipping(builder, index);
+	show_context(builder);
+	start_skipping(builder, reason, location, index);
+}
+
+void flow_builder_pause(struct flow_builder *builder)
+{
+	if (builder->state.running)
+		break_flow(builder, (struct mark){ .kind = MARK_PAUSE });
+	builder->state.entering = true;
+	builder->state.sequential = builder->state.astray = false;
+}
+
+void flow_builder_note_step(struct flow_builder *builder, uint32_t step)
+{
+	builder->state.sequential = !step_taken(step);
+	builder->state.next_address = block_end(block_of(builder, step_block(step)));
+}
+
+static bool jumps(const struct flow_builder_state *state, const struct known_block *block)
+{
+	return state->sequential && state->next_address != block->definition.address;
+}
+
+/* Atoms that follow the wrong code lead anywhere, until one needs an address or one comes. */
+static bool wanders(struct flow_builder *builder, uint32_t step)
+{
+	const struct known_block *block = block_of(builder, step_block(step));
+	struct flow_builder_state *state = &builder->state;
+
+	if (jumps(state, block)) {
+		state->astray = state->sequential = false;
+		return false;
+	}
+	state->astray = !step_taken(step) || block->definition.kind < BLOCK_INDIRECT_JUMP;
+	flow_builder_note_step(builder, step);
+	return true;
+}
+
+static void go_astray(struct flow_builder *builder, uint32_t step, uint32_t index)
+{
+	if (builder->place.block_cache->memory->of_snapshot) {
+		break_flow(builder, impossible);
+		return;
+	}
+	start_skipping(builder, GAP_IMPOSSIBLE, 0, index);
+	flow_builder_note_step(builder, step);
+	builder->state.astray = true;
+}
+
+void flow_builder_step(struct flow_builder *builder, uint32_t step, uint32_t index)
+{
+	const struct known_block *block = block_of(builder, step_block(step));
+	struct flow_builder_state *state = &builder->state;
+
+	if (!step_block(step)) {
+		flow_builder_unreadable(builder, 0, index);
+		return;
+	}
+	if (state->astray && wanders(builder, step))
+		return;
+	flow_builder_stop_skipping(builder, index);
+	if (jumps(state, block))
+		break_flow(builder, impossible);
+	show_context(builder);
+	vec_push(&builder->place.buffer->steps, step);
+	state->running = true;
+	flow_builder_note_step(builder, step);
+	if (block->must_branch && !step_taken(step))
+		go_astray(builder, step, index);
+}
+
+/* The cache saves the lock when the range is the one that started there last time. */
+static uint32_t define_range(struct flow_builder *builder, const struct block_definition *range)
+{
+	struct address_cache *cache = builder->place.cache;
+	uint32_t view = builder->view_number + 1;
+	uint32_t id = (uint32_t)address_cache_find(cache, view, range->address);
+	const struct block_definition *known = &block_of(builder, id)->definition;
+
+	if (id && known->size == range->size && known->isa == range->isa &&
+	    known->kind == range->kind)
+		return id;
+	id = block_cache_define(builder->place.block_cache, &builder->viewpoint, *range);
+	address_cache_store(cache, view, range->address, (int32_t)id);
+	return id;
+}
+
+/* A location's instruction set serves only to see whether an SVC comes before it. */
+static uint32_t define_location(struct flow_builder *builder, const struct element *element)
+{
+	uint8_t isa = builder->state.is_64_bit ? ISA_A64 : ISA_A32;
+
+	return define_range(builder,
+			    &(struct block_definition){ .address = element->value, .isa = isa });
+}
+
+static void take_exception(struct flow_builder *builder, const struct element *element)
+{
+	struct flow_builder_state *state = &builder->state;
+	bool tail_chains = builder->viewpoint.source->profile == PROFILE_M &&
+			   element->value == TAIL_CHAIN_ADDRESS;
+	uint32_t location =
+		element->has_address && !tail_chains ? define_location(builder, element) : 0;
+	bool in_kernel = state->context & CONTEXT_LEVEL;
+	bool may_be_svc =
+		!in_kernel || block_of(builder, location)->definition.flags & BLOCK_AFTER_SYSCALL;
+	enum exception_class class =
+		exception_class_of(builder->viewpoint.source, element->number, may_be_svc);
+
+	show_context(builder);
+	flow_builder_mark(builder, (struct mark){ .kind = MARK_EXCEPTION,
+						  .detail = (uint8_t) class,
+						  .number = element->number,
+						  .value = location });
+	if (!in_kernel)
+		state->interrupted = class != EXCEPTION_SYSCALL;
+	state->running = state->entering = true;
+	state->sequential = state->astray = false;
+}
+
+void flow_builder_element(struct flow_builder *builder, const struct element *element)
+{
+	switch (element->kind) {
+	case ELEMENT_RANGE:
+		/* OpenCSD may have had the code, or read it before it told of a pause. */
+		flow_builder_reach(builder, element->block.address);
+		flow_builder_step(builder,
+				  define_range(builder, &element->block) << 1 | element->taken,
+				  element->index);
+		break;
+	case ELEMENT_NO_PATH:
+		show_context(builder);
+		break_flow(builder, (struct mark){ .kind = MARK_NO_PATH, .value = element->value });
+		break;
+	case ELEMENT_UNREADABLE:
+		flow_builder_reach(builder, element->value);
+		flow_builder_unreadable(builder, define_location(builder, element), element->index);
+		break;
+	case ELEMENT_CONTEXT:
+		flow_builder_take_context(builder, &element->context);
+		break;
+	case ELEMENT_EXCEPTION:
+		take_exception(builder, element);
+		break;
+	case ELEMENT_EXCEPTION_RETURN:
+		if (builder->state.running)
+			flow_builder_mark(builder, (struct mark){ .kind = MARK_EXCEPTION_RETURN });
+		break;
+	case ELEMENT_TRACE_ON:
+		flow_builder_pause(builder);
+		break;
+	case ELEMENT_LOST:
+		flow_builder_gap(builder, element->number, element->index);
+		break;
+	case ELEMENT_CYCLES:
+		flow_builder_mark(builder,
+				  (struct mark){ .kind = MARK_CYCLES, .value = element->value });
+		break;
+	case ELEMENT_EVENT:
+		flow_builder_mark(builder,
+				  (struct mark){ .kind = MARK_EVENT, .number = element->number });
+		break;
+	case ELEMENT_TRANSACTION:
+		/* A failed transaction goes back to its start, by no branch. */
+		if (element->number == TRANSACTION_FAIL)
+			flow_builder_pause(builder);
+		flow_builder_mark(builder, (struct mark){ .kind = MARK_TRANSACTION,
+							  .detail = (uint8_t)element->number });
+		break;
+	}
+}

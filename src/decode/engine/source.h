@@ -1,0 +1,30 @@
+/* A source's decoder, and with --engine=verify the second one that audits it. */
+#pragma once
+
+#include "decode/engine/decoder.h"
+
+enum engine_choice {
+	ENGINE_CACHED,
+	ENGINE_OPENCSD,
+	ENGINE_VERIFY
+};
+
+struct source {
+	struct source_record record;
+	uint64_t bytes;
+	struct decoder *decoder; /* NULL until it has trace */
+
+	struct decoder *auditor;
+	struct flow_buffer audit;
+	VEC(struct piece_end) audited_ends;
+	struct error *difference; /* the first */
+};
+
+/* Makes the decoders, and warns if the source cannot be decoded. */
+void source_open(struct source *source, enum engine_choice choice);
+void source_free(struct source *source);
+
+void source_move(struct source *source, const struct worker_context *place);
+
+/* With no portion, it ends a chunk that the stream left open. */
+void source_take(struct source *source, const struct portion *portion);

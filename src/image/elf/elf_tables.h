@@ -1,0 +1,37 @@
+/* The entries of ELF symbol and relocation tables, of either class. */
+#pragma once
+
+#include <gelf.h>
+
+#include "image/elf/binary.h"
+
+struct symbol_table {
+	Elf *elf;
+	Elf_Data *entries, *section_numbers;
+	size_t names;
+};
+
+struct table_symbol {
+	const char *name;
+	uint64_t value; /* without the bit that marks Thumb code */
+	uint64_t size;
+	uint32_t section; /* SHN_UNDEF also for an absolute or common symbol */
+	uint8_t type, binding, visibility;
+	bool undefined;
+};
+
+struct relocation {
+	uint64_t offset;
+	int64_t addend; /* 0 in an SHT_REL table */
+	uint32_t type, symbol;
+};
+
+/* The first table of a type, SHT_SYMTAB or SHT_DYNSYM; one with no entries if there is none. */
+struct symbol_table symbol_table_of(const struct binary *binary, uint32_t type);
+
+/* Both return false past the end, or if there is no such table. */
+bool symbol_table_get(const struct symbol_table *table, size_t index, struct table_symbol *symbol);
+bool relocation_get(Elf_Scn *section, size_t index, struct relocation *relocation);
+
+/* Zeroed if there is no such section. */
+GElf_Shdr section_header(Elf_Scn *section);

@@ -1,0 +1,40 @@
+/* The names of code, by address. */
+#pragma once
+
+#include "base/table.h"
+#include "image/elf/binary.h"
+#include "image/elf/ranges.h"
+
+/* Where each section of a kernel module lies, by its number. */
+typedef VEC(uint64_t) placement;
+#define UNPLACED UINT64_MAX
+
+struct symbol {
+	uint64_t address;
+	uint64_t size;	/* 0: it lasts until the next symbol */
+	uint64_t limit; /* and no further than this; 0 if the end of its section is not known */
+	const char *name;
+	const char *module; /* in kallsyms; otherwise NULL */
+	uint8_t binding;
+};
+
+/* A zeroed one is empty. */
+struct symbols {
+	VEC(struct symbol) all; /* aliases too; by address, once indexed */
+	range_vec ranges;	/* one for each address that has a name; values index `all` */
+	VEC(char *) strings;	/* freed with the table */
+
+	/* private */
+	struct table globals;
+};
+
+/* Adds the functions and labels of a table, SHT_SYMTAB or SHT_DYNSYM; false if there is none. */
+bool symbols_add_elf(struct symbols *symbols, const struct binary *binary, uint32_t table_type,
+		     const placement *sections);
+
+/* Call it once, after adding. It picks among aliases as perf does. */
+void symbols_index(struct symbols *symbols);
+void symbols_free(struct symbols *symbols);
+
+/* NULL unless just one address has a global symbol of this name. */
+const struct symbol *symbols_global(struct symbols *symbols, const char *name);

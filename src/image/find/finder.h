@@ -1,0 +1,72 @@
+/*
+ * Where files are looked for. The first that is ELF for Arm, and has the build ID if one is known,
+ * is taken. ROOT is --symfs or nothing. CACHE is --buildid-dir, or else ROOT/.debug with --symfs,
+ * or else ~/.debug. ID is a build ID in hex, with a slash after two digits.
+ *
+ * A program, library or module:
+ *   1. embedded by cs-pack
+ *   2. ROOT/PATH, and then the same without a final " (deleted)"
+ *   3. CACHE/.build-id/ID/elf, CACHE/.build-id/ID/vdso, CACHE/.build-id/ID
+ *   4. for the vdso, this process's own, if it has the build ID or this is the recording machine
+ *   5. debuginfod
+ *
+ * vmlinux:
+ *   1. embedded
+ *   2. --vmlinux or --guestvmlinux, which ends the search
+ *   3. for the host, under ROOT: /boot/vmlinux-RELEASE, /usr/lib/debug/boot/vmlinux-RELEASE,
+ *      /lib/modules/RELEASE/build/vmlinux, /usr/lib/debug/lib/modules/RELEASE/vmlinux; and, with a
+ *      build ID or --symfs, /vmlinux and /boot/vmlinux
+ *   4. CACHE and debuginfod, as above
+ *
+ * The debug file of any of those that has no DWARF of its own:
+ *   1. embedded
+ *   2. ROOT/usr/lib/debug/.build-id/ID.debug, CACHE/.build-id/ID/debug
+ *   3. the name in its .gnu_debuglink: in PATH's directory, in .debug there, and in that directory
+ *      below ROOT/usr/lib/debug. Without a build ID, the link's checksum must hold
+ *   4. ROOT/usr/lib/debug/PATH.debug, ROOT/usr/lib/debug/PATH
+ *   5. debuginfod
+ *
+ * A dump is embedded, or at its path. For kcore and kallsyms see boot.h.
+ */
+#pragma once
+
+#include "image/embedded_files.h"
+#include "image/image_cache.h"
+
+/* How a map's path begins for a kernel, and the path under which its files are embedded. */
+#define HOST_KERNEL "[kernel.kallsyms]"
+#define GUEST_KERNEL "[guest.kernel.kallsyms]"
+
+struct finder {
+	const struct finding_options *options;
+	struct embedded_files *embedded;
+	const char *root;
+	char *cache;
+	char *release, *kcore_dir; /* as recorded */
+	bool on_recording_machine;
+
+	/* private */
+	struct debuginfod *servers;
+	bool connected;
+};
+
+/* With a status that is not usable, the file is the nearest miss, or NULL. The caller owns it. */
+struct finding {
+	struct binary *file;
+	enum image_status status;
+};
+
+void finder_init(struct finder *finder, const struct finding_options *options);
+void finder_free(struct finder *finder);
+void finder_set_recording(struct finder *finder, const struct recording_record *recording);
+
+/* `path` and `build_id` are as recorded. */
+struct finding find_code(struct finder *finder, const char *path, struct bytes build_id);
+struct finding find_vmlinux(struct finder *finder, struct bytes build_id, bool guest);
+struct finding find_dump(struct finder *finder, const char *path);
+
+/* NULL if there is none, or no need of one. */
+struct binary *find_debug_file(struct finder *finder, const char *path, const struct binary *code);
+
+/* DIRECTORY/.build-id/ID, for the caller to free. */
+char *build_id_path(const char *directory, struct bytes build_id);

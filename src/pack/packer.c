@@ -1,0 +1,201 @@
+#include "pack/packer.h"
+
+#include <search.h>
+#include <zstd.h>
+
+#include "image/embedded_files.h"
+#include "image/find/diagnosis.h"
+
+#define PIECE_SIZE (2 * MIB)
+#define MAX_COMPLAINTS 20
+
+_Static_assert(PIECE_SIZE <= MAX_EMBEDDED_PIECE, "readers take every piece");
+
+struct packer {
+	struct output *out;
+	struct image_cache *image_cache;
+	ZSTD_CCtx *zstd;
+	bool user_only, saw_trace;
+	bool saw_kernel, saw_guest_kernel;
+
+	struct embedded_usage usage;
+	VEC(uint32_t) new_ids; /* of the files that the input embeds already, by their old IDs */
+	void *packed;	       /* a tree of strings, one for each file that was added */
+	VEC(const struct image *) lacking;
+};
+
+struct error *packer_new(struct packer **packer, struct output *out,
+			 const struct finding_options *options)
+{
+	struct image_cache *image_cache;
+
+	*packer = NULL;
+	TRY(image_cache_new(&image_cache, options));
+	*packer = xcalloc(1, sizeof(**packer));
+	**packer = (struct packer){ .out = out,
+				    .image_cache = image_cache,
+				    .zstd = must_have(ZSTD_createCCtx()) };
+	ZSTD_CCtx_setParameter((*packer)->zstd, ZSTD_c_checksumFlag, true);
+	return NULL;
+}
+
+static struct error *announce(struct packer *packer, struct file_record file)
+{
+	TRY(error_within(embedded_usage_add(&packer->usage, file.size), "%s", file.path));
+	file.id = packer->usage.count;
+	RECORD_WRITE(packer->out, FRAME_FILE, file, file);
+	return NULL;
+}
+
+static struct error *write_data(struct packer *packer, struct bytes bytes)
+{
+	const size_t room = ZSTD_compressBound(PIECE_SIZE);
+	autofree uint8_t *piece = xrealloc(NULL, room, 1);
+
+	for (size_t at = 0; at < bytes.size && !packer->out->error; at += PIECE_SIZE) {
+		size_t size = ZSTD_compress2(packer->zstd, piece, room, bytes.data + at,
+					     MIN(bytes.size - at, PIECE_SIZE));
+
+		if (ZSTD_isError(size))
+			return error_new("cannot compress: %s", ZSTD_getErrorName(size));
+		RECORD_WRITE(packer->out, FRAME_FILE_DATA, file_data,
+			     { packer->usage.count, { piece, size } });
+	}
+	return NULL;
+}
+
+static int compare_strings(const void *left, const void *right)
+{
+	return strcmp(left, right);
+}
+
+/* Several images can share a file. Each has its own part of kcore. */
+static bool is_new(struct packer *packer, const struct image_file *file)
+{
+	const struct binary *binary = file->binary;
+	char *key = xasprintf("%d %" PRIx64 " %zu %s%s", file->role,
+			      binary->segments.count ? binary->segments.items[0].address : 0,
+			      strlen(file->key), file->key, binary->name);
+	bool added = *(char **)must_have(tsearch(key, &packer->packed, compare_strings)) == key;
+
+	if (!added)
+		free(key);
+	return added && !name_is_embedded(binary->name);
+}
+
+/* The vdso and modules are always mapped and seldom run, so their absence is no news. */
+static bool is_lacking(const struct image_record *image)
+{
+	bool optional = image->kind == IMAGE_MODULE || strcmp(image->path, VDSO_NAME) == 0;
+
+	return image->kind != IMAGE_ANONYMOUS && !image_status_is_usable(image->status) &&
+	       !(optional && image->status == IMAGE_MISSING);
+}
+
+static struct error *pack_map(struct packer *packer, const struct map_record *map)
+{
+	if (packer->user_only && (map->kind == MAP_KERNEL || map->kind == MAP_GUEST))
+		return NULL;
+
+	struct image *image = image_cache_image(packer->image_cache, map);
+	struct image_file files[MAX_IMAGE_FILES];
+
+	if (image->record.kind == IMAGE_KERNEL)
+		*(map->kind == MAP_GUEST ? &packer->saw_guest_kernel : &packer->saw_kernel) = true;
+	if (image->opened)
+		return NULL;
+	image_cache_open(packer->image_cache, image);
+	if (is_lacking(&image->record))
+		vec_push(&packer->lacking, image);
+	for (size_t count = image_cache_files(packer->image_cache, image, files), i = 0; i < count;
+	     i++) {
+		const struct image_file *file = &files[i];
+
+		if (!is_new(packer, file))
+			continue;
+		TRY(announce(packer, (struct file_record){ .role = (uint8_t)file->role,
+							   .size = file->binary->bytes.size,
+							   .path = file->key,
+							   .build_id = file->build_id }));
+		TRY(write_data(packer, file->binary->bytes));
+	}
+	return NULL;
+}
+
+/* What --image asks for becomes part of the stream, so that cs-decode needs no option. */
+static struct error *pack_given_maps(struct packer *packer)
+{
+	size_t count;
+	const struct map_record *maps = image_cache_given_maps(packer->image_cache, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		TRY(pack_map(packer, &maps[i]));
+		RECORD_WRITE(packer->out, FRAME_MAP, map, maps[i]);
+	}
+	return NULL;
+}
+
+static struct error *pack_unmapped_kernel(struct packer *packer, enum map_kind kind)
+{
+	const struct map_record *map = image_cache_unmapped_kernel(packer->image_cache, kind);
+
+	return map ? pack_map(packer, map) : NULL;
+}
+
+static struct error *before_trace(struct packer *packer)
+{
+	packer->saw_trace = true;
+	TRY(pack_given_maps(packer));
+	if (!packer->saw_kernel)
+		TRY(pack_unmapped_kernel(packer, MAP_KERNEL));
+	return packer->saw_guest_kernel ? NULL : pack_unmapped_kernel(packer, MAP_GUEST);
+}
+
+struct error *packer_take(struct packer *packer, const struct frame *frame,
+			  const struct record *record)
+{
+	TRY(image_cache_add(packer->image_cache, record));
+	switch (record->type) {
+	case FRAME_FILE:
+		TRY(announce(packer, record->file));
+		*vec_at(&packer->new_ids, record->file.id) = packer->usage.count;
+		return NULL;
+	case FRAME_FILE_DATA:
+		RECORD_WRITE(packer->out, FRAME_FILE_DATA, file_data,
+			     { packer->new_ids.items[record->file_data.id],
+			       record->file_data.compressed });
+		return NULL;
+	case FRAME_RECORDING:
+		packer->user_only = record->recording.user_only;
+		break;
+	case FRAME_MAP:
+		TRY(pack_map(packer, &record->map));
+		break;
+	case FRAME_TRACE:
+		TRY(packer->saw_trace ? NULL : before_trace(packer));
+		break;
+	default:
+		break;
+	}
+	frame_copy(packer->out, frame);
+	return NULL;
+}
+
+void packer_finish(struct packer *packer)
+{
+	if (!packer)
+		return;
+	for (size_t i = 0; i < MIN(packer->lacking.count, MAX_COMPLAINTS); i++) {
+		autofree char *diagnosis = image_diagnosis(&packer->lacking.items[i]->record, 0);
+
+		warn_user("not packed: %s", diagnosis);
+	}
+	if (packer->lacking.count > MAX_COMPLAINTS)
+		warn_user("not packed: %zu more files", packer->lacking.count - MAX_COMPLAINTS);
+	vec_free(&packer->lacking);
+	vec_free(&packer->new_ids);
+	tdestroy(packer->packed, free);
+	ZSTD_freeCCtx(packer->zstd);
+	image_cache_free(packer->image_cache);
+	free(packer);
+}
