@@ -1,5 +1,7 @@
 #include "demux/capture.h"
 
+#include "perf/format.h"
+
 /* Each of a DSTREAM's blocks ends with the probe's own status. */
 #define DSTREAM_BLOCK 512
 #define DSTREAM_PAYLOAD 504
@@ -90,7 +92,7 @@ struct error *capture_read_raw(struct demux *demux, struct input *in,
 
 	if (!start.size)
 		return input_error(in) ?: error_new("the input is empty");
-	if (start.size == sizeof(uint64_t) && memcmp(start.data, "PERFILE2", start.size) == 0)
+	if (start.size == sizeof(uint64_t) && memcmp(start.data, PERF_MAGIC, start.size) == 0)
 		return error_new("this is perf data; leave --raw out");
 	writer_start(&demux->writer, &(struct recording_record){ .origin = ORIGIN_RAW });
 	add_raw_sources(&demux->sources, options);

@@ -7,20 +7,7 @@
 #include "base/file.h"
 #include "stream/frame.h"
 
-#define PIPE_HEADER_SIZE 16
 #define MAX_SECTION (32 * MIB)
-
-struct section {
-	uint64_t offset, size;
-};
-
-struct file_header {
-	char magic[8];
-	uint64_t size;
-	uint64_t attr_size; /* with the section that lists the event's IDs */
-	struct section attrs, data, event_types;
-	uint64_t features[FEATURE_COUNT / 64];
-};
 
 struct error *container_cut_short(struct container *container, const char *where)
 {
@@ -64,8 +51,8 @@ static const char *identify(struct bytes start)
 }
 
 /* A section that lies ahead, without moving there. The bytes last until the next call. */
-static struct error *look_at(struct container *container, struct section section, const char *what,
-			     byte_vec *copy)
+static struct error *look_at(struct container *container, struct perf_section section,
+			     const char *what, byte_vec *copy)
 {
 	struct input *in = container->in;
 
@@ -101,19 +88,19 @@ static void free_bytes(byte_vec *bytes)
 	vec_free(bytes);
 }
 
-static struct error *read_events(struct container *container, const struct file_header *header)
+static struct error *read_events(struct container *container, const struct perf_header *header)
 {
 	CLEANUP(free_bytes) byte_vec attrs = { 0 };
 	CLEANUP(free_bytes) byte_vec ids = { 0 };
 
-	if (header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct section))
+	if (header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct perf_section))
 		return error_new("damaged header: attributes of %" PRIu64 " bytes",
 				 header->attr_size);
 	TRY(look_at(container, header->attrs, "the events' attributes", &attrs));
 	for (size_t at = 0; attrs.count - at >= header->attr_size; at += header->attr_size) {
 		struct bytes attr = { attrs.items + at,
-				      header->attr_size - sizeof(struct section) };
-		struct section list;
+				      header->attr_size - sizeof(struct perf_section) };
+		struct perf_section list;
 
 		memcpy(&list, attr.data + attr.size, sizeof(list));
 		TRY(look_at(container, list, "the events' IDs", &ids));
@@ -123,7 +110,7 @@ static struct error *read_events(struct container *container, const struct file_
 	return NULL;
 }
 
-static bool has_feature(const struct file_header *header, unsigned feature)
+static bool has_feature(const struct perf_header *header, unsigned feature)
 {
 	return header->features[feature / 64] >> feature % 64 & 1;
 }
@@ -139,11 +126,11 @@ static bool reach(struct input *in, uint64_t offset)
 }
 
 static struct error *read_feature(struct container *container, unsigned feature,
-				  struct section section)
+				  struct perf_section section)
 {
 	CLEANUP(free_bytes) byte_vec data = { 0 };
 
-	if (feature < FEATURE_BUILD_ID || feature > FEATURE_ARCH ||
+	if (feature < PERF_FEATURE_BUILD_ID || feature > PERF_FEATURE_ARCH ||
 	    !reach(container->in, section.offset))
 		return NULL;
 	TRY(look_at(container, section, "the features", &data));
@@ -152,20 +139,20 @@ static struct error *read_feature(struct container *container, unsigned feature,
 }
 
 /* After the records comes a table, with a section for each feature in the header's set. */
-static struct error *read_features(struct container *container, const struct file_header *header)
+static struct error *read_features(struct container *container, const struct perf_header *header)
 {
-	struct section table = { .offset = header->data.offset + header->data.size };
+	struct perf_section table = { .offset = header->data.offset + header->data.size };
 	CLEANUP(free_bytes) byte_vec sections = { 0 };
 	uint64_t end = 0;
 
-	for (unsigned feature = 0; feature < FEATURE_COUNT; feature++)
-		table.size += has_feature(header, feature) * sizeof(struct section);
+	for (unsigned feature = 0; feature < PERF_FEATURE_COUNT; feature++)
+		table.size += has_feature(header, feature) * sizeof(struct perf_section);
 	TRY(look_at(container, table, "the features", &sections));
 
 	struct cursor cursor = cursor_over(sections.items, sections.count);
 
-	for (unsigned feature = 0; feature < FEATURE_COUNT; feature++) {
-		struct section section;
+	for (unsigned feature = 0; feature < PERF_FEATURE_COUNT; feature++) {
+		struct perf_section section;
 
 		if (!has_feature(header, feature))
 			continue;
@@ -181,19 +168,19 @@ static struct error *read_features(struct container *container, const struct fil
 	return NULL;
 }
 
-static struct error *read_data(struct container *container, struct section data)
+static struct error *read_data(struct container *container, struct perf_section data)
 {
 	if (!input_skip(container->in, data.offset))
 		return container_cut_short(container, "its header");
 	return container_read_records(container, data.size ? data.offset + data.size : UINT64_MAX);
 }
 
-static struct error *read_file(struct container *container, const struct file_header *header)
+static struct error *read_file(struct container *container, const struct perf_header *header)
 {
 	if (header->data.offset < sizeof(*header) ||
 	    header->data.size >= UINT64_MAX - header->data.offset)
 		return error_new("damaged header: the records are out of bounds");
-	container->simpleperf = header->features[FEATURE_FIRST_SIMPLEPERF / 64];
+	container->simpleperf = header->features[PERF_FEATURE_FIRST_SIMPLEPERF / 64];
 	container->unfinished = !header->data.size;
 	TRY(read_events(container, header));
 	if (container->unfinished)
@@ -217,18 +204,20 @@ static struct error *read_file(struct container *container, const struct file_he
 
 struct error *container_read(struct container *container)
 {
-	struct bytes start = input_peek(container->in, sizeof(struct file_header));
-	struct file_header header = { 0 };
+	struct bytes start = input_peek(container->in, sizeof(struct perf_header));
+	struct perf_header header = { 0 };
 
 	if (!start.size)
 		return input_error(container->in) ?: error_new("the input is empty");
-	if (memcmp(start.data, "PERFILE2", MIN(start.size, sizeof(header.magic))) != 0)
+	if (memcmp(start.data, PERF_MAGIC, MIN(start.size, sizeof(header.magic))) != 0)
 		return error_new("this is %s", identify(start));
 	memcpy(&header, start.data, start.size);
-	if (start.size < (header.size == PIPE_HEADER_SIZE ? PIPE_HEADER_SIZE : sizeof(header)))
+	if (start.size <
+	    (header.size == PERF_PIPE_HEADER_SIZE ? PERF_PIPE_HEADER_SIZE : sizeof(header)))
 		return container_cut_short(container, "its header");
-	if (header.size == PIPE_HEADER_SIZE)
-		return read_data(container, (struct section){ .offset = PIPE_HEADER_SIZE });
+	if (header.size == PERF_PIPE_HEADER_SIZE)
+		return read_data(container,
+				 (struct perf_section){ .offset = PERF_PIPE_HEADER_SIZE });
 	if (header.size < sizeof(header))
 		return error_new("damaged header: its size is %" PRIu64, header.size);
 	return read_file(container, &header);

@@ -27,7 +27,7 @@ static struct error *deliver(struct container *container, const struct perf_reco
 	const struct container_handler *handler = container->handler;
 	struct cursor cursor = cursor_in(record->body);
 
-	if (record->type == RECORD_ATTR) {
+	if (record->type == PERF_RECORD_HEADER_ATTR) {
 		uint32_t size =
 			cursor.left < 8
 				? 0
@@ -39,7 +39,7 @@ static struct error *deliver(struct container *container, const struct perf_reco
 			return error_new("damaged event attributes");
 		return handler->event(container->self, attr, cursor_rest(&cursor));
 	}
-	if (record->type == RECORD_FEATURE) {
+	if (record->type == PERF_RECORD_HEADER_FEATURE) {
 		uint64_t feature = cursor_u64(&cursor);
 
 		return handler->feature(container->self, feature, cursor_rest(&cursor));
@@ -52,8 +52,8 @@ static struct error *deliver_expanded(struct container *container, byte_vec *exp
 	struct cursor cursor = cursor_over(expanded->items, expanded->count);
 	struct perf_record record;
 
-	while (cursor_record(&cursor, &record)) {
-		if (record.type == RECORD_AUXTRACE)
+	while (cursor_perf_record(&cursor, &record)) {
+		if (record.type == PERF_RECORD_AUXTRACE)
 			return error_new("an AUXTRACE record inside a compressed one");
 		TRY(deliver(container, &record));
 	}
@@ -67,7 +67,7 @@ static struct error *expand(struct container *container, struct expander *expand
 			    const struct perf_record *record)
 {
 	struct cursor cursor = cursor_in(record->body);
-	uint64_t size = record->type == RECORD_COMPRESSED2 ? cursor_u64(&cursor) : cursor.left;
+	uint64_t size = record->type == PERF_RECORD_COMPRESSED2 ? cursor_u64(&cursor) : cursor.left;
 	ZSTD_inBuffer from = { cursor_take(&cursor, size), size, 0 };
 
 	if (cursor.overrun)
@@ -112,9 +112,9 @@ static uint64_t payload_size(const struct perf_record *record)
 {
 	struct cursor cursor = cursor_in(record->body);
 
-	if (record->type == RECORD_TRACING_DATA)
+	if (record->type == PERF_RECORD_HEADER_TRACING_DATA)
 		return cursor_u32(&cursor);
-	return record->type == RECORD_AUXTRACE ? cursor_u64(&cursor) : 0;
+	return record->type == PERF_RECORD_AUXTRACE ? cursor_u64(&cursor) : 0;
 }
 
 static struct error *skip(struct container *container, uint64_t size)
@@ -133,8 +133,9 @@ static struct error *read_record(struct container *container, struct expander *e
 		return container_cut_short(container, "its records");
 	memcpy(&header, bytes.data, HEADER_SIZE);
 
-	bool foreign = header.type >= RECORD_FIRST_SIMPLEPERF &&
-		       (container->simpleperf || header.type >> 8 == RECORD_FIRST_SIMPLEPERF >> 8);
+	bool foreign =
+		header.type >= PERF_RECORD_FIRST_SIMPLEPERF &&
+		(container->simpleperf || header.type >> 8 == PERF_RECORD_FIRST_SIMPLEPERF >> 8);
 	size_t size = foreign ? (size_t)header.misc << 16 | header.size : header.size;
 
 	if (size < HEADER_SIZE || size > end - in->position)
@@ -149,7 +150,8 @@ static struct error *read_record(struct container *container, struct expander *e
 	struct perf_record record = { header.type,
 				      header.misc,
 				      { bytes.data + HEADER_SIZE, size - HEADER_SIZE } };
-	bool compressed = record.type == RECORD_COMPRESSED || record.type == RECORD_COMPRESSED2;
+	bool compressed =
+		record.type == PERF_RECORD_COMPRESSED || record.type == PERF_RECORD_COMPRESSED2;
 	uint64_t payload = payload_size(&record);
 
 	if (payload > end - in->position - size)
@@ -160,8 +162,8 @@ static struct error *read_record(struct container *container, struct expander *e
 				    : deliver(container, &record),
 			 "at byte %" PRIu64, in->position));
 	input_skip(in, size);
-	return record.type == RECORD_AUXTRACE ? read_trace(container, payload)
-					      : skip(container, payload);
+	return record.type == PERF_RECORD_AUXTRACE ? read_trace(container, payload)
+						   : skip(container, payload);
 }
 
 struct error *container_read_records(struct container *container, uint64_t end)

@@ -80,12 +80,13 @@ static uint64_t fields_in(const struct events *events, struct bytes body)
 	return entry ? fields_of(&events->attrs.items[entry->event]) : first;
 }
 
-bool events_take_sample(const struct events *events, struct bytes *body, struct sample *sample)
+bool events_take_sample(const struct events *events, struct bytes *body,
+			struct perf_sample_id *sample)
 {
 	uint64_t fields = fields_in(events, *body);
 	size_t size = (size_t)__builtin_popcountll(fields) * sizeof(uint64_t);
 
-	*sample = (struct sample){ .pid = NONE, .tid = NONE, .cpu = NONE };
+	*sample = (struct perf_sample_id){ .pid = NONE, .tid = NONE, .cpu = NONE };
 	if (size > body->size)
 		return false;
 	body->size -= size;

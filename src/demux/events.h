@@ -13,12 +13,6 @@ struct events {
 	struct table by_id;
 };
 
-/* Where and when a record was written. Fields that it lacks are NONE, or 0 for the time. */
-struct sample {
-	uint64_t time;
-	int32_t pid, tid, cpu;
-};
-
 void events_init(struct events *events);
 void events_free(struct events *events);
 struct error *events_add(struct events *events, struct bytes attr, struct bytes ids);
@@ -30,4 +24,5 @@ const struct perf_event_attr *events_of_pmu(const struct events *events, uint32_
 bool events_are_timed(const struct events *events, uint32_t trace_pmu);
 
 /* Takes the sample off the end of a record's body. Returns false if that is too short. */
-bool events_take_sample(const struct events *events, struct bytes *body, struct sample *sample);
+bool events_take_sample(const struct events *events, struct bytes *body,
+			struct perf_sample_id *sample);

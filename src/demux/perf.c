@@ -38,7 +38,7 @@ static struct error *replay(struct perf *perf)
 	struct cursor cursor = cursor_over(perf->preamble.items, perf->preamble.count);
 	struct perf_record record;
 
-	while (cursor_record(&cursor, &record))
+	while (cursor_perf_record(&cursor, &record))
 		TRY(session_record(&perf->session, &record));
 	vec_free(&perf->preamble);
 	return NULL;
@@ -126,7 +126,7 @@ static void take_id_index(struct perf *perf, struct cursor cursor)
 
 static struct error *take_first_auxtrace(struct perf *perf, const struct perf_record *record)
 {
-	struct auxtrace auxtrace;
+	struct perf_auxtrace auxtrace;
 
 	if (auxtrace_parse(record->body, &auxtrace))
 		perf->buffers = auxtrace.cpu == NONE ? BUFFERS_PER_THREAD : BUFFERS_PER_CPU;
@@ -140,16 +140,16 @@ static struct error *take_record(void *self, const struct perf_record *record)
 	if (has_started(perf))
 		return session_wants(record->type) ? session_record(&perf->session, record) : NULL;
 	switch (record->type) {
-	case RECORD_AUXTRACE_INFO:
+	case PERF_RECORD_AUXTRACE_INFO:
 		return perf->metadata.units.count ? NULL
 						  : metadata_parse(record->body, &perf->metadata);
-	case RECORD_TIME_CONV:
+	case PERF_RECORD_TIME_CONV:
 		take_clock(perf, cursor_in(record->body));
 		return NULL;
-	case RECORD_ID_INDEX:
+	case PERF_RECORD_ID_INDEX:
 		take_id_index(perf, cursor_in(record->body));
 		return NULL;
-	case RECORD_AUXTRACE:
+	case PERF_RECORD_AUXTRACE:
 		return take_first_auxtrace(perf, record);
 	default:
 		return session_wants(record->type) ? keep(perf, record) : NULL;
@@ -160,8 +160,8 @@ static struct error *take_build_ids(struct perf *perf, struct cursor cursor)
 {
 	struct perf_record record;
 
-	while (cursor_record(&cursor, &record)) {
-		record.type = RECORD_BUILD_ID;
+	while (cursor_perf_record(&cursor, &record)) {
+		record.type = PERF_RECORD_HEADER_BUILD_ID;
 		TRY(take_record(perf, &record));
 	}
 	return NULL;
@@ -178,13 +178,13 @@ static struct error *take_feature(void *self, uint64_t feature, struct bytes dat
 {
 	struct perf *perf = self;
 
-	if (feature == FEATURE_HOSTNAME)
+	if (feature == PERF_FEATURE_HOSTNAME)
 		take_text(&perf->hostname, cursor_in(data));
-	else if (feature == FEATURE_RELEASE)
+	else if (feature == PERF_FEATURE_OSRELEASE)
 		take_text(&perf->release, cursor_in(data));
-	else if (feature == FEATURE_ARCH)
+	else if (feature == PERF_FEATURE_ARCH)
 		take_text(&perf->arch, cursor_in(data));
-	return feature == FEATURE_BUILD_ID ? take_build_ids(perf, cursor_in(data)) : NULL;
+	return feature == PERF_FEATURE_BUILD_ID ? take_build_ids(perf, cursor_in(data)) : NULL;
 }
 
 static struct error *take_event(void *self, struct bytes attr, struct bytes ids)

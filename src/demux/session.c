@@ -37,9 +37,9 @@ bool session_wants(uint32_t type)
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
 	case PERF_RECORD_TEXT_POKE:
-	case RECORD_BUILD_ID:
-	case RECORD_FINISHED_ROUND:
-	case RECORD_AUXTRACE:
+	case PERF_RECORD_HEADER_BUILD_ID:
+	case PERF_RECORD_FINISHED_ROUND:
+	case PERF_RECORD_AUXTRACE:
 		return true;
 	default:
 		return false;
@@ -83,7 +83,7 @@ static void watch(struct session *session, struct queue *queue)
 }
 
 static struct error *take_aux(struct session *session, const struct perf_record *record,
-			      const struct sample *sample)
+			      const struct perf_sample_id *sample)
 {
 	struct cursor cursor = cursor_in(record->body);
 	int64_t offset = aux_offset(cursor_u64(&cursor));
@@ -121,9 +121,9 @@ static struct error *take_aux(struct session *session, const struct perf_record 
 	return NULL;
 }
 
-bool auxtrace_parse(struct bytes body, struct auxtrace *auxtrace)
+bool auxtrace_parse(struct bytes body, struct perf_auxtrace *auxtrace)
 {
-	size_t size = offsetof(struct auxtrace, cpu) + sizeof(auxtrace->cpu);
+	size_t size = offsetof(struct perf_auxtrace, cpu) + sizeof(auxtrace->cpu);
 
 	if (body.size >= size)
 		memcpy(auxtrace, body.data, size);
@@ -133,7 +133,7 @@ bool auxtrace_parse(struct bytes body, struct auxtrace *auxtrace)
 static struct error *take_auxtrace(struct session *session, const struct perf_record *record)
 {
 	struct sources *sources = &session->demux->sources;
-	struct auxtrace auxtrace;
+	struct perf_auxtrace auxtrace;
 	struct queue *queue;
 
 	if (!auxtrace_parse(record->body, &auxtrace))
@@ -211,7 +211,7 @@ static bool needs_switches(struct session *session, int32_t cpu)
 }
 
 static struct error *take_sideband(struct session *session, const struct perf_record *record,
-				   struct sample sample)
+				   struct perf_sample_id sample)
 {
 	struct writer *writer = &session->demux->writer;
 	struct record converted;
@@ -265,7 +265,7 @@ static void end_round(struct session *session)
 
 static struct error *take_kernel_record(struct session *session, struct perf_record record)
 {
-	struct sample sample;
+	struct perf_sample_id sample;
 
 	if (!events_take_sample(session->events, &record.body, &sample))
 		return skip_damaged(session, &record);
@@ -288,12 +288,12 @@ static struct error *take_kernel_record(struct session *session, struct perf_rec
 
 struct error *session_record(struct session *session, const struct perf_record *record)
 {
-	if (record->type == RECORD_FINISHED_ROUND)
+	if (record->type == PERF_RECORD_FINISHED_ROUND)
 		end_round(session);
-	else if (record->type == RECORD_AUXTRACE)
+	else if (record->type == PERF_RECORD_AUXTRACE)
 		TRY(take_auxtrace(session, record));
-	else if (record->type == RECORD_BUILD_ID)
-		TRY(take_sideband(session, record, (struct sample){ 0 }));
+	else if (record->type == PERF_RECORD_HEADER_BUILD_ID)
+		TRY(take_sideband(session, record, (struct perf_sample_id){ 0 }));
 	else
 		TRY(take_kernel_record(session, *record));
 	return conclude(session);

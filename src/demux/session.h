@@ -32,10 +32,5 @@ struct error *session_trace(struct session *session, struct bytes slice, bool la
 /* Passes on all that waits, frees the session, and returns its damage. */
 struct error *session_finish(struct session *session);
 
-struct auxtrace {
-	uint64_t size, offset, reference;
-	int32_t index, tid, cpu;
-};
-
 /* Returns false if the record is too short. */
-bool auxtrace_parse(struct bytes body, struct auxtrace *auxtrace);
+bool auxtrace_parse(struct bytes body, struct perf_auxtrace *auxtrace);

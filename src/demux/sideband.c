@@ -2,9 +2,6 @@
 
 #include <sys/mman.h>
 
-#define BUILD_ID_FIELD 20
-#define MISC_BUILD_ID_SIZE (1 << 15)
-
 static int32_t cursor_id(struct cursor *cursor)
 {
 	return (int32_t)cursor_u32(cursor);
@@ -25,10 +22,10 @@ static bool find_kind(uint16_t misc, uint8_t *kind)
 static uint32_t take_mmap2_fields(struct cursor *cursor, uint16_t misc, struct map_record *map)
 {
 	uint8_t size = (uint8_t)cursor_u32(cursor);
-	const uint8_t *id = cursor_take(cursor, BUILD_ID_FIELD);
+	const uint8_t *id = cursor_take(cursor, PERF_BUILD_ID_SIZE);
 
 	if (id && misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
-		map->build_id = (struct bytes){ id, MIN(size, BUILD_ID_FIELD) };
+		map->build_id = (struct bytes){ id, MIN(size, PERF_BUILD_ID_SIZE) };
 	return (uint32_t)cursor_u64(cursor);
 }
 
@@ -76,7 +73,7 @@ static void convert_task(struct cursor *cursor, uint32_t type, struct record *to
 }
 
 static void convert_switch(struct cursor *cursor, const struct perf_record *from,
-			   const struct sample *sample, struct record *to)
+			   const struct perf_sample_id *sample, struct record *to)
 {
 	to->switch_in = (struct switch_record){ to->time, sample->pid, sample->tid, sample->cpu };
 	if (from->type == PERF_RECORD_ITRACE_START) {
@@ -105,7 +102,7 @@ static void convert_poke(struct cursor *cursor, struct record *to)
 static size_t unpadded_size(const uint8_t *id)
 {
 	if (load32(id + 16))
-		return BUILD_ID_FIELD;
+		return PERF_BUILD_ID_SIZE;
 	return load64(id + 8) ? 16 : load64(id) ? 8 : 0;
 }
 
@@ -113,20 +110,20 @@ static void convert_build_id(struct cursor *cursor, uint16_t misc, struct record
 {
 	cursor_id(cursor);
 
-	const uint8_t *id = cursor_take(cursor, BUILD_ID_FIELD);
+	const uint8_t *id = cursor_take(cursor, PERF_BUILD_ID_SIZE);
 	uint8_t stated = (uint8_t)cursor_u32(cursor);
 
 	to->build_id.path = cursor_string(cursor);
 	if (cursor->overrun)
 		return;
-	to->build_id.build_id =
-		(struct bytes){ id, misc & MISC_BUILD_ID_SIZE ? MIN(stated, BUILD_ID_FIELD)
-							      : unpadded_size(id) };
+	to->build_id.build_id = (struct bytes){ id, misc & PERF_RECORD_MISC_BUILD_ID_SIZE
+							    ? MIN(stated, PERF_BUILD_ID_SIZE)
+							    : unpadded_size(id) };
 	if (find_kind(misc, &to->build_id.kind) && to->build_id.build_id.size)
 		to->type = FRAME_BUILD_ID;
 }
 
-bool sideband_convert(const struct perf_record *from, const struct sample *sample,
+bool sideband_convert(const struct perf_record *from, const struct perf_sample_id *sample,
 		      struct record *to)
 {
 	struct cursor cursor = cursor_in(from->body);
@@ -153,7 +150,7 @@ bool sideband_convert(const struct perf_record *from, const struct sample *sampl
 	case PERF_RECORD_TEXT_POKE:
 		convert_poke(&cursor, to);
 		break;
-	case RECORD_BUILD_ID:
+	case PERF_RECORD_HEADER_BUILD_ID:
 		convert_build_id(&cursor, from->misc, to);
 		break;
 	default:
