@@ -18,12 +18,15 @@ int file_open_regular(const char *path)
 	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
 
+const char *file_temporary_directory(const char *directory)
+{
+	directory = directory ?: getenv("TMPDIR");
+	return directory && *directory ? directory : "/tmp";
+}
+
 struct error *file_open_temporary(const char *directory, int *fd)
 {
-	if (!directory)
-		directory = getenv("TMPDIR");
-	if (!directory || !*directory)
-		directory = "/tmp";
+	directory = file_temporary_directory(directory);
 
 	autofree char *path = xasprintf("%s/cs-pipe.XXXXXX", directory);
 

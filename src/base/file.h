@@ -8,7 +8,10 @@
  */
 int file_open_regular(const char *path);
 
-/* A file with no name in `directory` (NULL: $TMPDIR or /tmp), so nothing is left after a kill. */
+/* `directory`, or if that is NULL, $TMPDIR or /tmp. */
+const char *file_temporary_directory(const char *directory);
+
+/* A file with no name in that directory, so nothing is left after a kill. */
 struct error *file_open_temporary(const char *directory, int *fd);
 
 /* These transfer all the bytes, or return false with errno set. */

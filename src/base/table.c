@@ -28,9 +28,22 @@ static void *entry_at(const struct table *table, size_t index)
 	return (char *)table->entries + index * table->entry_size;
 }
 
+/* An entry's key, in the form that callers pass. */
+static const void *key_at(const struct table *table, size_t index)
+{
+	const void *entry = entry_at(table, index);
+
+	return table->key_size ? entry : *(const char *const *)entry;
+}
+
 static size_t home_of(const struct table *table, const void *key)
 {
-	return hash_bytes(key, table->key_size) & (table->slot_count - 1);
+	return hash_bytes(key, table->key_size ?: strlen(key)) & (table->slot_count - 1);
+}
+
+static bool same_key(const struct table *table, const void *a, const void *b)
+{
+	return (table->key_size ? memcmp(a, b, table->key_size) : strcmp(a, b)) == 0;
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */
@@ -38,8 +51,7 @@ static uint32_t *slot_of(const struct table *table, const void *key)
 {
 	size_t at = home_of(table, key);
 
-	while (table->slots[at] &&
-	       memcmp(entry_at(table, table->slots[at] - 1), key, table->key_size) != 0)
+	while (table->slots[at] && !same_key(table, key_at(table, table->slots[at] - 1), key))
 		at = (at + 1) & (table->slot_count - 1);
 	return &table->slots[at];
 }
@@ -51,7 +63,7 @@ static void grow(struct table *table)
 	free(table->slots);
 	table->slots = xcalloc(table->slot_count, sizeof(*table->slots));
 	for (size_t i = 0; i < table->count; i++)
-		*slot_of(table, entry_at(table, i)) = (uint32_t)i + 1;
+		*slot_of(table, key_at(table, i)) = (uint32_t)i + 1;
 }
 
 void *table_find(const struct table *table, const void *key)
@@ -77,7 +89,10 @@ void *table_get(struct table *table, const void *key)
 		void *entry = entry_at(table, table->count);
 
 		memset(entry, 0, table->entry_size);
-		memcpy(entry, key, table->key_size);
+		if (table->key_size)
+			memcpy(entry, key, table->key_size);
+		else
+			*(char **)entry = xstrdup(key);
 		*slot = (uint32_t)++table->count;
 	}
 	return entry_at(table, *slot - 1);
@@ -89,7 +104,7 @@ static void vacate(struct table *table, size_t hole)
 	size_t mask = table->slot_count - 1;
 
 	for (size_t at = (hole + 1) & mask; table->slots[at]; at = (at + 1) & mask) {
-		size_t home = home_of(table, entry_at(table, table->slots[at] - 1));
+		size_t home = home_of(table, key_at(table, table->slots[at] - 1));
 
 		if (((at - home) & mask) >= ((at - hole) & mask)) {
 			table->slots[hole] = table->slots[at];
@@ -109,18 +124,31 @@ void table_remove(struct table *table, const void *key)
 	uint32_t number = *slot;
 
 	vacate(table, (size_t)(slot - table->slots));
-	if (number != table->count) {
-		const void *last = entry_at(table, table->count - 1);
-
-		*slot_of(table, last) = number;
-		memcpy(entry_at(table, number - 1), last, table->entry_size);
+	if (!table->key_size)
+		free((void *)key_at(table, number - 1));
+	if (number != table->count--) {
+		*slot_of(table, key_at(table, table->count)) = number;
+		memcpy(entry_at(table, number - 1), entry_at(table, table->count),
+		       table->entry_size);
 	}
-	table->count--;
 }
 
 void table_free(struct table *table)
 {
+	for (size_t i = 0; !table->key_size && i < table->count; i++)
+		free((void *)key_at(table, i));
 	free(table->entries);
 	free(table->slots);
 	*table = (struct table){ .key_size = table->key_size, .entry_size = table->entry_size };
+}
+
+const char *names_intern(struct names *names, const char *name)
+{
+	names->table.entry_size = sizeof(name);
+	return *(const char **)table_get(&names->table, name);
+}
+
+void names_free(struct names *names)
+{
+	table_free(&names->table);
 }

@@ -25,6 +25,25 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "streams are read in p
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+/*
+ * Binary search. `condition`, an expression of `index`, holds for the first items of `count` and
+ * for none after them. The result is the number of those: the index of the first where it fails.
+ *
+ *	size_t begun = PARTITION_POINT(i, maps.count, maps.items[i].start <= address);
+ */
+#define PARTITION_POINT(index, count, condition)                                                   \
+	({                                                                                         \
+		size_t search_low = 0, search_high = (count);                                      \
+		while (search_low < search_high) {                                                 \
+			size_t(index) = (search_low + search_high) / 2;                            \
+			if (condition)                                                             \
+				search_low = (index) + 1;                                          \
+			else                                                                       \
+				search_high = (index);                                             \
+		}                                                                                  \
+		search_low;                                                                        \
+	})
+
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define autofree CLEANUP(free_pointer)
 #define autoclose CLEANUP(close_descriptor)

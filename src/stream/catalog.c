@@ -223,12 +223,8 @@ struct block_names block_names_at(const struct catalog *catalog, const struct bl
 		return block->first;
 
 	const struct span *spans = catalog->spans.items + block->first_span;
-	size_t low = 0, high = block->span_count;
+	const struct span *span =
+		spans + PARTITION_POINT(i, block->span_count, spans[i].start <= at) - 1;
 
-	while (high - low > 1) {
-		size_t middle = (low + high) / 2;
-
-		*(spans[middle].start <= at ? &low : &high) = middle;
-	}
-	return (struct block_names){ spans[low].symbol, spans[low].line };
+	return (struct block_names){ span->symbol, span->line };
 }
