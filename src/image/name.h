@@ -1,0 +1,33 @@
+/* How an option names a binary. Every option that takes one goes through here. */
+#pragma once
+
+#include "base/error.h"
+
+/*
+ * Whether `name` is one of these, for the binary with that recorded path and build ID:
+ *
+ *   the path, or its last part     /usr/bin/work, work; a final " (deleted)" may be left out
+ *   the build ID in hex
+ *   a kernel's name                [kernel.kallsyms], [guest.kernel.kallsyms]
+ *   a module's name                [netfs], for that or for /lib/modules/.../netfs.ko.xz
+ */
+bool image_is_named(const char *name, const char *path, struct bytes build_id);
+
+/* One name, tried on each binary in turn. Set `name`, and zero the rest. */
+struct image_choice {
+	const char *name;
+	char *path; /* of the first binary that had the name, or NULL; the caller frees it */
+};
+
+/*
+ * Sets `chosen` as image_is_named() would. Fails if the name was also that of a different binary
+ * at another path; the error lists both.
+ */
+struct error *image_choose(struct image_choice *choice, const char *path, struct bytes build_id,
+			   bool *chosen);
+
+/* Whether a path, "[NAME]" or "DIRECTORY/NAME.ko...", is that of the module with this name. */
+bool path_is_of_module(const char *path, const char *module);
+
+/* The length of a recorded path without the " (deleted)" that Linux appends. */
+size_t path_length_undeleted(const char *path);
