@@ -15,6 +15,17 @@ struct verdicts {
 /* Takes back all but the first `kept`. */
 void verdicts_undo(struct verdicts *verdicts, size_t kept);
 
+/*
+ * What one source's trace has shown of a change that falls within its bounds. Zeroed at the start
+ * of a chunk. It has no padding, so that decoders can be compared.
+ */
+struct change_progress {
+	uint64_t task_since;	/* the thread has reached the task that began at this time */
+	uint64_t version_since; /* of the version that `returns` may have mapped */
+	int32_t tid;
+	uint32_t returns; /* from system calls */
+};
+
 struct time_bounds {
 	uint64_t from, until; /* record times */
 	bool precise;	      /* they come from timestamps, and not from AUX records */
