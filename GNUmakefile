@@ -2,7 +2,7 @@
 #
 #   all demo clean                       here
 #   install uninstall dist deb static    src/build/release.mk
-#   check fuzz lint bench                tests/tests.mk
+#   check check-slow fuzz lint bench     tests/tests.mk
 VERSION := 1.0.0
 
 CFLAGS ?= -O2 -g

@@ -1,4 +1,3 @@
-TESTS ?= tests/bats
 FUZZ ?= $(patsubst tests/fuzz/%-fuzz.c,%,$(wildcard tests/fuzz/*-fuzz.c))
 FUZZ_SECONDS ?= 10
 PERF ?= perf
@@ -8,7 +7,7 @@ FUZZ_SOURCES := $(filter-out %-fuzz.c,$(wildcard tests/fuzz/*.c))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*-test.c))
 TIDY_SOURCES := $(wildcard src/*/*.c src/*/*/*.c tests/*/*.c)
 
-.PHONY: generators test-programs check fuzzers fuzz lint bench
+.PHONY: generators test-programs check check-slow fuzzers fuzz lint bench
 
 $(BUILD)/tests/%.o $(BUILD)/tidy/tests/%.ok: WARNINGS := -Wall -Wextra $(WERROR)
 
@@ -32,8 +31,15 @@ endif
 
 test-programs: all generators $(UNIT_TESTS)
 
+RUN_TESTS = CS_VARIANT=$(VARIANT) CS_EMULATOR='$(EMULATOR)' tests/run $(BIN) $(BUILD)/tests
+EVERY_FILE = --jobs $(shell nproc) --no-parallelize-within-files tests/bats
+
+# The tests that are tagged slow run only when they are asked for, by goal or by file.
 check: test-programs
-	CS_VARIANT=$(VARIANT) CS_EMULATOR='$(EMULATOR)' tests/run $(BIN) $(BUILD)/tests $(TESTS)
+	$(RUN_TESTS) $(or $(TESTS),--filter-tags '!slow' $(EVERY_FILE))
+
+check-slow: test-programs
+	$(RUN_TESTS) --filter-tags slow $(EVERY_FILE)
 
 fuzzers: | $(AFTER_SETUP)
 	$(MAKE) VARIANT=fuzz $(FUZZ:%=build/fuzz/%-fuzz)

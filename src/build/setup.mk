@@ -20,9 +20,10 @@ lint_PACKAGES := clang-format clang-tidy shellcheck mandoc
 bench_PACKAGES := $(arm64_PACKAGES) linux-perf time jq
 check_PACKAGES := $(arm64_PACKAGES) $(static_PACKAGES) $(deb_PACKAGES) $(dist_PACKAGES) \
 	bats g++-aarch64-linux-gnu gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
-	libopencsd-bin linux-perf debuginfod autofdo llvm-19 bolt-19 clang lld clang-19 lld-19 lcov dwz \
-	parallel openssh-server openssh-client rsync mandoc libdevel-nytprof-perl python3 \
+	libopencsd-bin linux-perf autofdo llvm-19 bolt-19 clang lld clang-19 lld-19 lcov dwz \
+	parallel rsync mandoc libdevel-nytprof-perl python3 \
 	jq zstd xz-utils time procps
+check-slow_PACKAGES := $(check_PACKAGES)
 fuzz_PACKAGES := $(asan_PACKAGES) $(arm64_PACKAGES) zstd
 
 # Alone, setup prepares for the tests too.
