@@ -1,13 +1,13 @@
 #include "print/listing.h"
 
-#include "print/phrasebook.h"
+#include "print/text_cache.h"
 #include "stream/reader.h"
 
 /* The columns that follow a sample's addresses and names. */
 #define DETAILS                                                                                    \
 	(COLUMN_END | COLUMN_COUNT | COLUMN_SRCLINE | COLUMN_BRSTACK | COLUMN_INSN | COLUMN_DISASM)
 
-#define SHORT_PHRASE 32
+#define SHORT_TEXT 32
 
 struct thread_name {
 	int32_t tid;
@@ -16,94 +16,94 @@ struct thread_name {
 
 struct listing {
 	struct sampler sampler;
-	struct phrasebook book;
+	struct text_cache cache;
 	struct output *out;
 	struct table names; /* for the lines of maps, which have no task */
 };
 
-/* Copies of a fixed size take no branch. A column's phrases are mostly all short, or all long. */
-static inline char *copy(char *to, const uint8_t *row, struct phrase phrase)
+/* Copies of a fixed size take no branch. A column's texts are mostly all short, or all long. */
+static inline char *copy(char *to, const uint8_t *row, struct cached_text text)
 {
-	const uint8_t *from = row + phrase.start;
+	const uint8_t *from = row + text.start;
 
-	if (phrase.size <= SHORT_PHRASE)
-		memcpy(to, from, SHORT_PHRASE);
-	else if (likely(phrase.size <= PHRASE_SLACK))
-		memcpy(to, from, PHRASE_SLACK);
+	if (text.size <= SHORT_TEXT)
+		memcpy(to, from, SHORT_TEXT);
+	else if (likely(text.size <= TEXT_SLACK))
+		memcpy(to, from, TEXT_SLACK);
 	else
-		memcpy(to, from, phrase.size);
-	return to + phrase.size;
+		memcpy(to, from, text.size);
+	return to + text.size;
 }
 
-static inline void put(struct listing *listing, const struct phrase *phrases, size_t count)
+static inline void put(struct listing *listing, const struct cached_text *texts, size_t count)
 {
-	const uint8_t *row = listing->book.pen.row.text.items;
-	size_t room = PHRASE_SLACK;
+	const uint8_t *row = listing->cache.fmt.row.text.items;
+	size_t room = TEXT_SLACK;
 
 #pragma GCC unroll 8
 	for (size_t i = 0; i < count; i++)
-		room += phrases[i].size;
+		room += texts[i].size;
 
 	char *to = output_reserve(listing->out, room);
 
 #pragma GCC unroll 8
 	for (size_t i = 0; i < count; i++)
-		to = copy(to, row, phrases[i]);
+		to = copy(to, row, texts[i]);
 	output_commit(listing->out, to);
 }
 
-/* The phrases are worded in any order, and none displaces another. */
+/* C may evaluate the arguments in any order, so formatting one must not invalidate another. */
 #define PUT(listing, ...)                                                                          \
 	do {                                                                                       \
-		const struct phrase phrases[] = { __VA_ARGS__ };                                   \
-		put(listing, phrases, ARRAY_SIZE(phrases));                                        \
+		const struct cached_text texts[] = { __VA_ARGS__ };                                   \
+		put(listing, texts, ARRAY_SIZE(texts));                                        \
 	} while (0)
 
-static void put_once(struct listing *listing, struct phrase phrase)
+static void put_once(struct listing *listing, struct cached_text text)
 {
-	PUT(listing, phrase);
-	phrasebook_drop(&listing->book, phrase);
+	PUT(listing, text);
+	text_cache_drop(&listing->cache, text);
 }
 
 static void put_details(struct listing *listing, const struct sample *sample)
 {
-	struct phrasebook *book = &listing->book;
-	unsigned columns = book->pen.columns;
+	struct text_cache *cache = &listing->cache;
+	unsigned columns = cache->fmt.columns;
 
 	if (columns & (COLUMN_END | COLUMN_COUNT))
-		PUT(listing, part_phrase(book, sample->from, PART_EXTENT));
+		PUT(listing, part_text(cache, sample->from, PART_EXTENT));
 	if (columns & COLUMN_SRCLINE)
-		PUT(listing, part_phrase(book, sample->from, PART_SOURCE));
+		PUT(listing, part_text(cache, sample->from, PART_SOURCE));
 	if (columns & COLUMN_BRSTACK && sample->history)
-		put_once(listing, WORDED(book, book->style->history(&book->pen, sample->history)));
+		put_once(listing, FORMATTED(cache, cache->style->history(&cache->fmt, sample->history)));
 	if (columns & (COLUMN_INSN | COLUMN_DISASM))
-		PUT(listing, part_phrase(book, sample->from, PART_CODE));
+		PUT(listing, part_text(cache, sample->from, PART_CODE));
 }
 
 static void list_gap(struct listing *listing, const struct sample *sample)
 {
-	struct phrasebook *book = &listing->book;
+	struct text_cache *cache = &listing->cache;
 
-	put_once(listing, WORDED(book, {
-			 pen_begin_line(&book->pen, "gap");
-			 book->style->gap(&book->pen, sample, listing->sampler.reader.time);
+	put_once(listing, FORMATTED(cache, {
+			 format_begin_line(&cache->fmt, "gap");
+			 cache->style->gap(&cache->fmt, sample, listing->sampler.reader.time);
 		 }));
 }
 
 static void put_sample(struct listing *listing, const struct sample *sample)
 {
-	static const enum part first_parts[] = { [SAMPLE_BRANCH] = PART_LEAVING,
+	static const enum line_part first_parts[] = { [SAMPLE_BRANCH] = PART_BRANCH_FROM,
 						 [SAMPLE_INSTRUCTION] = PART_INSTRUCTION,
-						 [SAMPLE_RANGE] = PART_BEGINNING };
-	struct phrasebook *book = &listing->book;
-	const struct head *head = head_of(book, sample->kind, &sample->actor);
+						 [SAMPLE_RANGE] = PART_RANGE };
+	struct text_cache *cache = &listing->cache;
+	const struct line_head *head = head_of(cache, sample->kind, &sample->actor);
 
-	PUT(listing, head->opening, time_phrase(book, listing->sampler.reader.time), head->trace_id,
-	    event_phrase(book, sample->kind, sample->flags),
-	    part_phrase(book, sample->from, first_parts[sample->kind]));
+	PUT(listing, head->opening, time_text(cache, listing->sampler.reader.time), head->trace_id,
+	    event_text(cache, sample->kind, sample->flags),
+	    part_text(cache, sample->from, first_parts[sample->kind]));
 	if (sample->kind == SAMPLE_BRANCH)
-		PUT(listing, part_phrase(book, sample->to, PART_ARRIVING));
-	if (book->pen.columns & DETAILS)
+		PUT(listing, part_text(cache, sample->to, PART_BRANCH_TO));
+	if (cache->fmt.columns & DETAILS)
 		put_details(listing, sample);
 }
 
@@ -111,12 +111,12 @@ static void list_sample(void *self, const struct sample *sample)
 {
 	struct listing *listing = self;
 
-	phrasebook_trim(&listing->book);
+	text_cache_trim(&listing->cache);
 	if (unlikely(sample->kind == SAMPLE_GAP))
 		list_gap(listing, sample);
 	else
 		put_sample(listing, sample);
-	PUT(listing, listing->book.closing);
+	PUT(listing, listing->cache.closing);
 }
 
 /* The same lines as list_sample() writes, where there are no details. */
@@ -124,36 +124,36 @@ static void list_branches(void *self, const struct actor *actor, const struct br
 			  size_t count)
 {
 	struct listing *listing = self;
-	struct phrasebook *book = &listing->book;
+	struct text_cache *cache = &listing->cache;
 
-	phrasebook_trim(book);
+	text_cache_trim(cache);
 
-	struct head head = *head_of(book, SAMPLE_BRANCH, actor);
-	struct phrase time = time_phrase(book, listing->sampler.reader.time);
+	struct line_head head = *head_of(cache, SAMPLE_BRANCH, actor);
+	struct cached_text time = time_text(cache, listing->sampler.reader.time);
 
 	for (const struct branch *branch = branches; branch < branches + count; branch++)
 		PUT(listing, head.opening, time, head.trace_id,
-		    event_phrase(book, SAMPLE_BRANCH, branch->flags),
-		    part_phrase(book, (struct place){ branch->from, branch->at, NULL },
-				PART_LEAVING),
-		    part_phrase(book, (struct place){ .block = branch->to }, PART_ARRIVING),
-		    book->closing);
+		    event_text(cache, SAMPLE_BRANCH, branch->flags),
+		    part_text(cache, (struct place){ branch->from, branch->at, NULL },
+				PART_BRANCH_FROM),
+		    part_text(cache, (struct place){ .block = branch->to }, PART_BRANCH_TO),
+		    cache->closing);
 }
 
 static void list_map(struct listing *listing, const struct map_record *map)
 {
 	const struct thread_name *name = table_get(&listing->names, &map->tid);
-	struct phrasebook *book = &listing->book;
-	struct pen *pen = &book->pen;
+	struct text_cache *cache = &listing->cache;
+	struct formatter *fmt = &cache->fmt;
 
-	put_once(listing, WORDED(book, {
-			 pen_begin_line(pen, "map");
-			 book->style->actor(pen, name->comm, map->pid, map->tid, map->cpu);
-			 if (pen->columns & COLUMN_TIME)
-				 book->style->time(pen, map->time);
-			 book->style->map(pen, map);
+	put_once(listing, FORMATTED(cache, {
+			 format_begin_line(fmt, "map");
+			 cache->style->actor(fmt, name->comm, map->pid, map->tid, map->cpu);
+			 if (fmt->columns & COLUMN_TIME)
+				 cache->style->time(fmt, map->time);
+			 cache->style->map(fmt, map);
 		 }));
-	PUT(listing, book->closing);
+	PUT(listing, cache->closing);
 }
 
 static void name_thread(struct listing *listing, const struct comm_record *comm)
@@ -183,14 +183,14 @@ static unsigned default_columns(const struct listing_options *options,
 	return columns;
 }
 
-/* Starts afresh from what the catalog now says. */
-static void take_stock(struct listing *listing)
+/* The default columns depend on the catalog, and every cached text on the columns. */
+static void reset_columns(struct listing *listing)
 {
-	struct pen *pen = &listing->book.pen;
+	struct formatter *fmt = &listing->cache.fmt;
 
-	pen->columns =
-		columns_apply(&pen->options->columns, default_columns(pen->options, pen->catalog));
-	phrasebook_empty(&listing->book);
+	fmt->columns =
+		columns_apply(&fmt->options->columns, default_columns(fmt->options, fmt->catalog));
+	text_cache_empty(&listing->cache);
 }
 
 struct error *listing_new(struct listing **listing, const struct listing_options *options,
@@ -210,20 +210,20 @@ struct error *listing_new(struct listing **listing, const struct listing_options
 					.branches = named & DETAILS ? NULL : list_branches };
 
 	sampler_init(&made->sampler, stages, &client, made);
-	made->book.pen = (struct pen){ .row.json = options->json,
+	made->cache.fmt = (struct formatter){ .row.json = options->json,
 				       .options = options,
 				       .catalog = &made->sampler.reader.catalog };
-	made->book.style = options->json ? &json_style : &perf_style;
+	made->cache.style = options->json ? &json_style : &perf_style;
 	made->out = out;
 	made->names = TABLE(struct thread_name, tid);
-	take_stock(made);
+	reset_columns(made);
 	return NULL;
 }
 
 struct error *listing_add(struct listing *listing, const struct frame *frame,
 			  const struct record *record)
 {
-	bool shows_maps = listing->book.pen.options->show_maps;
+	bool shows_maps = listing->cache.fmt.options->show_maps;
 
 	TRY(flow_read(&listing->sampler.reader, frame, record));
 	if (frame->type == FRAME_MAP && shows_maps)
@@ -231,9 +231,9 @@ struct error *listing_add(struct listing *listing, const struct frame *frame,
 	else if (frame->type == FRAME_COMM && shows_maps)
 		name_thread(listing, &record->comm);
 	else if (frame->type == FRAME_TASK || frame->type == FRAME_SOURCE)
-		phrasebook_forget_heads(&listing->book);
+		text_cache_forget_heads(&listing->cache);
 	else if (frame->type == FRAME_RESET || frame->type == FRAME_TIMEBASE)
-		take_stock(listing);
+		reset_columns(listing);
 	return NULL;
 }
 
@@ -243,7 +243,7 @@ void listing_finish(struct listing *listing)
 		return;
 	sampler_finish(&listing->sampler);
 	sampler_free(&listing->sampler);
-	phrasebook_free(&listing->book);
+	text_cache_free(&listing->cache);
 	table_free(&listing->names);
 	free(listing);
 }

@@ -1,7 +1,7 @@
 /* Lists the packets of undecoded trace, as OpenCSD describes them. */
 #pragma once
 
-#include "print/row.h"
+#include "base/row.h"
 #include "stream/catalog.h"
 
 struct packet_lister {

@@ -6,38 +6,38 @@
 #include "base/text.h"
 #include "stream/identity.h"
 
-void pen_begin_line(struct pen *pen, const char *type)
+void format_begin_line(struct formatter *fmt, const char *type)
 {
-	if (pen->row.json)
-		row_begin(&pen->row, type);
+	if (fmt->row.json)
+		row_begin(&fmt->row, type);
 }
 
-const char *pen_image_name(struct pen *pen, uint32_t image)
+const char *format_image_name(struct formatter *fmt, uint32_t image)
 {
-	char **shown = vec_at(&pen->image_names, image);
+	char **shown = vec_at(&fmt->image_names, image);
 
 	if (!*shown) {
-		autofree char *name = image_name(&pen->catalog->images.items[image]);
+		autofree char *name = image_name(&fmt->catalog->images.items[image]);
 
-		*shown = pen->row.json ? json_quoted(name) : text_printable(name);
+		*shown = fmt->row.json ? json_quoted(name) : text_printable(name);
 	}
 	return *shown;
 }
 
-char *pen_source_line(const struct pen *pen, const struct line_record *line)
+char *format_source_line(const struct formatter *fmt, const struct line_record *line)
 {
-	const char *file = pen->options->full_source_path ? line->file : basename(line->file);
+	const char *file = fmt->options->full_source_path ? line->file : basename(line->file);
 
 	return xasprintf("%s:%u", *file ? file : "??", line->number);
 }
 
-void pen_free(struct pen *pen)
+void formatter_free(struct formatter *fmt)
 {
-	vec_each(name, &pen->image_names)
+	vec_each(name, &fmt->image_names)
 		free(*name);
-	vec_free(&pen->image_names);
-	vec_free(&pen->row.text);
-	disassembler_free(&pen->disassembler);
+	vec_free(&fmt->image_names);
+	vec_free(&fmt->row.text);
+	disassembler_free(&fmt->disassembler);
 }
 
 void branch_name(unsigned flags, char name[BRANCH_NAME_SIZE])

@@ -1,4 +1,4 @@
-#include "print/row.h"
+#include "base/row.h"
 
 #include <stdarg.h>
 #include <stdio.h>

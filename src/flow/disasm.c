@@ -1,4 +1,4 @@
-#include "print/disasm.h"
+#include "flow/disasm.h"
 
 #include <capstone/capstone.h>
 
