@@ -3,7 +3,7 @@
 #   all demo clean                       here
 #   install uninstall dist deb static    src/build/release.mk
 #   check check-slow fuzz lint bench     tests/tests.mk
-VERSION := 1.0.0
+VERSION := 1.1.0
 
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config

@@ -22,7 +22,7 @@ check_PACKAGES := $(arm64_PACKAGES) $(static_PACKAGES) $(deb_PACKAGES) $(dist_PA
 	bats g++-aarch64-linux-gnu gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
 	libopencsd-bin linux-perf autofdo llvm-19 bolt-19 clang lld clang-19 lld-19 lcov dwz \
 	parallel rsync mandoc libdevel-nytprof-perl python3 \
-	jq zstd xz-utils time procps
+	jq zstd xz-utils time procps protobuf-compiler libxml2-utils
 check-slow_PACKAGES := $(check_PACKAGES)
 fuzz_PACKAGES := $(asan_PACKAGES) $(arm64_PACKAGES) zstd
 
