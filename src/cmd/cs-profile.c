@@ -8,13 +8,14 @@
 enum {
 	OPTION_FORMAT = 0x100,
 	OPTION_BINARY,
-	OPTION_BASE
+	OPTION_BASE,
+	OPTION_RANGES,
 };
 
-struct options {
+struct profile_options {
 	struct stage stage;
 	struct profile_request request;
-	bool has_base;
+	const char *autofdo_option; /* one that was given */
 };
 
 static const struct argp_option option_list[] = {
@@ -25,13 +26,17 @@ static const struct argp_option option_list[] = {
 	  0 },
 	{ "base", OPTION_BASE, "BASE", 0,
 	  "What autofdo's addresses count from: file (the default), or load, for autofdo 0.19", 0 },
+	{ "ranges", OPTION_RANGES, "END", 0,
+	  "Where autofdo's ranges end: at taken branches (taken, the default), or at every branch, as simpleperf's do (every)",
+	  0 },
 	{ 0 },
 };
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
 	static const char *const bases[] = { [BASE_FILE] = "file", [BASE_LOAD] = "load", NULL };
-	struct options *options = state->input;
+	static const char *const range_ends[] = { "taken", "every", NULL };
+	struct profile_options *options = state->input;
 	struct profile_request *request = &options->request;
 
 	switch (key) {
@@ -45,11 +50,16 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 		return 0;
 	case OPTION_BASE:
 		request->base = stage_choice(state, "--base", argument, bases);
-		options->has_base = true;
+		options->autofdo_option = "--base";
+		return 0;
+	case OPTION_RANGES:
+		request->at_every_branch = stage_choice(state, "--ranges", argument, range_ends);
+		options->autofdo_option = "--ranges";
 		return 0;
 	case ARGP_KEY_END:
-		if (options->has_base && request->format != FORMAT_AUTOFDO)
-			argp_error(state, "--base applies only to --format=autofdo");
+		if (options->autofdo_option && request->format != FORMAT_AUTOFDO)
+			argp_error(state, "%s applies only to --format=autofdo",
+				   options->autofdo_option);
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -108,7 +118,7 @@ static enum status read_inputs(struct stage *stage, struct profile *profile,
 
 int main(int argc, char **argv)
 {
-	struct options options = {
+	struct profile_options options = {
 		.stage = { .name = "cs-profile",
 			   .writes = WRITES_FILES,
 			   .output_help =

@@ -55,8 +55,8 @@ static inline void put(struct listing *listing, const struct cached_text *texts,
 /* C may evaluate the arguments in any order, so formatting one must not invalidate another. */
 #define PUT(listing, ...)                                                                          \
 	do {                                                                                       \
-		const struct cached_text texts[] = { __VA_ARGS__ };                                   \
-		put(listing, texts, ARRAY_SIZE(texts));                                        \
+		const struct cached_text texts[] = { __VA_ARGS__ };                                \
+		put(listing, texts, ARRAY_SIZE(texts));                                            \
 	} while (0)
 
 static void put_once(struct listing *listing, struct cached_text text)
@@ -75,7 +75,8 @@ static void put_details(struct listing *listing, const struct sample *sample)
 	if (columns & COLUMN_SRCLINE)
 		PUT(listing, part_text(cache, sample->from, PART_SOURCE));
 	if (columns & COLUMN_BRSTACK && sample->history)
-		put_once(listing, FORMATTED(cache, cache->style->history(&cache->fmt, sample->history)));
+		put_once(listing,
+			 FORMATTED(cache, cache->style->history(&cache->fmt, sample->history)));
 	if (columns & (COLUMN_INSN | COLUMN_DISASM))
 		PUT(listing, part_text(cache, sample->from, PART_CODE));
 }
@@ -93,8 +94,8 @@ static void list_gap(struct listing *listing, const struct sample *sample)
 static void put_sample(struct listing *listing, const struct sample *sample)
 {
 	static const enum line_part first_parts[] = { [SAMPLE_BRANCH] = PART_BRANCH_FROM,
-						 [SAMPLE_INSTRUCTION] = PART_INSTRUCTION,
-						 [SAMPLE_RANGE] = PART_RANGE };
+						      [SAMPLE_INSTRUCTION] = PART_INSTRUCTION,
+						      [SAMPLE_RANGE] = PART_RANGE };
 	struct text_cache *cache = &listing->cache;
 	const struct line_head *head = head_of(cache, sample->kind, &sample->actor);
 
@@ -135,7 +136,7 @@ static void list_branches(void *self, const struct actor *actor, const struct br
 		PUT(listing, head.opening, time, head.trace_id,
 		    event_text(cache, SAMPLE_BRANCH, branch->flags),
 		    part_text(cache, (struct place){ branch->from, branch->at, NULL },
-				PART_BRANCH_FROM),
+			      PART_BRANCH_FROM),
 		    part_text(cache, (struct place){ .block = branch->to }, PART_BRANCH_TO),
 		    cache->closing);
 }
@@ -211,8 +212,8 @@ struct error *listing_new(struct listing **listing, const struct listing_options
 
 	sampler_init(&made->sampler, stages, &client, made);
 	made->cache.fmt = (struct formatter){ .row.json = options->json,
-				       .options = options,
-				       .catalog = &made->sampler.reader.catalog };
+					      .options = options,
+					      .catalog = &made->sampler.reader.catalog };
 	made->cache.style = options->json ? &json_style : &perf_style;
 	made->out = out;
 	made->names = TABLE(struct thread_name, tid);

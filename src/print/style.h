@@ -1,10 +1,10 @@
 /* How a listing formats the parts of a line. The listing decides which parts, and caches them. */
 #pragma once
 
+#include "base/row.h"
+#include "flow/disasm.h"
 #include "flow/sample.h"
 #include "print/columns.h"
-#include "flow/disasm.h"
-#include "base/row.h"
 
 struct listing_options {
 	struct itrace itrace;
@@ -25,7 +25,8 @@ struct formatter {
 
 /* The parts, in their order on a line. Each appends to the formatter's row. */
 struct style {
-	void (*actor)(struct formatter *fmt, const char *comm, int32_t pid, int32_t tid, int32_t cpu);
+	void (*actor)(struct formatter *fmt, const char *comm, int32_t pid, int32_t tid,
+		      int32_t cpu);
 	void (*time)(struct formatter *fmt, uint64_t time);
 	void (*trace_id)(struct formatter *fmt, uint8_t trace_id);
 	void (*event)(struct formatter *fmt, enum sample_kind kind, unsigned flags);

@@ -1,7 +1,8 @@
 /* An object for each sample, with a member for each column. What is not known is null. */
 #include "print/style.h"
 
-static void put_actor(struct formatter *fmt, const char *comm, int32_t pid, int32_t tid, int32_t cpu)
+static void put_actor(struct formatter *fmt, const char *comm, int32_t pid, int32_t tid,
+		      int32_t cpu)
 {
 	if (fmt->columns & COLUMN_COMM)
 		row_name(&fmt->row, "comm", comm);

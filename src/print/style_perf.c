@@ -3,7 +3,8 @@
 
 #include "base/text.h"
 
-static void put_actor(struct formatter *fmt, const char *comm, int32_t pid, int32_t tid, int32_t cpu)
+static void put_actor(struct formatter *fmt, const char *comm, int32_t pid, int32_t tid,
+		      int32_t cpu)
 {
 	struct row *row = &fmt->row;
 

@@ -25,7 +25,7 @@ void text_cache_free(struct text_cache *cache)
 }
 
 void format_head(struct text_cache *cache, struct line_head *head, enum sample_kind kind,
-	       const struct actor *actor)
+		 const struct actor *actor)
 {
 	static const char *const types[] = { [SAMPLE_BRANCH] = "branch",
 					     [SAMPLE_INSTRUCTION] = "instruction",
@@ -37,7 +37,7 @@ void format_head(struct text_cache *cache, struct line_head *head, enum sample_k
 	head->opening = FORMATTED(cache, {
 		format_begin_line(fmt, types[kind]);
 		cache->style->actor(fmt, fmt->catalog->tasks.items[actor->task].comm, actor->pid,
-				   actor->tid, source->cpu);
+				    actor->tid, source->cpu);
 	});
 	if (fmt->columns & COLUMN_TRACEID)
 		head->trace_id = FORMATTED(cache, cache->style->trace_id(fmt, source->trace_id));
@@ -54,7 +54,8 @@ void format_time(struct text_cache *cache, uint64_t time)
 	cache->time_text = (struct cached_text){ 0, formatted.size };
 }
 
-static void append_part(struct formatter *fmt, const struct style *style, struct place place, enum line_part part)
+static void append_part(struct formatter *fmt, const struct style *style, struct place place,
+			enum line_part part)
 {
 	struct site site = place_site(fmt->catalog, place);
 
@@ -71,7 +72,8 @@ static void append_part(struct formatter *fmt, const struct style *style, struct
 }
 
 /* Where to keep a part; NULL if it is not to be kept. */
-static struct cached_text *slot_of(struct text_cache *cache, struct place place, enum line_part part)
+static struct cached_text *slot_of(struct text_cache *cache, struct place place,
+				   enum line_part part)
 {
 	struct block_texts *block = &cache->blocks.items[place.block];
 	uint32_t size = cache->fmt.catalog->blocks.items[place.block].size;
@@ -92,7 +94,8 @@ static struct cached_text *slot_of(struct text_cache *cache, struct place place,
 
 struct cached_text format_part(struct text_cache *cache, struct place place, enum line_part part)
 {
-	struct cached_text text = FORMATTED(cache, append_part(&cache->fmt, cache->style, place, part));
+	struct cached_text text =
+		FORMATTED(cache, append_part(&cache->fmt, cache->style, place, part));
 	struct cached_text *slot = slot_of(cache, place, part);
 
 	if (slot)

@@ -1,6 +1,6 @@
 /*
- * A program runs the same instructions over and over, so each part of a line is formatted once, into
- * the formatter's row, and from then on only copied.
+ * A program runs the same instructions over and over, so each part of a line is formatted once,
+ * into the formatter's row, and from then on only copied.
  */
 #pragma once
 
@@ -14,9 +14,9 @@ struct cached_text {
 
 enum line_part {
 	/* A block has one of each */
-	PART_BRANCH_FROM,	/* a branch from its end */
-	PART_BRANCH_TO,	/* a branch to it */
-	PART_RANGE, /* a range */
+	PART_BRANCH_FROM, /* a branch from its end */
+	PART_BRANCH_TO,	  /* a branch to it */
+	PART_RANGE,	  /* a range */
 	PART_EXTENT,
 
 	/* and each of its instructions one of these */
@@ -58,13 +58,13 @@ struct text_cache {
 #define TEXT_SLACK 128
 
 /* Runs a statement that appends to the formatter's row, and yields what it wrote. */
-#define FORMATTED(cache, statement)                                                                    \
+#define FORMATTED(cache, statement)                                                                \
 	({                                                                                         \
-		byte_vec *bytes = &(cache)->fmt.row.text;                                           \
+		byte_vec *bytes = &(cache)->fmt.row.text;                                          \
 		size_t start = bytes->count;                                                       \
 		statement;                                                                         \
-		(void)vec_reserve(bytes, TEXT_SLACK);                                            \
-		(struct cached_text){ (uint32_t)start, (uint32_t)(bytes->count - start) };              \
+		(void)vec_reserve(bytes, TEXT_SLACK);                                              \
+		(struct cached_text){ (uint32_t)start, (uint32_t)(bytes->count - start) };         \
 	})
 
 /* For the text last formatted, when it is not worth keeping. */
@@ -86,19 +86,20 @@ static inline void text_cache_forget_heads(struct text_cache *cache)
 /* Bounds the memory. Call it between lines. */
 static inline void text_cache_trim(struct text_cache *cache)
 {
-	if (unlikely(cache->fmt.row.text.count + cache->instructions.count * sizeof(struct cached_text) >
+	if (unlikely(cache->fmt.row.text.count +
+			     cache->instructions.count * sizeof(struct cached_text) >
 		     64 * MIB))
 		text_cache_empty(cache);
 }
 
 /* The slow halves of the functions below. */
 void format_head(struct text_cache *cache, struct line_head *head, enum sample_kind kind,
-	       const struct actor *actor);
+		 const struct actor *actor);
 void format_time(struct text_cache *cache, uint64_t time);
 struct cached_text format_part(struct text_cache *cache, struct place place, enum line_part part);
 
 static inline const struct line_head *head_of(struct text_cache *cache, enum sample_kind kind,
-					 const struct actor *actor)
+					      const struct actor *actor)
 {
 	struct line_head *head = vec_at(&cache->heads, actor->source * SAMPLE_GAP + kind);
 
@@ -116,7 +117,7 @@ static inline struct cached_text time_text(struct text_cache *cache, uint64_t ti
 }
 
 static inline struct cached_text event_text(struct text_cache *cache, enum sample_kind kind,
-					 unsigned flags)
+					    unsigned flags)
 {
 	struct cached_text *text = &cache->events[kind == SAMPLE_BRANCH ? flags : BRANCH_FLAGS_END];
 
@@ -131,7 +132,8 @@ static inline size_t instruction_part_index(uint32_t at, enum line_part part)
 	return (size_t)at / 2 * INSTRUCTION_PARTS + (part - BLOCK_PARTS);
 }
 
-static inline struct cached_text part_text(struct text_cache *cache, struct place place, enum line_part part)
+static inline struct cached_text part_text(struct text_cache *cache, struct place place,
+					   enum line_part part)
 {
 	const struct block_texts *block = vec_at(&cache->blocks, place.block);
 	struct cached_text text = { 0 };
@@ -140,6 +142,6 @@ static inline struct cached_text part_text(struct text_cache *cache, struct plac
 		text = block->parts[part];
 	else if (block->first)
 		text = cache->instructions
-				 .items[block->first + instruction_part_index(place.at, part)];
+			       .items[block->first + instruction_part_index(place.at, part)];
 	return likely(text.start && !place.kept) ? text : format_part(cache, place, part);
 }

@@ -1,114 +1,214 @@
 /*
  * A step is one increment. A range, with the branch that ends it, is one more, in a cache of
- * passages; so the profile's tables are touched only on eviction.
+ * paths; so the profile's tables are touched only on eviction.
  *
  * A shard counts the ranges that close in it and the branches whose target it sees, and follows its
  * lead-in without counting. That is why shards add up exactly.
  */
-#include "profile/flow.h"
+#include "profile/counter.h"
+
+#include "flow/parts.h"
 
 #define CACHE_BITS 17
 #define QUEUE_SIZE ((size_t)1024)
 
-/* IDs above those of a stream, for the blocks of a lane that a reset has taken. */
+/* IDs above those of a stream, for the blocks of an open range that a reset has taken. */
 #define FIRST_KEPT_ID (MAX_BLOCKS + 1)
 
 /* Block IDs. Without `first` the range has been counted already; without `target` no branch is. */
-struct path {
+struct range_path {
 	uint32_t first, last, target;
 };
 
-struct passage {
-	struct path path;
+struct cached_path {
+	struct range_path path;
 	uint32_t count;
 };
 
 /* Where a source stands: in the range that began with the block `first`, after `step`; or zeros. */
-struct lane {
+struct open_range {
 	uint32_t first, step;
 };
 
-void flow_counter_init(struct flow_counter *counter, struct tally *tally)
+static struct profile_binary *binary_of(struct counter *counter, uint32_t image)
 {
-	*counter = (struct flow_counter){ .tally = tally };
+	struct profile_binary **binary = vec_at(&counter->binaries, image);
+
+	if (!*binary)
+		*binary = profile_binary(counter->profile, &counter->catalog->images.items[image]);
+	return *binary;
 }
 
-static const struct block *block_of(const struct flow_counter *counter, uint32_t id)
+/* Where a symbol was last found, which saves looking up its names for each block. */
+struct known_function {
+	const struct profile_binary *binary;
+	size_t index;
+};
+
+static struct profile_function *function_of(struct counter *counter, uint32_t image,
+					    uint32_t symbol)
 {
-	return id < FIRST_KEPT_ID ? &counter->tally->catalog->blocks.items[id]
+	struct profile_binary *binary = binary_of(counter, image);
+	struct known_function *known = vec_at(&counter->functions, symbol);
+
+	if (known->binary != binary) {
+		const struct profile_function *function = profile_function(
+			counter->profile, binary, &counter->catalog->symbols.items[symbol]);
+
+		known->binary = binary;
+		known->index =
+			(size_t)(function - (struct profile_function *)binary->functions.entries);
+	}
+	return (struct profile_function *)binary->functions.entries + known->index;
+}
+
+static bool is_symbolized(const struct counter *counter)
+{
+	return counter->catalog->stages & STAGE_SYMBOLIZE;
+}
+
+static bool starts_symbol(const struct counter *counter, uint32_t symbol, uint64_t offset)
+{
+	return symbol && counter->catalog->symbols.items[symbol].offset == offset;
+}
+
+static void add_range(struct table *table, const struct block *first, const struct block *last,
+		      uint64_t count)
+{
+	struct counts_range *range =
+		table_get(table, (uint64_t[]){ first->offset, block_last_offset(last) });
+
+	range->count += count;
+}
+
+static void add_branch(struct profile_binary *binary, uint64_t from, uint64_t to, uint64_t count)
+{
+	struct counts_branch *branch = table_get(&binary->branches, (uint64_t[]){ from, to });
+
+	branch->count += count;
+}
+
+static void add_transfer(struct counter *counter, const struct block *from, const struct block *to,
+			 uint64_t count)
+{
+	struct profile_binary *source = binary_of(counter, from->image);
+	struct profile_binary *target = binary_of(counter, to->image);
+	uint32_t symbol = to->first.symbol;
+
+	if (source == target) {
+		add_branch(source, block_last_offset(from), to->offset, count);
+	} else {
+		add_branch(source, block_last_offset(from), COUNTS_OUTSIDE, count);
+		add_branch(target, COUNTS_OUTSIDE, to->offset, count);
+	}
+	if (from->kind == BLOCK_CALL || from->kind == BLOCK_INDIRECT_CALL) {
+		if (!symbol && is_symbolized(counter))
+			function_of(counter, to->image, 0)->entries += count;
+	} else if (from->last.symbol == symbol && starts_symbol(counter, symbol, to->offset)) {
+		function_of(counter, to->image, symbol)->loops += count;
+	}
+}
+
+static void add_block(struct counter *counter, const struct block *block, uint64_t untaken,
+		      uint64_t taken)
+{
+	struct block_part part = { 0 };
+
+	add_range(&binary_of(counter, block->image)->blocks, block, block, untaken + taken);
+	if (block->kind != BLOCK_PLAIN && block->flags & BLOCK_CONDITIONAL) {
+		struct counts_condition *condition =
+			table_get(&binary_of(counter, block->image)->conditions,
+				  &(uint64_t){ block_last_offset(block) });
+
+		condition->taken += taken;
+		condition->untaken += untaken;
+	}
+	while (is_symbolized(counter) && block_next_part(counter->catalog, block, &part)) {
+		struct profile_function *function = function_of(counter, block->image, part.symbol);
+
+		function->instructions += (untaken + taken) * part.count;
+		if (starts_symbol(counter, part.symbol, block->offset + part.start))
+			function->entries += untaken + taken;
+	}
+}
+
+static const struct block *block_of(const struct counter *counter, uint32_t id)
+{
+	return id < FIRST_KEPT_ID ? &counter->catalog->blocks.items[id]
 				  : &counter->kept.items[id - FIRST_KEPT_ID];
 }
 
-static void tally_path(struct flow_counter *counter, struct path path, uint64_t count)
+static void add_path(struct counter *counter, struct range_path path, uint64_t count)
 {
 	const struct block *last = block_of(counter, path.last);
 
 	if (path.first)
-		tally_range(counter->tally, block_of(counter, path.first), last, count);
+		add_range(&binary_of(counter, last->image)->ranges, block_of(counter, path.first),
+			  last, count);
 	if (path.target)
-		tally_branch(counter->tally, last, block_of(counter, path.target), count);
+		add_transfer(counter, last, block_of(counter, path.target), count);
 }
 
-static void evict(struct flow_counter *counter, struct passage *passage, const struct path *path)
+static void evict(struct counter *counter, struct cached_path *slot, const struct range_path *path)
 {
-	if (passage->count)
-		tally_path(counter, passage->path, passage->count);
+	if (slot->count)
+		add_path(counter, slot->path, slot->count);
 	else
-		vec_push(&counter->used_passages, (uint32_t)(passage - counter->passages));
-	*passage = (struct passage){ *path, 0 };
+		vec_push(&counter->used_slots, (uint32_t)(slot - counter->cache));
+	*slot = (struct cached_path){ *path, 0 };
 }
 
-static void drain_queue(struct flow_counter *counter)
+static void drain_queue(struct counter *counter)
 {
 	const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
-	const struct path *end = counter->queue.items + counter->queue.count;
-	struct passage *cache = counter->passages;
+	const struct range_path *end = counter->queue.items + counter->queue.count;
+	struct cached_path *cache = counter->cache;
 
-	for (const struct path *path = counter->queue.items; path < end; path++) {
+	for (const struct range_path *path = counter->queue.items; path < end; path++) {
 		uint64_t hash = (load64(path) + ((uint64_t)path->target << 16)) * golden;
-		struct passage *passage = &cache[hash >> (64 - CACHE_BITS)];
+		struct cached_path *slot = &cache[hash >> (64 - CACHE_BITS)];
 
-		if (unlikely(memcmp(&passage->path, path, sizeof(*path)) != 0 ||
-			     passage->count == UINT32_MAX))
-			evict(counter, passage, path);
-		passage->count++;
+		if (unlikely(memcmp(&slot->path, path, sizeof(*path)) != 0 ||
+			     slot->count == UINT32_MAX))
+			evict(counter, slot, path);
+		slot->count++;
 	}
 	counter->queue.count = 0;
 }
 
 /* Whether a branch is taken is hard to predict, so this does not branch on it. */
-static void follow_quickly(struct flow_counter *counter, struct lane *lane, const uint32_t *steps,
+static void follow_quickly(struct counter *counter, struct open_range *range, const uint32_t *steps,
 			   size_t count)
 {
-	struct path *path = counter->queue.items + counter->queue.count;
+	struct range_path *path = counter->queue.items + counter->queue.count;
 	uint64_t *runs = counter->runs.items;
-	uint32_t first = lane->step ? lane->first : step_block(*steps), previous = lane->step;
+	uint32_t first = range->step ? range->first : step_block(*steps), previous = range->step;
 	uint32_t last = step_block(previous);
 
 	for (size_t i = 0; i < count; i++) {
 		uint32_t step = steps[i], id = step_block(step);
 
 		runs[step]++;
-		*path = (struct path){ first, last, id };
+		*path = (struct range_path){ first, last, id };
 		path += step_taken(previous);
 		first = step_taken(previous) ? id : first;
 		previous = step;
 		last = id;
 	}
-	*lane = (struct lane){ first, previous };
+	*range = (struct open_range){ first, previous };
 	counter->queue.count = (size_t)(path - counter->queue.items);
 }
 
 /* `target` is where the flow went from a taken branch, or 0. */
-static void close_range(struct flow_counter *counter, const struct track *track, uint32_t target)
+static void close_range(struct counter *counter, const struct track *track, uint32_t target)
 {
-	struct lane *lane = &counter->lanes.items[track->source];
-	struct path path = { lane->first, step_block(lane->step),
-			     step_taken(lane->step) ? target : 0 };
+	struct open_range *range = &counter->open_ranges.items[track->source];
+	struct range_path path = { range->first, step_block(range->step),
+				   step_taken(range->step) ? target : 0 };
 
-	if (lane->step && !track->lead_in)
+	if (range->step && !track->lead_in)
 		vec_push(&counter->queue, path);
-	*lane = (struct lane){ 0 };
+	*range = (struct open_range){ 0 };
 }
 
 static bool runs_into(const struct block *block, const struct block *next)
@@ -117,23 +217,23 @@ static bool runs_into(const struct block *block, const struct block *next)
 }
 
 /* For a lead-in, and where flow may run straight from one image into another. */
-static void follow_slowly(struct flow_counter *counter, const struct track *track, uint32_t step)
+static void follow_slowly(struct counter *counter, const struct track *track, uint32_t step)
 {
-	struct lane *lane = &counter->lanes.items[track->source];
+	struct open_range *range = &counter->open_ranges.items[track->source];
 	uint32_t id = step_block(step);
 
-	if (!lane->step || step_taken(lane->step) ||
-	    !runs_into(block_of(counter, step_block(lane->step)), block_of(counter, id))) {
+	if (!range->step || step_taken(range->step) ||
+	    !runs_into(block_of(counter, step_block(range->step)), block_of(counter, id))) {
 		close_range(counter, track, id);
-		lane->first = id;
+		range->first = id;
 	}
-	lane->step = step;
+	range->step = step;
 	counter->runs.items[step] += !track->lead_in;
 }
 
-static void take_in_new_blocks(struct flow_counter *counter)
+static void take_in_new_blocks(struct counter *counter)
 {
-	const struct catalog *catalog = counter->tally->catalog;
+	const struct catalog *catalog = counter->catalog;
 
 	for (size_t id = MAX(counter->runs.count / 2, 1); id < catalog->blocks.count; id++) {
 		const struct block *block = &catalog->blocks.items[id];
@@ -143,22 +243,22 @@ static void take_in_new_blocks(struct flow_counter *counter)
 			block->address + block->size >= catalog->regions.items[block->region].end;
 	}
 	(void)vec_at(&counter->runs, 2 * catalog->blocks.count - 1);
-	if (!counter->passages)
-		counter->passages = xcalloc((size_t)1 << CACHE_BITS, sizeof(*counter->passages));
+	if (!counter->cache)
+		counter->cache = xcalloc((size_t)1 << CACHE_BITS, sizeof(*counter->cache));
 }
 
 static void count_steps(void *self, const struct track *track, const uint32_t *steps, size_t count)
 {
-	struct flow_counter *counter = self;
-	struct lane *lane = vec_at(&counter->lanes, track->source);
+	struct counter *counter = self;
+	struct open_range *range = vec_at(&counter->open_ranges, track->source);
 
-	if (unlikely(counter->runs.count < 2 * counter->tally->catalog->blocks.count))
+	if (unlikely(counter->runs.count < 2 * counter->catalog->blocks.count))
 		take_in_new_blocks(counter);
 	for (size_t done = 0, portion; done < count; done += portion) {
 		portion = MIN(count - done, QUEUE_SIZE);
 		(void)vec_reserve(&counter->queue, portion);
 		if (likely(!counter->has_edge && !track->lead_in))
-			follow_quickly(counter, lane, steps + done, portion);
+			follow_quickly(counter, range, steps + done, portion);
 		else
 			for (size_t i = 0; i < portion; i++)
 				follow_slowly(counter, track, steps[done + i]);
@@ -169,41 +269,41 @@ static void count_steps(void *self, const struct track *track, const uint32_t *s
 
 static void count_mark(void *self, const struct track *track, const struct mark *mark)
 {
-	struct flow_counter *counter = self;
-	struct lane *lane = vec_at(&counter->lanes, track->source);
+	struct counter *counter = self;
+	struct open_range *range = vec_at(&counter->open_ranges, track->source);
 
 	if (mark->kind == MARK_EXCEPTION || mark->kind == MARK_GAP)
 		close_range(counter, track, (uint32_t)mark->value);
-	else if (mark_breaks_flow(mark) || (mark->kind == MARK_HANDOFF && step_taken(lane->step)))
+	else if (mark_breaks_flow(mark) || (mark->kind == MARK_HANDOFF && step_taken(range->step)))
 		close_range(counter, track, 0);
 	else if (mark->kind == MARK_HANDOFF)
-		*lane = (struct lane){ 0 };
-	else if (mark->kind == MARK_LEAD_IN && track->lead_in && step_taken(lane->step))
-		lane->first = 0;
-	if (mark->kind == MARK_NO_PATH && !track->lead_in)
-		tally_no_path(counter->tally, mark->value);
+		*range = (struct open_range){ 0 };
+	else if (mark->kind == MARK_LEAD_IN && track->lead_in && step_taken(range->step))
+		range->first = 0;
+	if (mark->kind == MARK_NO_PATH && !track->lead_in && is_symbolized(counter))
+		function_of(counter, 0, 0)->instructions += mark->value;
 }
 
-static void flush(struct flow_counter *counter)
+static void flush(struct counter *counter)
 {
 	const uint64_t *runs = counter->runs.items;
 
 	if (counter->queue.count)
 		drain_queue(counter);
-	vec_each(index, &counter->used_passages) {
-		struct passage *passage = &counter->passages[*index];
+	vec_each(index, &counter->used_slots) {
+		struct cached_path *slot = &counter->cache[*index];
 
-		tally_path(counter, passage->path, passage->count);
-		*passage = (struct passage){ 0 };
+		add_path(counter, slot->path, slot->count);
+		*slot = (struct cached_path){ 0 };
 	}
 	for (uint32_t step = 0; step < counter->runs.count; step += 2)
 		if (runs[step] || runs[step + 1])
-			tally_block(counter->tally, block_of(counter, step_block(step)), runs[step],
-				    runs[step + 1]);
-	counter->used_passages.count = counter->runs.count = 0;
+			add_block(counter, block_of(counter, step_block(step)), runs[step],
+				  runs[step + 1]);
+	counter->used_slots.count = counter->runs.count = 0;
 }
 
-static uint32_t keep(struct flow_counter *counter, uint32_t id, uint32_t index)
+static uint32_t keep(struct counter *counter, uint32_t id, uint32_t index)
 {
 	struct block block = *block_of(counter, id);
 
@@ -211,36 +311,37 @@ static uint32_t keep(struct flow_counter *counter, uint32_t id, uint32_t index)
 	return id ? FIRST_KEPT_ID + index : 0;
 }
 
-static void keep_lanes(void *self)
+static void keep_open_ranges(void *self)
 {
-	struct flow_counter *counter = self;
+	struct counter *counter = self;
 
 	flush(counter);
-	for (uint32_t source = 0; source < counter->lanes.count; source++) {
-		struct lane *lane = &counter->lanes.items[source];
+	for (uint32_t source = 0; source < counter->open_ranges.count; source++) {
+		struct open_range *range = &counter->open_ranges.items[source];
 
-		lane->first = keep(counter, lane->first, 2 * source);
-		lane->step = keep(counter, step_block(lane->step), 2 * source + 1) << 1 |
-			     step_taken(lane->step);
+		range->first = keep(counter, range->first, 2 * source);
+		range->step = keep(counter, step_block(range->step), 2 * source + 1) << 1 |
+			      step_taken(range->step);
 	}
 }
 
-const struct flow_visitor flow_counting = {
+const struct flow_visitor counter_visitor = {
 	.sees_lead_in = true,
 	.steps = count_steps,
 	.mark = count_mark,
-	.reset = keep_lanes,
+	.reset = keep_open_ranges,
 };
 
-void flow_counter_finish(struct flow_counter *counter, const struct flow_reader *reader)
+void counter_finish(struct counter *counter, const struct flow_reader *reader)
 {
-	for (size_t source = 0; source < counter->lanes.count; source++)
+	for (size_t source = 0; source < counter->open_ranges.count; source++)
 		close_range(counter, &reader->tracks.items[source], 0);
 	flush(counter);
-	vec_free(&counter->lanes);
+	vec_free(&counter->open_ranges);
 	vec_free(&counter->kept);
 	vec_free(&counter->runs);
 	vec_free(&counter->queue);
-	vec_free(&counter->used_passages);
-	free(counter->passages);
+	vec_free(&counter->used_slots);
+	free(counter->cache);
+	vec_free(&counter->functions);
 }

@@ -1,25 +1,30 @@
-/* Counts one stream's flow, as a visitor of its flow_reader. */
+/* Adds one stream's flow to a profile, as a visitor of its flow_reader. */
 #pragma once
 
-#include "profile/tally.h"
+#include "profile/profile.h"
 #include "stream/flow_reader.h"
 
-/* All members are private. */
-struct flow_counter {
-	struct tally *tally;
-	VEC(struct lane) lanes; /* by source */
-	VEC(struct block) kept; /* two for each lane */
-	VEC(uint64_t) runs;	/* by step */
-	bool has_edge;		/* some block has reached the end of its region */
-	VEC(struct path) queue;
-	struct passage *passages;
-	VEC(uint32_t) used_passages;
+/* Set the first two members, and zero the rest. */
+struct counter {
+	struct profile *profile;
+	const struct catalog *catalog;
+
+	/* By image; NULL where nothing was counted. It outlasts counter_finish(): free it. */
+	binary_vec binaries;
+
+	/* private */
+	VEC(struct known_function) functions; /* by symbol */
+	VEC(struct open_range) open_ranges;   /* by source */
+	VEC(struct block) kept;		      /* two for each open range */
+	VEC(uint64_t) runs;		      /* by step */
+	bool has_edge;			      /* some block has reached the end of its region */
+	VEC(struct range_path) queue;
+	struct cached_path *cache;
+	VEC(uint32_t) used_slots;
 };
 
-/* Its `self` is a flow_counter. */
-extern const struct flow_visitor flow_counting;
+/* Its `self` is a counter. */
+extern const struct flow_visitor counter_visitor;
 
-void flow_counter_init(struct flow_counter *counter, struct tally *tally);
-
-/* Ends the ranges that a cut stream left open, and tallies all that it holds. */
-void flow_counter_finish(struct flow_counter *counter, const struct flow_reader *reader);
+/* Ends the ranges that a cut stream left open. Only then does the profile have every count. */
+void counter_finish(struct counter *counter, const struct flow_reader *reader);

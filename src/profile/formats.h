@@ -1,7 +1,8 @@
-/* The text formats of a sorted profile. */
+/* The formats of a profile. Each writer takes binaries that profile_sort() has sorted. */
 #pragma once
 
 #include "profile/profile.h"
+#include "stream/catalog.h"
 
 /* What the addresses of a format count from. */
 enum address_base {
@@ -13,9 +14,22 @@ enum address_base {
 
 /* A zeroed binary gives an empty profile. Other bases than the file need segments. */
 void profile_write_autofdo(struct output *out, const struct profile_binary *binary,
-			   enum address_base base);
+			   enum address_base base, bool at_every_branch);
 void profile_write_profgen(struct output *out, const struct profile_binary *binary);
 void profile_write_bolt(struct output *out, const struct profile_binary *binary);
 
 void profile_write_top(struct output *out, const binary_vec *binaries);
 void profile_write_lcov(struct output *out, const binary_vec *binaries);
+
+/* Writes a whole stream, which stream/counts.h describes. */
+void partial_write(struct output *out, const binary_vec *binaries, const struct profile *profile,
+		   enum status status);
+
+/* Adds up such a stream. It takes every frame, after the catalog has. */
+struct partial_reader {
+	struct profile *profile;
+	const struct catalog *catalog;
+	unsigned kinds; /* a bit for each kind of counts seen */
+};
+
+struct error *partial_read(struct partial_reader *reader, const struct frame *frame);

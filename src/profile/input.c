@@ -4,7 +4,6 @@
 
 #include "image/debug_info.h"
 #include "image/elf/demangle.h"
-#include "profile/partial.h"
 
 static void read_segments(struct profile_binary *binary, const struct binary *file)
 {
@@ -97,10 +96,10 @@ static struct error *begin(void *self, uint32_t stages)
 {
 	struct profile_input *input = self;
 
-	flow_reader_init(&input->reader, stages, &flow_counting, &input->counter);
-	input->tally =
-		(struct tally){ .profile = input->profile, .catalog = &input->reader.catalog };
-	flow_counter_init(&input->counter, &input->tally);
+	flow_reader_init(&input->reader, stages, &counter_visitor, &input->counter);
+	input->counter = (struct counter){ input->profile, .catalog = &input->reader.catalog };
+	input->partial =
+		(struct partial_reader){ input->profile, .catalog = &input->reader.catalog };
 	input->image_files = image_files_new();
 	TRY(error_within(stream_require(stages, input->needs), "%s",
 			 stages & STAGE_PROFILE
@@ -116,7 +115,7 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 
 	if (input->reader.catalog.stages & STAGE_PROFILE) {
 		TRY(catalog_add(&input->reader.catalog, frame, record));
-		return partial_read(&input->tally, frame, record);
+		return partial_read(&input->partial, frame);
 	}
 	if (input->wants_segments || input->wants_lines)
 		TRY(image_files_add(input->image_files, record));
@@ -126,15 +125,17 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 static struct error *end(void *self, UNUSED enum status status)
 {
 	struct profile_input *input = self;
-	const struct catalog *catalog = &input->reader.catalog;
+	binary_vec *binaries = &input->counter.binaries;
+	unsigned kinds = input->partial.kinds;
 
-	flow_counter_finish(&input->counter, &input->reader);
-	input->profile->by_simpleperf &= catalog->recording.origin == ORIGIN_SIMPLEPERF;
-	for (size_t id = 1; id < input->tally.binaries.count; id++)
-		if (input->tally.binaries.items[id] && !(catalog->stages & STAGE_PROFILE))
-			read_files(input, input->tally.binaries.items[id],
-				   &catalog->images.items[id]);
-	tally_free(&input->tally);
+	counter_finish(&input->counter, &input->reader);
+	if (kinds & 1U << COUNTS_RANGES && !(kinds & 1U << COUNTS_BLOCKS))
+		input->profile->has_blocks = false;
+	for (size_t id = 1; id < binaries->count; id++)
+		if (binaries->items[id])
+			read_files(input, binaries->items[id],
+				   &input->reader.catalog.images.items[id]);
+	vec_free(binaries);
 	image_files_free(input->image_files);
 	flow_reader_free(&input->reader);
 	return NULL;

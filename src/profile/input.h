@@ -1,7 +1,8 @@
 /* Adds streams to a profile: decoded ones and partial profiles, in any mix. */
 #pragma once
 
-#include "profile/flow.h"
+#include "profile/counter.h"
+#include "profile/formats.h"
 #include "stream/reader.h"
 
 struct profile_input {
@@ -15,8 +16,8 @@ struct profile_input {
 
 	/* private */
 	struct flow_reader reader;
-	struct tally tally;
-	struct flow_counter counter;
+	struct counter counter;
+	struct partial_reader partial;
 	struct image_files *image_files;
 };
 

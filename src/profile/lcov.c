@@ -38,25 +38,12 @@ struct line_copy {
 	uint64_t count;
 };
 
-/* How many of a sorted array's items begin at or before an offset, which is their first word. */
-static size_t count_up_to(const void *items, size_t count, size_t item_size, uint64_t offset)
-{
-	size_t low = 0;
-
-	while (low < count) {
-		size_t middle = (low + count) / 2;
-
-		if (load64((const char *)items + middle * item_size) <= offset)
-			low = middle + 1;
-		else
-			count = middle;
-	}
-	return low;
-}
-
+/* How many of a sorted table's entries begin at or before an offset, which is their first word. */
 static size_t entries_up_to(const struct table *table, uint64_t offset)
 {
-	return count_up_to(table->entries, table->count, table->entry_size, offset);
+	const char *entries = table->entries;
+
+	return PARTITION_POINT(i, table->count, load64(entries + i * table->entry_size) <= offset);
 }
 
 static int compare_levels(const void *a, const void *b)
@@ -87,7 +74,7 @@ static level_vec levels_of(const struct profile_binary *binary)
 
 static uint64_t highest_count(const level_vec *levels, const struct profile_row *row)
 {
-	size_t at = count_up_to(levels->items, levels->count, sizeof(struct level), row->offset);
+	size_t at = PARTITION_POINT(i, levels->count, levels->items[i].offset <= row->offset);
 	uint64_t highest = levels->items[at - 1].count;
 
 	for (; at < levels->count && levels->items[at].offset - row->offset < row->size; at++)

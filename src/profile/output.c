@@ -3,7 +3,6 @@
 #include <ctype.h>
 
 #include "base/text.h"
-#include "profile/partial.h"
 
 /* Leaves room in NAME_MAX for a number, the format and a temporary file's suffix. */
 #define MAX_STEM 180
@@ -59,6 +58,9 @@ static struct error *offer(const binary_vec *binaries, struct error *error, enum
 static struct error *check_choice(const binary_vec *chosen, const struct profile *profile,
 				  const struct profile_request *request)
 {
+	if (request->at_every_branch && !profile->has_blocks)
+		return error_new(
+			"--ranges=every: a partial profile lacks these counts; make it again from its streams");
 	if (request->status || request->format == FORMAT_PARTIAL)
 		return NULL;
 	if (!chosen->count && request->binary) {
@@ -89,7 +91,7 @@ static struct error *write_single(struct output *out, const struct profile_binar
 		return error_new("%s: this format's addresses need the file, which cannot be read",
 				 binary_path(binary));
 	if (request->format == FORMAT_AUTOFDO)
-		profile_write_autofdo(out, binary, request->base);
+		profile_write_autofdo(out, binary, request->base, request->at_every_branch);
 	else if (request->format == FORMAT_BOLT)
 		profile_write_bolt(out, binary);
 	else
@@ -140,7 +142,6 @@ struct stem_use {
 struct folder {
 	const char *path;
 	bool compress;
-	struct names stems;
 	struct table uses;
 };
 
@@ -155,12 +156,10 @@ static char *file_path(struct folder *folder, const char *recorded, const char *
 
 	const char *stem = copy + strspn(copy, "._+-");
 
-	stem = names_intern(&folder->stems, *stem ? stem : "binary");
-
-	struct stem_use *use = table_get(&folder->uses, &stem);
+	struct stem_use *use = table_get(&folder->uses, *stem ? stem : "binary");
 	autofree char *number = ++use->count > 1 ? xasprintf("@%zu", use->count) : xstrdup("");
 
-	return xasprintf("%s/%s%s.%s%s", folder->path, stem, number, extension,
+	return xasprintf("%s/%s%s.%s%s", folder->path, use->stem, number, extension,
 			 folder->compress ? ".zst" : "");
 }
 
@@ -183,7 +182,7 @@ static enum status write_file(struct folder *folder, struct profile_binary *bina
 enum status profile_write_each(const char *directory, bool compress, const struct profile *profile,
 			       const struct profile_request *request)
 {
-	struct folder folder = { directory, compress, .uses = TABLE(struct stem_use, stem) };
+	struct folder folder = { directory, compress, .uses = STRING_TABLE(struct stem_use) };
 	binary_vec chosen = choose(profile, request, request->binary);
 	enum status status = error_report(check_choice(&chosen, profile, request));
 
@@ -193,6 +192,5 @@ enum status profile_write_each(const char *directory, bool compress, const struc
 					      write_file(&folder, *binary, profile, request));
 	vec_free(&chosen);
 	table_free(&folder.uses);
-	names_free(&folder.stems);
 	return status;
 }

@@ -18,6 +18,7 @@ extern const char *const profile_format_names[];
 struct profile_request {
 	enum profile_format format;
 	enum address_base base; /* of FORMAT_AUTOFDO */
+	bool at_every_branch;	/* its ranges end at untaken branches too */
 	const char *binary;	/* NULL for all */
 	enum status status;	/* of the inputs */
 };

@@ -76,11 +76,11 @@ static void write_identity(struct output *out, const struct profile_binary *bina
 }
 
 void profile_write_autofdo(struct output *out, const struct profile_binary *binary,
-			   enum address_base base)
+			   enum address_base base, bool at_every_branch)
 {
 	struct addressing addressing = addressing_of(binary, base);
 
-	write_ranges(out, binary->blocks.count ? &binary->blocks : &binary->ranges, &addressing);
+	write_ranges(out, at_every_branch ? &binary->blocks : &binary->ranges, &addressing);
 	output_printf(out, "0\n");
 	write_branches(out, binary, &addressing);
 	if (binary->paths.count)

@@ -19,7 +19,7 @@ struct indexed_binary {
 void profile_init(struct profile *profile)
 {
 	*profile = (struct profile){ .stages = UINT32_MAX,
-				     .by_simpleperf = true,
+				     .has_blocks = true,
 				     .index = TABLE(struct indexed_binary, key) };
 }
 
@@ -200,7 +200,7 @@ void profile_sort(struct profile *profile)
 		sort_table(&(*binary)->segments, compare_words);
 		sort_table(&(*binary)->functions, compare_functions);
 		sort_table(&(*binary)->rows, compare_rows);
-		if (!profile->by_simpleperf)
+		if (!profile->has_blocks)
 			table_free(&(*binary)->blocks);
 		sort_table(&(*binary)->blocks, compare_words);
 	}

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "base/names.h"
 #include "base/table.h"
 #include "stream/counts.h"
 #include "stream/record.h"
@@ -43,8 +42,8 @@ struct profile_binary {
 typedef VEC(struct profile_binary *) binary_vec;
 
 struct profile {
-	uint32_t stages;    /* that every input has been through */
-	bool by_simpleperf; /* it recorded every input, so the binaries have all their blocks */
+	uint32_t stages; /* that every input has been through */
+	bool has_blocks; /* false if a partial profile came without them */
 	binary_vec binaries;
 	struct names names;
 

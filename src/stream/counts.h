@@ -3,7 +3,7 @@
  * and then for each binary its IMAGE, SYMBOL and LINE records and its COUNTS frames. A binary that
  * was recorded under several paths has an IMAGE record for each, with one build ID; none names a
  * file. The header has STAGE_SYMBOLIZE if there are functions, and STAGE_LINES if there are also
- * rows and the functions that never ran. There are blocks if the origin is simpleperf.
+ * rows and the functions that never ran. Blocks may be absent.
  *
  * A frame is a header and an array of entries, all of one kind and one image. An entry is a row of
  * little-endian 64-bit words: first its key, then values. Entries with the same key and binary are

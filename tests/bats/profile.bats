@@ -115,15 +115,18 @@ F 401014 401014 1"
 		'1008-100c:1 101c-1020:1 1024-1028:1 1024-ac74:1 1020->1008:1 1028->1024:1'
 }
 
-@test "simpleperf's recordings get its ranges, which end at untaken branches too" {
+@test "ranges end at untaken branches by option, and not by who recorded the trace" {
 	traced 'start spin; atoms ENE' >perf.cs
 	rec-text <<<"feature 129 \"meta\"; mmap $PROG; start spin; atoms ENE" >simpleperf.data
 	decode simpleperf.data >simpleperf.cs
-	same "$(counts <simpleperf.cs)" '1024-1028:2 102c-ac70:1 1028->1024:1'
-	same "$(cs-profile --format=partial simpleperf.cs | counts)" "$(counts <simpleperf.cs)"
-	same "$(cat simpleperf.cs perf.cs | counts)" '1024-1028:2 1024-ac70:2 1028->1024:2'
-	# BOLT learns of a fall-through only from a range that spans it.
-	cs-profile --format=bolt simpleperf.cs | grep -x 'F 401024 40ac70 1'
+	for stream in perf.cs simpleperf.cs; do
+		same "$(counts <$stream)" '1024-1028:1 1024-ac70:1 1028->1024:1'
+		same "$(counts --ranges=every <$stream)" '1024-1028:2 102c-ac70:1 1028->1024:1'
+	done
+	same "$(cs-profile --format=partial perf.cs | counts --ranges=every)" "$(counts --ranges=every <perf.cs)"
+	spelled_partial 1 0 24 0x10 0x1c 5 >ranges-only.cs
+	run -1 cs-profile --format=autofdo --ranges=every --binary=/a ranges-only.cs
+	[[ $output == *"make it again"* ]]
 }
 
 @test "a range of tens of kilobytes is counted like a short one" {
