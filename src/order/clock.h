@@ -1,4 +1,4 @@
-/* How timestamps become the times of pieces. */
+/* How timestamps become the times of pieces. Fill in the first three members, then choose. */
 #pragma once
 
 #include "etm/config.h"
@@ -23,6 +23,7 @@ struct clock {
 	uint64_t first_count;
 };
 
+/* Sets `timebase`. Warns if `choice` cannot be followed. */
 void clock_choose(struct clock *clock, enum clock_choice choice,
 		  const struct source_record *sources, size_t count);
 

@@ -1,32 +1,37 @@
-/* Merges the lanes' pieces and the sideband into the output. */
+/*
+ * Merges the inputs' pieces and the sideband by time, and writes them as ordered TRACE frames and
+ * records. It borrows the inputs, which must outlive it. A function here fails if the spill or the
+ * output does.
+ */
 #pragma once
 
-#include "order/batch.h"
-#include "order/sorter.h"
-
-struct contender {
-	uint64_t time, rank;
-	struct lane *lane;
-};
+#include "order/merge_input.h"
 
 struct merge {
 	struct output *out;
-	bool lanes_share_sources; /* set by the user */
-	uint64_t late;		  /* pieces whose time had passed */
+	bool inputs_share_sources; /* set by the caller: a source may have several inputs */
+	uint64_t late;		   /* pieces that came after their time had passed */
 
 	/* private */
 	const struct clock *clock;
-	VEC(struct contender) lanes; /* a heap */
-	struct sorter sideband;
+	VEC(struct merge_head) inputs; /* a heap of those that have a piece */
+	struct spill_sorter sideband;
 	byte_vec record;
 	uint64_t record_due; /* the next record goes ahead of a piece that lasts until then */
 	uint64_t time;	     /* of the last piece */
-	uint64_t settled;
-	struct batch batch;
+
+	/* The frame being filled. */
+	struct trace_header header;
+	uint32_t serial;
+	size_t size;
+	VEC(struct run) runs;
+	VEC(struct run_bytes) run_bytes;
+	VEC(struct piece) pieces;
 };
 
-void merge_init(struct merge *merge, struct output *out, struct store *store,
+void merge_init(struct merge *merge, struct output *out, struct spill *spill,
 		const struct clock *clock);
+void merge_free(struct merge *merge);
 
 /*
  * How far a record goes ahead of its time. Clocks differ a little; and without times, a record from
@@ -37,18 +42,17 @@ static inline uint64_t merge_lead(const struct clock *clock)
 	return clock->timed ? CLOCK_SKEW : 2 * TICKS_PER_ROUND;
 }
 
+/* Holds a copy of a sideband frame until its time. */
 struct error *merge_add_record(struct merge *merge, const struct frame *frame, uint64_t time);
 
-/* To be called when runs have been added to a lane. */
-struct error *merge_wake(struct merge *merge, struct lane *lane);
+/* Enters an input that had run out of pieces, after runs have been added to it. */
+struct error *merge_resume(struct merge *merge, struct merge_input *input);
 
 /*
- * Releases every piece that ran before the end of a chunk that ended by `frontier`, and the
- * sideband that goes before them. No chunk still to come began before `floor`. Both are record
- * times.
+ * Releases pieces in order, with the sideband that goes before them, until every chunk that ended
+ * by `frontier` is out. No chunk still to come began before `floor`. Both are record times.
  */
 struct error *merge_release(struct merge *merge, uint64_t frontier, uint64_t floor);
 
 /* Writes the pieces that were released, but that wait for more to fill a frame. */
 void merge_flush(struct merge *merge);
-void merge_free(struct merge *merge);

@@ -1,41 +1,41 @@
 #include "order/order.h"
 
-#include "order/drains.h"
+#include "order/chunk_bounds.h"
 #include "order/merge.h"
 #include "stream/catalog.h"
 
-#define MAX_LANES 16384
+#define MAX_INPUTS 16384
 
-/* Longer runs are held in parts, so that no lane needs much memory. */
+/* Longer runs are held in parts, so that no input needs much memory. */
 #define PART_SIZE (64 * KIB)
 
-struct lane_entry {
-	struct lane_key {
+struct input_entry {
+	struct input_key {
 		int32_t source, queue;
 	} key;
-	struct lane *lane;
+	struct merge_input *input;
 };
 
 struct order {
 	const struct order_options *options;
 	struct catalog catalog;
-	struct store store;
+	struct spill spill;
 	struct clock clock;
 	bool clock_chosen;
-	struct sorter arrivals; /* runs whose place among their source's is not yet certain */
-	uint64_t last_drain, drain_count;
-	uint64_t round;	  /* the time of the last one that was not passed over */
+	struct spill_sorter arrivals; /* runs whose place among their source's is not yet certain */
+	uint64_t last_aux_time, aux_count;
+	uint64_t round;	  /* the time of the last round that was not passed over */
 	size_t new_runs;  /* since then */
 	uint64_t flushed; /* the frontier when the merge was last flushed */
-	struct drains drains;
-	struct table lanes;
-	VEC(struct lane *) woken;
+	struct chunk_bounds bounds;
+	struct table inputs;
+	VEC(struct merge_input *) resumed;
 	struct merge merge;
 };
 
 static struct error *hold_run(struct order *order, const struct run *run, const uint8_t *bytes)
 {
-	struct held held = {
+	struct queued held = {
 		.time = run->before, .chunk = run->chunk, .queue = run->queue, .source = run->source
 	};
 	size_t at = 0;
@@ -43,8 +43,8 @@ static struct error *hold_run(struct order *order, const struct run *run, const 
 	do {
 		struct bytes part = { bytes + at, MIN(run->size - at, PART_SIZE) };
 
-		TRY(sorter_add(&order->arrivals, held, part,
-			       (struct bytes){ (const void *)run, sizeof(*run) }));
+		TRY(spill_sorter_add(&order->arrivals, held, part,
+				     (struct bytes){ (const void *)run, sizeof(*run) }));
 		at += part.size;
 	} while (at < run->size);
 	return NULL;
@@ -63,60 +63,61 @@ static struct error *hold_runs(struct order *order, const struct frame *frame)
 	return NULL;
 }
 
-static struct lane *lane_of(struct order *order, const struct source_record *source, int32_t queue)
+static struct merge_input *input_of(struct order *order, const struct source_record *source,
+				    int32_t queue)
 {
-	struct lane_key key = { source->id, order->merge.lanes_share_sources ? queue : NONE };
+	struct input_key key = { source->id, order->merge.inputs_share_sources ? queue : NONE };
 
-	if (order->lanes.count >= MAX_LANES && !table_find(&order->lanes, &key))
+	if (order->inputs.count >= MAX_INPUTS && !table_find(&order->inputs, &key))
 		key.queue = NONE;
 
-	struct lane_entry *entry = table_get(&order->lanes, &key);
+	struct input_entry *entry = table_get(&order->inputs, &key);
 
-	if (!entry->lane)
-		entry->lane = lane_new(source, &order->store, &order->clock);
-	return entry->lane;
+	if (!entry->input)
+		entry->input = merge_input_new(source, &order->spill, &order->clock);
+	return entry->input;
 }
 
-static struct error *settle_run(struct order *order, struct held run)
+static struct error *settle_run(struct order *order, struct queued run)
 {
 	const struct source_record *source = catalog_source(&order->catalog, run.source);
-	struct lane *lane = lane_of(order, source, run.queue);
+	struct merge_input *input = input_of(order, source, run.queue);
 
-	run.after = drains_add(&order->drains, source, run.queue, run.time,
-			       run.stored.size > sizeof(struct run));
+	run.after = chunk_bounds_add(&order->bounds, source, run.queue, run.time,
+				     run.bytes.size > sizeof(struct run));
 
 	/* Among equal times, as when timestamps are stuck, the order of the AUX records decides. */
-	order->drain_count += run.time != order->last_drain;
-	order->last_drain = run.time;
-	run.serial = order->drain_count * MAX_SOURCES + run.source;
-	if (!lane_has_piece(lane) && !backlog_first(&lane->runs))
-		vec_push(&order->woken, lane);
-	return lane_add(lane, run);
+	order->aux_count += run.time != order->last_aux_time;
+	order->last_aux_time = run.time;
+	run.serial = order->aux_count * MAX_SOURCES + run.source;
+	if (!merge_input_has_piece(input) && !spill_fifo_first(&input->runs))
+		vec_push(&order->resumed, input);
+	return merge_input_add(input, run);
 }
 
-/* Moves the runs of chunks that ended by `time` to their lanes. */
+/* Moves the runs of chunks that ended by `time` to their inputs. */
 static struct error *settle(struct order *order, uint64_t time)
 {
-	for (const struct held *first; (first = sorter_first(&order->arrivals, time));) {
-		struct held run = *first;
+	for (const struct queued *first; (first = spill_sorter_first(&order->arrivals, time));) {
+		struct queued run = *first;
 
-		TRY(sorter_pop(&order->arrivals));
+		TRY(spill_sorter_pop(&order->arrivals));
 		TRY(settle_run(order, run));
 	}
-	vec_each(lane, &order->woken)
-		TRY(merge_wake(&order->merge, *lane));
-	order->woken.count = 0;
+	vec_each(input, &order->resumed)
+		TRY(merge_resume(&order->merge, *input));
+	order->resumed.count = 0;
 	return NULL;
 }
 
 /* No trace still to come began before this. A source that has not been heard from keeps it at 0. */
-static uint64_t drained_time(const struct order *order, uint64_t limit)
+static uint64_t find_floor(const struct order *order, uint64_t limit)
 {
 	vec_each(source, &order->catalog.sources) {
 		if (limit && source_traces_instructions(source)) {
-			uint64_t drained = drains_of_source(&order->drains, source);
+			uint64_t next = chunk_bounds_next(&order->bounds, source);
 
-			limit = MIN(limit, drained);
+			limit = MIN(limit, next);
 		}
 	}
 	return limit;
@@ -134,12 +135,13 @@ static void choose_clock(struct order *order)
 	RECORD_WRITE(order->merge.out, FRAME_TIMEBASE, timebase, order->clock.timebase);
 	order->clock_chosen = true;
 
-	/* Only timestamps say in which order two threads' queues used a CPU: each gets a lane. */
-	order->merge.lanes_share_sources = catalog->recording.per_thread && !order->clock.timed &&
-					   clock_uses_timestamps(&order->clock);
+	/* Only timestamps say in which order two threads' queues used a CPU: each gets an input. */
+	order->merge.inputs_share_sources = catalog->recording.per_thread && !order->clock.timed &&
+					    clock_uses_timestamps(&order->clock);
 }
 
-/* The chunks that ended by the result can go. All that ended by `settled` are in their lanes. */
+/* The time by which a chunk must have ended to be released. Those that ended by `settled` are in
+ * their inputs, and none still to come began before `floor`. */
 static uint64_t find_frontier(const struct order *order, uint64_t settled, uint64_t floor)
 {
 	const struct clock *clock = &order->clock;
@@ -153,8 +155,8 @@ static uint64_t find_frontier(const struct order *order, uint64_t settled, uint6
 	return MAX(exact, subtract_saturating(settled, clock->timed ? window : 0));
 }
 
-/* How long trace that could go may wait for more, in record time. */
-static uint64_t patience(const struct order *order)
+/* How long trace that could be written may wait for more to fill a frame, in record time. */
+static uint64_t flush_interval(const struct order *order)
 {
 	if (order->options->window != ORDER_NO_WINDOW)
 		return 0;
@@ -170,7 +172,7 @@ static struct error *end_round(struct order *order, uint64_t time)
 
 	/* A round visits every source, so one that brought trace for few of them is passed over. */
 	if (order->new_runs < order->catalog.sources.count / 2 &&
-	    time - order->round < patience(order))
+	    time - order->round < flush_interval(order))
 		return NULL;
 	order->round = time;
 	order->new_runs = 0;
@@ -179,11 +181,11 @@ static struct error *end_round(struct order *order, uint64_t time)
 
 	TRY(settle(order, settled));
 
-	uint64_t floor = drained_time(order, settled);
+	uint64_t floor = find_floor(order, settled);
 	uint64_t frontier = find_frontier(order, settled, floor);
 
 	TRY(merge_release(&order->merge, frontier, floor));
-	if (frontier - order->flushed >= patience(order)) {
+	if (frontier - order->flushed >= flush_interval(order)) {
 		merge_flush(&order->merge);
 		order->flushed = frontier;
 	}
@@ -208,13 +210,14 @@ static struct error *begin(void *self, uint32_t stages)
 	struct order *order = stage->order = xcalloc(1, sizeof(*order));
 
 	order->options = options;
-	order->store = (struct store){ .memory_limit = options->memory,
-				       .directory = options->spill_directory };
-	order->lanes = TABLE(struct lane_entry, key);
-	order->arrivals.store = &order->store;
-	merge_init(&order->merge, stage->out, &order->store, &order->clock);
+	order->spill = (struct spill){ .memory_limit = options->memory,
+				       .directory = options->spill_directory,
+				       .compress = true };
+	order->inputs = TABLE(struct input_entry, key);
+	order->arrivals.spill = &order->spill;
+	merge_init(&order->merge, stage->out, &order->spill, &order->clock);
 	catalog_init(&order->catalog, stages);
-	drains_init(&order->drains);
+	chunk_bounds_init(&order->bounds);
 	return NULL;
 }
 
@@ -265,13 +268,13 @@ static struct error *end(void *self, enum status status)
 	merge_flush(&order->merge);
 	report_late(order);
 	merge_free(&order->merge);
-	sorter_free(&order->arrivals);
-	table_each(struct lane_entry, entry, &order->lanes)
-		lane_free(entry->lane);
-	table_free(&order->lanes);
-	vec_free(&order->woken);
-	drains_free(&order->drains);
-	store_free(&order->store);
+	spill_sorter_free(&order->arrivals);
+	table_each(struct input_entry, entry, &order->inputs)
+		merge_input_free(entry->input);
+	table_free(&order->inputs);
+	vec_free(&order->resumed);
+	chunk_bounds_free(&order->bounds);
+	spill_free(&order->spill);
 	catalog_free(&order->catalog);
 	free(order);
 	stage->order = NULL;

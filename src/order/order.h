@@ -1,4 +1,8 @@
-/* cs-order: sorts each source's chunks, and decides when they can be merged. */
+/*
+ * cs-order. Runs are sorted by their AUX records (spill_queue), get a lower bound (chunk_bounds)
+ * and join their source's merge_input, which cuts them into pieces (timestamp_scan) and dates those
+ * (clock). At each of perf's rounds, the merge writes what nothing still to come can precede.
+ */
 #pragma once
 
 #include "order/clock.h"

@@ -1,12 +1,43 @@
-/* The shards that are open, and what each must carry beside its trace. */
+/*
+ * The shards that are open: their files, the TRACE frame being filled for each, and the sideband
+ * and embedded files that each must carry. A shard's name is written to the stage's output when it
+ * is complete. Functions fail on I/O errors and past the limits of cs-split(1).
+ */
 #pragma once
 
+#include "split/depot.h"
 #include "split/journal.h"
-#include "split/shard.h"
 #include "split/split.h"
+#include "stream/trace.h"
+
+struct shard {
+	uint64_t size; /* of the trace that it counts */
+	size_t chunks; /* kept by the caller: how many are open in it */
+	bool full;     /* set by the caller: it takes no new chunks */
+
+	/* private */
+	struct output out;
+	struct loan loan;
+	char *path;
+	uint64_t frame; /* counts the frames written */
+	VEC(struct run) runs;
+	VEC(struct bytes) bytes;
+	VEC(struct piece) pieces;
+};
+
+/* Where a chunk is going. Set `shard` and leave the rest zero, at first and for each input run. */
+struct shard_run {
+	struct shard *shard;
+
+	/* private */
+	uint64_t frame; /* the last that it was in, plus one */
+	uint16_t index; /* of its run there */
+};
 
 struct shards {
-	uint64_t horizon; /* set by the user: record time that no trace still to come precedes */
+	/* Set by the caller: the header of the TRACE frame whose pieces are being added. */
+	struct trace_header header;
+	uint64_t horizon; /* likewise: record time that no trace still to come precedes */
 
 	/* private */
 	struct split_stage *stage;
@@ -20,19 +51,25 @@ struct shards {
 
 void shards_init(struct shards *shards, struct split_stage *stage, uint32_t stages);
 
-/* Takes every frame that is not trace. */
-struct error *shards_share(struct shards *shards, const struct frame *frame,
-			   const struct record *record);
+/* Takes every frame that is not trace, for the open shards and for later ones. */
+struct error *shards_add_frame(struct shards *shards, const struct frame *frame,
+			       const struct record *record);
 
 /* The shard that takes the CPU's new chunks. It opens one if the last is full. */
 struct error *shards_newest(struct shards *shards, int32_t cpu, struct shard **shard);
 
-/* Finishes a shard that is full and has no chunk open. */
-struct error *shards_retire(struct shards *shards, struct shard *shard,
-			    const struct trace_header *header);
+/*
+ * `run` has the offset of the piece's bytes, and only their flags. The bytes must follow the last
+ * ones that went to `to`, and stay valid until shards_flush().
+ */
+void shards_add_piece(struct shards *shards, struct shard_run *to, const struct run *run,
+		      struct piece piece, const uint8_t *bytes);
 
-/* Writes the trace that each shard has gathered. */
-struct error *shards_flush(struct shards *shards, const struct trace_header *header);
+/* Writes the pieces that each shard has been given. */
+struct error *shards_flush(struct shards *shards);
 
-/* Finishes the rest with the stream's status, and frees everything. */
+/* Completes and frees the shard, if it is full and has no chunk open. */
+struct error *shards_retire(struct shards *shards, struct shard *shard);
+
+/* Completes the rest with the stream's status, and frees everything. */
 struct error *shards_finish(struct shards *shards, enum status status);

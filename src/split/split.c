@@ -1,31 +1,184 @@
+/* Routes each piece to a shard, and hands the open chunks of a full shard on to the next. */
 #include "split/split.h"
 
-#include "split/dealer.h"
+#include "split/cuts.h"
+#include "split/shards.h"
+#include "stream/catalog.h"
 
 /* Sideband is kept this much longer than it seems needed, for trace that was dated late. */
 #define GRACE NS_PER_SECOND
 #define GRACE_UNTIMED (8 * TICKS_PER_ROUND)
 
-struct split {
-	struct catalog catalog;
-	struct shards shards;
-	struct calm calm;
-	struct dealer dealer;
+/* A run of the input frame. */
+struct input_run {
+	const uint8_t *bytes; /* NULL once it has begun */
+	const struct piece *last_piece;
 };
 
-static struct error *begin(void *self, uint32_t stages)
-{
-	struct split_stage *stage = self;
-	struct split *split = stage->split = xcalloc(1, sizeof(*split));
+/* Where a source's open chunk is going. */
+struct route {
+	struct shard_run current; /* no shard between chunks */
+	struct shard_run next;	  /* within an overlap: the shard that takes over */
 
-	catalog_init(&split->catalog, stages);
-	shards_init(&split->shards, stage, stages);
-	calm_init(&split->calm);
-	split->dealer = (struct dealer){ .options = &stage->options,
-					 .catalog = &split->catalog,
-					 .shards = &split->shards,
-					 .calm = &split->calm };
+	struct run rest;      /* the source's run in this frame, less what has been routed */
+	const uint8_t *bytes; /* of the rest */
+	bool has_pieces;      /* some are still to come in the run */
+	bool searched, synced;
+	struct bytes overlap; /* the next in the run, if one has been found */
+};
+
+struct split {
+	const struct split_options *options;
+	struct catalog catalog;
+	struct shards shards;
+	struct cut_safety safety;
+	VEC(struct route) routes; /* by source */
+	VEC(struct input_run) runs;
+	bool has_borrowed;
+};
+
+static struct error *enter_newest(struct split *split, uint16_t source, struct shard_run *to)
+{
+	int32_t cpu = split->options->by_cpu ? catalog_source(&split->catalog, source)->cpu : NONE;
+
+	TRY(shards_newest(&split->shards, cpu, &to->shard));
+	to->shard->chunks++;
 	return NULL;
+}
+
+/* The chunk passes to the next shard if it is within an overlap, and otherwise ends. */
+static struct error *leave_shard(struct split *split, struct route *route)
+{
+	struct shard *shard = route->current.shard;
+
+	*route = (struct route){ .current.shard = route->next.shard,
+				 .rest = route->rest,
+				 .bytes = route->bytes,
+				 .has_pieces = route->has_pieces };
+	shard->chunks--;
+	return shards_retire(&split->shards, shard);
+}
+
+static void note_queue(struct split *split, int32_t queue, uint64_t time)
+{
+	if (split->catalog.recording.per_thread)
+		cut_safety_add_queue(&split->safety, queue, time);
+}
+
+static struct error *begin_run(struct split *split, struct route *route, const struct run *run,
+			       const uint8_t *bytes)
+{
+	if (route->has_pieces)
+		return error_new("bad trace frame: a source's runs are interleaved");
+	if (route->current.shard && run->flags & RUN_FIRST)
+		TRY(leave_shard(split, route));
+	*route = (struct route){ .current.shard = route->current.shard,
+				 .synced = route->synced,
+				 .rest = *run,
+				 .bytes = bytes,
+				 .has_pieces = true };
+	note_queue(split, run->queue, run->after);
+	return route->current.shard ? NULL : enter_newest(split, run->source, &route->current);
+}
+
+/* Sends the run's next bytes as a piece. `ending` are the flags that end a run. */
+static void send_piece(struct split *split, struct route *route, struct piece piece, uint8_t ending)
+{
+	struct run run = route->rest;
+
+	run.flags = (run.flags & RUN_FIRST) | ending;
+	shards_add_piece(&split->shards, &route->current, &run, piece, route->bytes);
+	if (route->next.shard) {
+		run.flags = RUN_LEAD_IN | (route->bytes == route->overlap.data ? RUN_FIRST : 0);
+		shards_add_piece(&split->shards, &route->next, &run, piece, route->bytes);
+	}
+	route->bytes += piece_size(&piece);
+	route->rest.offset += piece_size(&piece);
+	route->rest.size -= (uint32_t)piece_size(&piece);
+	route->rest.flags &= (uint8_t)~RUN_FIRST;
+	route->rest.gap = GAP_NONE;
+	route->rest.lost = 0;
+}
+
+/* Sends a piece's bytes up to the start of the overlap or, from within it, up to its end. */
+static struct error *cross_edge(struct split *split, struct route *route, struct piece piece)
+{
+	if (route->next.shard) {
+		piece.size = (uint16_t)(route->overlap.data + route->overlap.size - route->bytes);
+		send_piece(split, route, piece, RUN_LAST | RUN_HANDOFF);
+		return leave_shard(split, route);
+	}
+	piece.size = (uint16_t)(route->overlap.data - route->bytes);
+	if (piece.size)
+		send_piece(split, route, piece, 0);
+	return enter_newest(split, route->rest.source, &route->next);
+}
+
+static bool can_cut_at(const struct split *split, const struct piece *piece)
+{
+	const struct trace_header *header = &split->shards.header;
+
+	/* A piece that borrows its time can have run before those that came ahead of it. */
+	bool dated = split->catalog.timebase.dates_sideband && !split->has_borrowed;
+
+	return cut_is_safe(&split->safety, dated ? header->time + piece->time : header->settled);
+}
+
+static void check_size(const struct split *split, struct shard *shard, const struct piece *piece)
+{
+	if (shard->size >= split->options->size && can_cut_at(split, piece))
+		shard->full = true;
+}
+
+/* Sends the piece, which ends at `end`, up to the last edge of an overlap in it. */
+static struct error *cross_overlaps(struct split *split, struct route *route,
+				    const struct piece *piece, const uint8_t *end)
+{
+	struct bytes *overlap = &route->overlap;
+
+	for (;;) {
+		check_size(split, route->current.shard, piece);
+		if (route->current.shard->full && !route->searched) {
+			*overlap = overlap_find(catalog_source(&split->catalog, route->rest.source),
+						(struct bytes){ route->bytes, route->rest.size },
+						&route->synced);
+			route->searched = true;
+		}
+		if (!overlap->size || (route->next.shard ? overlap->data + overlap->size > end
+							 : overlap->data >= end))
+			return NULL;
+		if (route->next.shard || can_cut_at(split, piece))
+			TRY(cross_edge(split, route, *piece));
+		else
+			overlap->size = 0;
+	}
+}
+
+static struct error *route_piece(struct split *split, const struct run *run,
+				 const struct piece *piece)
+{
+	struct input_run *input = &split->runs.items[piece->run];
+	struct route *route = vec_at(&split->routes, run->source);
+
+	if (input->bytes)
+		TRY(begin_run(split, route, run, input->bytes));
+	input->bytes = NULL;
+
+	const uint8_t *end = route->bytes + piece_size(piece);
+	struct piece rest = *piece;
+
+	TRY(cross_overlaps(split, route, piece, end));
+	rest.size = (uint16_t)((end - route->bytes) | (piece->size & PIECE_PAUSES));
+	route->has_pieces = piece != input->last_piece;
+
+	uint8_t ending = route->has_pieces ? 0 : run->flags & RUN_LAST;
+
+	send_piece(split, route, rest, ending);
+	if (!ending)
+		return NULL;
+	note_queue(split, run->queue, run->before);
+	check_size(split, route->current.shard, piece);
+	return leave_shard(split, route);
 }
 
 static struct error *take_trace(struct split *split, const struct frame *frame)
@@ -33,9 +186,43 @@ static struct error *take_trace(struct split *split, const struct frame *frame)
 	struct trace trace;
 
 	TRY(trace_parse(frame, true, &trace));
+
+	const struct piece *end = trace.pieces + trace.header.piece_count;
+
+	split->shards.header = trace.header;
 	split->shards.horizon = subtract_saturating(
 		trace.header.settled, split->catalog.recording.timed ? GRACE : GRACE_UNTIMED);
-	return dealer_deal(&split->dealer, &trace);
+	split->runs.count = 0;
+	for (size_t i = 0; i < trace.header.run_count; trace.bytes += trace.runs[i++].size)
+		vec_push(&split->runs, (struct input_run){ .bytes = trace.bytes });
+	for (const struct piece *piece = trace.pieces; piece < end; piece++) {
+		split->runs.items[piece->run].last_piece = piece;
+		split->has_borrowed |= piece->span != PIECE_OPEN && piece->span & PIECE_BORROWED;
+	}
+
+	struct error *error = NULL;
+
+	for (const struct piece *piece = trace.pieces; piece < end && !error; piece++)
+		error = route_piece(split, &trace.runs[piece->run], piece);
+
+	/* Even after an error, since the shards point into the frame. */
+	struct error *unwritten = shards_flush(&split->shards);
+
+	if (error)
+		error_free(unwritten);
+	return error ?: unwritten;
+}
+
+static struct error *begin(void *self, uint32_t stages)
+{
+	struct split_stage *stage = self;
+	struct split *split = stage->split = xcalloc(1, sizeof(*split));
+
+	split->options = &stage->options;
+	catalog_init(&split->catalog, stages);
+	shards_init(&split->shards, stage, stages);
+	cut_safety_init(&split->safety);
+	return NULL;
 }
 
 static struct error *take_frame(void *self, const struct frame *frame, const struct record *record)
@@ -44,9 +231,9 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 
 	if (frame->type == FRAME_TRACE)
 		return take_trace(split, frame);
-	calm_note_record(&split->calm, record);
+	cut_safety_add_record(&split->safety, record);
 	TRY(catalog_add(&split->catalog, frame, record));
-	return shards_share(&split->shards, frame, record);
+	return shards_add_frame(&split->shards, frame, record);
 }
 
 static struct error *end(void *self, enum status status)
@@ -54,8 +241,9 @@ static struct error *end(void *self, enum status status)
 	autofree struct split *split = ((struct split_stage *)self)->split;
 	struct error *error = shards_finish(&split->shards, status);
 
-	dealer_free(&split->dealer);
-	calm_free(&split->calm);
+	vec_free(&split->routes);
+	vec_free(&split->runs);
+	cut_safety_free(&split->safety);
 	catalog_free(&split->catalog);
 	return error;
 }

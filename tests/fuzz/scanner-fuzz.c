@@ -1,9 +1,9 @@
 /*
- * cs-order's packet scanner. The first byte picks a trace unit, the second the size of the runs,
+ * cs-order's timestamp scan. The first byte picks a trace unit, the second the size of the runs,
  * and a third of 0xff repeats the rest. The cuts must be those of a plain walk over the packets,
  * and the pieces must not depend on the runs.
  */
-#include "order/lane.h"
+#include "order/merge_input.h"
 
 #define MAX_TRACE (80 * KIB)
 
@@ -43,18 +43,18 @@ static void require(bool condition)
 		abort();
 }
 
-static void expect_cut(const struct scanner *scanner, size_t *index, size_t at, unsigned kind,
+static void expect_cut(const struct timestamp_scan *scan, size_t *index, size_t at, unsigned kind,
 		       uint64_t timestamp)
 {
-	require(*index < scanner->cuts.count);
+	require(*index < scan->cuts.count);
 
-	const struct cut *cut = &scanner->cuts.items[(*index)++];
+	const struct cut *cut = &scan->cuts.items[(*index)++];
 
 	require(cut->at == at && cut->kind == kind);
 	require(kind != CUT_TIME || cut->timestamp == timestamp);
 }
 
-static void check_cuts(const struct scanner *scanner, struct bytes trace)
+static void check_cuts(const struct timestamp_scan *scan, struct bytes trace)
 {
 	size_t index = 0, at = etm4_find_sync(trace.data, trace.size);
 	uint64_t base = 0, last = 0;
@@ -62,7 +62,7 @@ static void check_cuts(const struct scanner *scanner, struct bytes trace)
 
 	while (at < trace.size) {
 		struct packet packet =
-			etm4_packet(&scanner->grammar, trace.data + at, trace.size - at);
+			etm4_packet(&scan->grammar, trace.data + at, trace.size - at);
 
 		if (!packet.size)
 			break;
@@ -72,67 +72,69 @@ static void check_cuts(const struct scanner *scanner, struct bytes trace)
 		} else if (packet.kind == PACKET_TIMESTAMP) {
 			base = etm4_timestamp(trace.data + at - packet.size, base);
 			if (!dated || base != last)
-				expect_cut(scanner, &index, at, CUT_TIME, base);
+				expect_cut(scan, &index, at, CUT_TIME, base);
 			last = base;
 			dated = true;
 		} else if (packet.kind == PACKET_TRACE_ON) {
-			expect_cut(scanner, &index, at - 1, CUT_PAUSE, 0);
+			expect_cut(scan, &index, at - 1, CUT_PAUSE, 0);
 			dated = false;
 		} else if (packet.kind == PACKET_BAD || packet.kind == PACKET_OVERFLOW) {
-			expect_cut(scanner, &index, at, CUT_LOSS, 0);
+			expect_cut(scan, &index, at, CUT_LOSS, 0);
 			dated = false;
 			at += etm4_find_sync(trace.data + at, trace.size - at);
 		}
 	}
-	require(index == scanner->cuts.count);
+	require(index == scan->cuts.count);
 }
 
 static void check_scanner(const struct source_record *source, struct bytes trace)
 {
-	struct scanner scanner;
+	struct timestamp_scan scan;
 
-	scanner_init(&scanner, source);
-	scanner_start_chunk(&scanner);
-	while (scanner_scan(&scanner, (struct bytes){ trace.data + scanner.scanned,
-						      trace.size - scanner.scanned }))
+	timestamp_scan_init(&scan, source);
+	timestamp_scan_start_chunk(&scan);
+	while (timestamp_scan_feed(
+		&scan, (struct bytes){ trace.data + scan.scanned, trace.size - scan.scanned }))
 		continue;
-	check_cuts(&scanner, trace);
-	scanner_free(&scanner);
+	check_cuts(&scan, trace);
+	timestamp_scan_free(&scan);
 }
 
 static piece_vec cut_pieces(const struct source_record *source, struct bytes trace, size_t run_size)
 {
-	struct store store = { .memory_limit = UINT64_MAX };
+	struct spill spill = { .memory_limit = UINT64_MAX };
 	struct clock clock = { .timebase.timebase = TIMEBASE_TRACE };
-	struct lane *lane = lane_new(source, &store, &clock);
+	struct merge_input *input = merge_input_new(source, &spill, &clock);
 	struct bytes header = { (const void *)&(struct run){ 0 }, sizeof(struct run) };
 	piece_vec pieces = { 0 };
 	size_t done = 0;
 
 	for (size_t at = 0; at < trace.size; at += run_size) {
 		struct bytes part = { trace.data + at, MIN(run_size, trace.size - at) };
-		struct held run = { 0 };
+		struct queued run = { 0 };
 
-		require(!store_put(&store, part, header, &run.stored) && !lane_add(lane, run));
+		require(!spill_put(&spill, part, header, &run.bytes) &&
+			!merge_input_add(input, run));
 	}
-	while (require(!lane_refill(lane)), lane_has_piece(lane)) {
+	while (require(!merge_input_refill(input)), merge_input_has_piece(input)) {
 		size_t start = done;
 
-		for (; lane_has_piece(lane); lane->piece++) {
-			require(lane_offset(lane) == done && lane->piece->first == !pieces.count);
-			done += lane->piece->size & PIECE_MAX_SIZE;
-			require(lane->piece->last == (done == trace.size));
-			vec_push(&pieces, *lane->piece);
+		for (; merge_input_has_piece(input); input->piece++) {
+			require(merge_input_offset(input) == done &&
+				input->piece->first == !pieces.count);
+			done += input->piece->size & PIECE_MAX_SIZE;
+			require(input->piece->last == (done == trace.size));
+			vec_push(&pieces, *input->piece);
 		}
 
-		struct bytes passed = lane_take_passed(lane);
+		struct bytes passed = merge_input_take_passed(input);
 
 		require(passed.size == done - start &&
 			!memcmp(passed.data, trace.data + start, passed.size));
 	}
 	require(done == trace.size);
-	lane_free(lane);
-	store_free(&store);
+	merge_input_free(input);
+	spill_free(&spill);
 	return pieces;
 }
 
