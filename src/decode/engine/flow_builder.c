@@ -5,7 +5,7 @@
 
 static const struct mark impossible = { .kind = MARK_GAP, .detail = GAP_IMPOSSIBLE };
 
-_Static_assert(sizeof(struct flow_builder_state) == 40, "no padding");
+_Static_assert(sizeof(struct flow_builder_state) == 72, "no padding");
 
 void flow_builder_init(struct flow_builder *builder, const struct source_record *source)
 {
@@ -144,10 +144,6 @@ static bool wanders(struct flow_builder *builder, uint32_t step)
 
 static void go_astray(struct flow_builder *builder, uint32_t step, uint32_t index)
 {
-	if (builder->place.block_cache->memory->of_snapshot) {
-		break_flow(builder, impossible);
-		return;
-	}
 	start_skipping(builder, GAP_IMPOSSIBLE, 0, index);
 	flow_builder_note_step(builder, step);
 	builder->state.astray = true;

@@ -12,8 +12,10 @@
 struct flow_builder_state {
 	uint64_t next_address; /* while `sequential` */
 	uint64_t shown_value;  /* of the last context mark */
-	int32_t traced_tid;    /* from the trace; NONE until it names one */
-	uint32_t gap_index;    /* where the loss began, while `skipping` */
+	struct change_progress progress;
+	int32_t entered_tid;
+	int32_t traced_tid; /* from the trace; NONE until it names one */
+	uint32_t gap_index; /* where the loss began, while `skipping` */
 	uint8_t context, shown_context;
 	bool is_64_bit, has_shown;
 	bool running, sequential, skipping;
@@ -22,7 +24,7 @@ struct flow_builder_state {
 			     code */
 	bool host_at_el2, in_guest, level_contradicted;
 	bool astray; /* the code is not what ran, and the trace has given no address since */
-	uint8_t unused[3];
+	uint8_t unused[7];
 };
 
 /* What changes with each job. */
