@@ -1,6 +1,6 @@
 #include "stat/count.h"
 
-#include "stream/flow_frame.h"
+#include "stream/flow_reader.h"
 
 /* A step's weight is its instructions, and this if it branched. One mark's steps cannot carry. */
 #define BRANCH_WEIGHT (UINT64_C(1) << 47)
@@ -90,7 +90,9 @@ static inline void add_up(uint64_t *restrict sums, const uint64_t *restrict weig
 
 #pragma GCC unroll 8
 	for (size_t i = 0; i < flow->header.step_count; i++)
-		sums[i + 1] = sum += weights[step_load(flow->steps, step_size, i)];
+		sums[i + 1] = sum +=
+			weights[step_size == sizeof(uint16_t) ? ((const uint16_t *)flow->steps)[i]
+							      : ((const uint32_t *)flow->steps)[i]];
 }
 
 /* Marks can be a few steps apart. With running sums, none needs a loop whose end is mispredicted.

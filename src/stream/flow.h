@@ -96,6 +96,9 @@ enum mark_kind {
 	MARK_TRANSACTION, /* detail: enum transaction */
 	MARK_LEAD_IN,	  /* detail 1: the source's flow is another shard's, until detail 0 */
 	MARK_HANDOFF,	  /* the source's flow goes on in another shard; nothing ends here */
+	MARK_STACK, /* value: how many of the thread's outermost frames stand after a filtered gap
+		     */
+	MARK_FRAME, /* one more frame on those; see cs-stream(5) */
 	MARK_KIND_COUNT
 };
 
@@ -135,9 +138,20 @@ static inline uint64_t context_value(uint32_t task, int32_t tid)
 	return (uint64_t)(uint32_t)tid << 32 | task;
 }
 
+/* Other marks only carry steps or time, or are of a later version. */
+static inline bool mark_is_event(const struct mark *mark)
+{
+	return mark->kind > MARK_TIME && mark->kind < MARK_KIND_COUNT;
+}
+
 static inline bool mark_breaks_flow(const struct mark *mark)
 {
 	return mark->kind == MARK_PAUSE || mark->kind == MARK_GAP || mark->kind == MARK_NO_PATH;
+}
+
+static inline bool frame_is_flow(uint16_t type)
+{
+	return type == FRAME_FLOW;
 }
 
 /* The payload is the header, the marks and the steps. */

@@ -1,4 +1,7 @@
-/* Walks decoded flow, and keeps what outlasts one array of steps. */
+/*
+ * Reads decoded flow. Give it every frame of one stream, in order, and after each one call
+ * flow_next() until that returns false; or let flow_read() do both, and call a visitor.
+ */
 #pragma once
 
 #include "stream/catalog.h"
@@ -13,17 +16,21 @@ struct track {
 	bool lead_in;
 };
 
+/* A mark, or one or more steps. All that it points at lasts until the reader's next call. */
+struct flow_item {
+	const struct track *track; /* as it was before the item */
+	const struct mark *mark;   /* NULL for steps. Never MARK_STEPS or MARK_TIME */
+	const uint32_t *steps;	   /* FLOW_STEP_SLACK more than `count` can be loaded */
+	size_t count;
+};
+
 /*
- * Callbacks see the track as it was before their steps or mark, and may be NULL. They see nothing
- * of a shard's lead-in, so that the results of shards add up, unless they ask to.
+ * Callbacks get the parts of a flow_item, and may be NULL. Unless they ask to, they see nothing of
+ * a shard's lead-in, so that the results of shards add up.
  */
 struct flow_visitor {
 	bool sees_lead_in;
-
-	/* At least one step. FLOW_STEP_SLACK more can be loaded. */
 	void (*steps)(void *self, const struct track *track, const uint32_t *steps, size_t count);
-
-	/* Every kind but MARK_STEPS and MARK_TIME, which only sets the reader's `time`. */
 	void (*mark)(void *self, const struct track *track, const struct mark *mark);
 
 	/* Block and region IDs are about to be forgotten. */
@@ -32,19 +39,43 @@ struct flow_visitor {
 
 struct flow_reader {
 	struct catalog catalog;
-	uint64_t time;
+	uint64_t time;		  /* of the last item */
 	VEC(struct track) tracks; /* by source */
 
 	/* private */
 	const struct flow_visitor *visitor;
 	void *self;
 	VEC(uint32_t) steps;
+	const struct mark *next_mark, *end_of_marks;
+	const uint32_t *next_step;
+	bool mark_given;
 };
 
+/* The visitor must outlive the reader. It may be NULL if flow_read() is not called. */
 void flow_reader_init(struct flow_reader *reader, uint32_t stages,
 		      const struct flow_visitor *visitor, void *self);
+void flow_reader_free(struct flow_reader *reader);
 
-/* Takes every frame of the stream: definitions go to the catalog, and flow to the visitor. */
+/*
+ * Adds a definition to the catalog, or starts on a frame of flow, which must stay in place until
+ * it has been read. Fails on a frame that refers to something undefined, and gives none of it.
+ */
+struct error *flow_reader_add(struct flow_reader *reader, const struct frame *frame,
+			      const struct record *record);
+
+/* The frame's next item, in time order, lead-in included. */
+bool flow_next(struct flow_reader *reader, struct flow_item *item);
+
+/* flow_reader_add(), and then all that the frame holds to the visitor. */
 struct error *flow_read(struct flow_reader *reader, const struct frame *frame,
 			const struct record *record);
-void flow_reader_free(struct flow_reader *reader);
+
+/* A FLOW frame, checked and read in place, for a reader that only counts. */
+struct flow_frame {
+	struct flow_header header;
+	const struct mark *marks;
+	const void *steps; /* of the header's size */
+};
+
+struct error *flow_frame_parse(const struct frame *frame, const struct catalog *catalog,
+			       struct flow_frame *flow);

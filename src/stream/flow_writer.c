@@ -22,6 +22,8 @@ const char *const mark_names[MARK_KIND_COUNT] = {
 	[MARK_TRANSACTION] = "transaction",
 	[MARK_LEAD_IN] = "lead_in",
 	[MARK_HANDOFF] = "handoff",
+	[MARK_STACK] = "stack",
+	[MARK_FRAME] = "frame",
 };
 
 void flow_writer_init(struct flow_writer *writer, struct output *out)

@@ -1,4 +1,7 @@
-/* Gathers blocks and flow into frames. */
+/*
+ * Gathers blocks and flow into frames. A block must be defined before a step or mark that names it
+ * is written. Nothing here fails: the output keeps its own error.
+ */
 #pragma once
 
 #include "stream/flow.h"
