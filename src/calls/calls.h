@@ -1,7 +1,7 @@
 /* Call stacks as a call tree, as folded stacks or as a timeline. */
 #pragma once
 
-#include "base/names.h"
+#include "base/table.h"
 #include "flow/stack.h"
 #include "stream/reader.h"
 

@@ -1,17 +1,20 @@
-/* Filters streams of any kind. */
+/* Filters streams of any kind, one after another. */
 #pragma once
 
-#include "filter/criteria.h"
+#include "filter/last.h"
 #include "stream/reader.h"
 
 struct filter {
+	/* Set by the program, which frees the criteria. */
 	struct criteria criteria;
 	struct output *out;
 
 	/* private: for each stream */
-	struct sieve *sieve;	/* if it is decoded */
-	struct catalog catalog; /* if not */
+	bool decoded;
+	struct flow_filter flow;
+	struct last_branches last;
+	struct catalog catalog; /* if it is not decoded */
 };
 
-/* Its functions take the filter. */
+/* Its `self` is the filter. */
 struct stream_handler filter_handler(const struct filter *filter);

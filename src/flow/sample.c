@@ -1,43 +1,25 @@
 #include "flow/sample.h"
 
-#include "stream/identity.h"
-
-struct thread {
-	uint64_t key;
+struct sampled_thread {
 	uint64_t program;
 	uint64_t counted; /* instructions since its last sample */
 	struct history history;
-	uint16_t source;      /* where it last ran */
-	uint64_t blind_spots; /* as of then */
+	uint16_t source; /* where it last ran */
+	uint64_t losses; /* the sampler's, as of then */
 };
 
-/* A source's last instruction, and the branch from it that waits for a target. */
-struct lane {
-	unsigned flags; /* 0 while flow runs straight on; BRANCH_STARTS while it is stopped */
-	struct place from;
-	struct site kept; /* `from`, once a reset has taken its block */
-	bool is_kept;
+struct sampled_source {
+	struct pending_branch pending;
 	bool muted; /* in a shard's lead-in */
 	struct actor actor;
-	size_t thread;
+	struct sampled_thread *thread;
 };
 
-static struct lane *lane_of(struct sampler *sampler, uint16_t source)
+static struct sampled_source *source_of(struct sampler *sampler, uint16_t id)
 {
-	while (unlikely(sampler->lanes.count <= source))
-		vec_push(&sampler->lanes,
-			 (struct lane){ .flags = BRANCH_STARTS, .thread = SIZE_MAX });
-	return &sampler->lanes.items[source];
-}
-
-static struct thread *thread_of(const struct sampler *sampler, const struct lane *lane)
-{
-	return (struct thread *)sampler->threads.entries + lane->thread;
-}
-
-static void forget_history(struct thread *thread)
-{
-	vec_free(&thread->history.ring);
+	while (unlikely(sampler->sources.count <= id))
+		vec_push(&sampler->sources, (struct sampled_source){ .pending = PENDING_STOPPED });
+	return &sampler->sources.items[id];
 }
 
 static struct actor actor_of(const struct track *track)
@@ -45,80 +27,59 @@ static struct actor actor_of(const struct track *track)
 	return (struct actor){ track->pid, track->tid, track->task, track->source, track->context };
 }
 
-/* From here on, the lane's samples belong to the thread that the track names. */
-static void adopt(struct sampler *sampler, struct lane *lane, const struct track *track)
+/* From here on, the source's samples belong to the thread that the track names. */
+static void adopt(struct sampler *sampler, struct sampled_source *source, const struct track *track,
+		  bool starts)
 {
-	struct actor actor = actor_of(track);
-	uint64_t program = sampler->reader.catalog.tasks.items[actor.task].program;
-	bool switched = lane->thread == SIZE_MAX || actor.tid != lane->actor.tid;
+	struct sampled_thread *thread =
+		thread_table_get(&sampler->threads, track->tid, track->source);
+	uint64_t program = sampler->reader.catalog.tasks.items[track->task].program;
 
-	if (switched) {
-		uint64_t key = thread_key(actor.tid, actor.source);
-		const struct thread *found = table_get(&sampler->threads, &key);
-
-		lane->thread = (size_t)(found - (struct thread *)sampler->threads.entries);
-	}
-
-	struct thread *thread = thread_of(sampler, lane);
-
-	if (thread->program != program || lane->flags == BRANCH_STARTS ||
-	    (switched && thread->blind_spots != sampler->blind_spots))
-		forget_history(thread);
+	if (starts || thread->program != program ||
+	    (thread != source->thread && thread->losses != sampler->losses))
+		vec_free(&thread->history.ring);
 	thread->program = program;
-	thread->source = actor.source;
-	thread->blind_spots = sampler->blind_spots;
-	lane->actor = actor;
-	lane->muted = track->lead_in;
+	thread->source = track->source;
+	thread->losses = sampler->losses;
+	source->thread = thread;
+	source->actor = actor_of(track);
 }
 
-static struct place origin(const struct lane *lane)
+static void remember(const struct sampler *sampler, struct history *history, struct place origin,
+		     const struct block *to)
 {
-	return unlikely(lane->is_kept) ? (struct place){ .kept = &lane->kept } : lane->from;
-}
-
-static void set_origin(struct lane *lane, uint32_t block, uint32_t at, unsigned flags)
-{
-	lane->from = (struct place){ .block = block, .at = at };
-	lane->is_kept = false;
-	lane->flags = flags;
-}
-
-static void remember(struct sampler *sampler, const struct lane *lane, const struct block *to)
-{
-	const struct block *from = &sampler->reader.catalog.blocks.items[lane->from.block];
-	struct history *history = &thread_of(sampler, lane)->history;
+	const struct block *from = place_block(&sampler->reader.catalog, origin);
 	size_t next = history->ring.count ? history->newest + 1 : 0;
 
 	history->newest = next == sampler->client.itrace.history ? 0 : next;
-	*vec_at(&history->ring, history->newest) = (struct past_branch){
-		.from = lane->is_kept ? lane->kept.address : from->address + lane->from.at,
-		.from_image = lane->is_kept ? lane->kept.image : from->image,
-		.to = to->address,
-		.to_image = to->image,
-	};
+	*vec_at(&history->ring, history->newest) =
+		(struct past_branch){ from->address + origin.at, to->address, from->image,
+				      to->image };
 }
 
-static unsigned flags_on_arrival(unsigned flags, const struct block *to)
+static inline void sample_branch(struct sampler *sampler, const struct sampled_source *source,
+				 struct completed_branch branch)
 {
-	return unlikely(flags == BRANCH_EXCEPTION_RETURN) && to->flags & BLOCK_AFTER_SYSCALL
-		       ? BRANCH_SYSCALL_RETURN
-		       : flags;
-}
-
-/* Completes the waiting branch. `target` is a block's ID, or 0 where the trace gives none. */
-static inline void arrive(struct sampler *sampler, struct lane *lane, uint32_t target)
-{
-	const struct block *to = &sampler->reader.catalog.blocks.items[target];
+	const struct block *to = &sampler->reader.catalog.blocks.items[branch.to];
 	struct sample sample = { .kind = SAMPLE_BRANCH,
-				 .flags = flags_on_arrival(lane->flags, to),
-				 .actor = lane->actor,
-				 .from = origin(lane),
-				 .to.block = target };
+				 .flags = branch_flags_at(branch.flags, to),
+				 .actor = source->actor,
+				 .from = branch.from,
+				 .to.block = branch.to };
 
-	if (sampler->client.itrace.history && target && sample.flags <= BRANCH_KIND)
-		remember(sampler, lane, to);
-	if (sampler->wanted_kinds >> (sample.flags & BRANCH_KIND) & 1 && !lane->muted)
+	if (sampler->client.itrace.history && branch.to &&
+	    !(sample.flags & (BRANCH_STARTS | BRANCH_STOPS)))
+		remember(sampler, &source->thread->history, branch.from, to);
+	if (sampler->wanted_kinds >> (sample.flags & BRANCH_KIND) & 1 && !source->muted)
 		sampler->client.sample(sampler->self, &sample);
+}
+
+static inline void arrive(struct sampler *sampler, const struct sampled_source *source, uint32_t to)
+{
+	if (source->pending.flags)
+		sample_branch(sampler, source,
+			      (struct completed_branch){ source->pending.flags,
+							 source->pending.from, to });
 }
 
 /* The offset of the instruction that lies `count` after the one at `at`. */
@@ -132,15 +93,15 @@ static uint32_t advance(const struct catalog *catalog, const struct block *block
 	return MIN(at, block->size - block->last_size); /* code and count can disagree */
 }
 
-static void sample_instructions(struct sampler *sampler, const struct lane *lane,
-				struct thread *thread, uint32_t id)
+static void sample_instructions(struct sampler *sampler, const struct sampled_source *source,
+				struct sampled_thread *thread, uint32_t id)
 {
 	const struct catalog *catalog = &sampler->reader.catalog;
 	const struct block *block = &catalog->blocks.items[id];
 	uint64_t period = sampler->client.itrace.period;
 	uint64_t skip = period - 1 - (thread->counted - block->count);
 	struct sample sample = { .kind = SAMPLE_INSTRUCTION,
-				 .actor = lane->actor,
+				 .actor = source->actor,
 				 .from.block = id,
 				 .history = &thread->history,
 				 .period = period };
@@ -151,17 +112,17 @@ static void sample_instructions(struct sampler *sampler, const struct lane *lane
 	}
 }
 
-void sampler_end_period(struct sampler *sampler, uint16_t source)
+void sampler_end_period(struct sampler *sampler, uint16_t source_id)
 {
-	const struct lane *lane = lane_of(sampler, source);
+	const struct sampled_source *source = source_of(sampler, source_id);
 
-	if (lane->flags & BRANCH_STARTS || lane->muted)
+	if (source->pending.flags & BRANCH_STARTS || source->muted)
 		return;
 
-	struct thread *thread = thread_of(sampler, lane);
+	struct sampled_thread *thread = source->thread;
 	struct sample sample = { .kind = SAMPLE_INSTRUCTION,
-				 .actor = lane->actor,
-				 .from = origin(lane),
+				 .actor = source->actor,
+				 .from = source->pending.from,
 				 .history = &thread->history,
 				 .period = thread->counted };
 
@@ -170,64 +131,38 @@ void sampler_end_period(struct sampler *sampler, uint16_t source)
 	thread->counted = 0;
 }
 
-static void sample_block(struct sampler *sampler, const struct lane *lane, uint32_t id)
+static void sample_block(struct sampler *sampler, const struct sampled_source *source, uint32_t id)
 {
 	const struct sample_client *client = &sampler->client;
-	struct thread *thread = thread_of(sampler, lane);
+	struct sampled_thread *thread = source->thread;
 
 	if (client->ranges)
 		client->sample(sampler->self, &(struct sample){ .kind = SAMPLE_RANGE,
-								.actor = lane->actor,
+								.actor = source->actor,
 								.from.block = id });
 	if (!client->itrace.period)
 		return;
 	thread->counted += sampler->reader.catalog.blocks.items[id].count;
 	if (thread->counted >= client->itrace.period)
-		sample_instructions(sampler, lane, thread, id);
-}
-
-static unsigned branch_kind_of(const struct block *block)
-{
-	static const uint8_t kinds[BLOCK_KIND_COUNT][2] = {
-		[BLOCK_PLAIN] = { BRANCH_JUMP, BRANCH_JUMP },
-		[BLOCK_JUMP] = { BRANCH_JUMP, BRANCH_CONDITIONAL },
-		[BLOCK_CALL] = { BRANCH_CALL, BRANCH_CALL },
-		[BLOCK_INDIRECT_JUMP] = { BRANCH_JUMP, BRANCH_CONDITIONAL },
-		[BLOCK_INDIRECT_CALL] = { BRANCH_CALL, BRANCH_CALL },
-		[BLOCK_RETURN] = { BRANCH_RETURN, BRANCH_RETURN },
-		[BLOCK_EXCEPTION_RETURN] = { BRANCH_EXCEPTION_RETURN, BRANCH_EXCEPTION_RETURN },
-	};
-
-	return kinds[block->kind][block->flags & BLOCK_CONDITIONAL];
+		sample_instructions(sampler, source, thread, id);
 }
 
 /* A branch belongs to the thread that it leaves, but a start to the one that it enters. */
-static void enter(struct sampler *sampler, struct lane *lane, const struct track *track,
+static void enter(struct sampler *sampler, struct sampled_source *source, const struct track *track,
 		  uint32_t target)
 {
-	if (lane->flags == BRANCH_STARTS)
-		adopt(sampler, lane, track);
-	lane->muted = track->lead_in;
-	if (lane->flags)
-		arrive(sampler, lane, target);
-	lane->flags = 0;
-	adopt(sampler, lane, track);
-}
-
-/* Waits at the end of a step for what comes next. */
-static void leave(const struct sampler *sampler, struct lane *lane, uint32_t step)
-{
-	const struct block *block = &sampler->reader.catalog.blocks.items[step_block(step)];
-
-	set_origin(lane, step_block(step), block->size - block->last_size,
-		   step_taken(step) * branch_kind_of(block));
+	source->muted = track->lead_in;
+	if (source->pending.flags == BRANCH_STARTS)
+		adopt(sampler, source, track, true);
+	arrive(sampler, source, target);
+	adopt(sampler, source, track, false);
 }
 
 static void take_steps(void *self, const struct track *track, const uint32_t *steps, size_t count)
 {
 	struct sampler *sampler = self;
 	const struct sample_client *client = &sampler->client;
-	struct lane *lane = lane_of(sampler, track->source);
+	struct sampled_source *source = source_of(sampler, track->source);
 	bool samples_blocks = (client->ranges || client->itrace.period) && !track->lead_in;
 
 	for (size_t i = 0; i < count; i++) {
@@ -236,12 +171,12 @@ static void take_steps(void *self, const struct track *track, const uint32_t *st
 		if (client->observer)
 			client->observer->steps(sampler->self, track, &steps[i], 1);
 		if (i == 0)
-			enter(sampler, lane, track, id);
-		else if (lane->flags)
-			arrive(sampler, lane, id);
+			enter(sampler, source, track, id);
+		else
+			arrive(sampler, source, id);
 		if (samples_blocks)
-			sample_block(sampler, lane, id);
-		leave(sampler, lane, steps[i]);
+			sample_block(sampler, source, id);
+		pending_leave(&source->pending, &sampler->reader.catalog, steps[i]);
 	}
 }
 
@@ -256,7 +191,7 @@ static size_t gather_branches(const struct sampler *sampler, const uint32_t *ste
 
 	for (size_t i = 0; i < count; i++) {
 		uint32_t from = step_block(steps[i]), to = step_block(steps[i + 1]);
-		unsigned flags = flags_on_arrival(branch_kind_of(&blocks[from]), &blocks[to]);
+		unsigned flags = branch_flags_at(block_branch_flags(&blocks[from]), &blocks[to]);
 
 		branches[gathered] =
 			(struct branch){ from, blocks[from].size - blocks[from].last_size, to,
@@ -271,111 +206,67 @@ static void take_branches(void *self, const struct track *track, const uint32_t 
 			  size_t count)
 {
 	struct sampler *sampler = self;
-	struct lane *lane = lane_of(sampler, track->source);
+	struct sampled_source *source = source_of(sampler, track->source);
 	struct branch branches[128];
 
-	enter(sampler, lane, track, step_block(steps[0]));
-	for (size_t first = 0; first < count - 1 && !lane->muted; first += ARRAY_SIZE(branches)) {
+	enter(sampler, source, track, step_block(steps[0]));
+	for (size_t first = 0; first < count - 1 && !source->muted; first += ARRAY_SIZE(branches)) {
 		size_t taken = MIN(count - 1 - first, ARRAY_SIZE(branches));
 
-		sampler->client.branches(sampler->self, &lane->actor, branches,
+		sampler->client.branches(sampler->self, &source->actor, branches,
 					 gather_branches(sampler, steps + first, taken, branches));
 	}
-	leave(sampler, lane, steps[count - 1]);
+	pending_leave(&source->pending, &sampler->reader.catalog, steps[count - 1]);
 }
 
-/* A system call comes from its SVC, and any other exception from where it will return. */
-static void take_exception(struct sampler *sampler, struct lane *lane, const struct track *track,
-			   const struct mark *mark)
+static void follow_mark(struct sampler *sampler, const struct track *track, const struct mark *mark)
 {
-	static const uint8_t kinds[] = { [EXCEPTION_SYSCALL] = BRANCH_SYSCALL,
-					 [EXCEPTION_INTERRUPT] = BRANCH_INTERRUPT,
-					 [EXCEPTION_FAULT] = BRANCH_FAULT };
-	uint32_t location = (uint32_t)mark->value;
-	unsigned kind = kinds[mark->detail];
+	struct sampled_source *source = source_of(sampler, track->source);
+	bool was_stopped = source->pending.flags == BRANCH_STARTS;
+	struct completed_branch done;
+	bool completes = pending_take_mark(&source->pending, mark, &done);
 
-	if (lane->flags == BRANCH_STARTS && !location) {
-		adopt(sampler, lane, track);
-		lane->flags |= kind;
-	} else if (!lane->flags && (kind == BRANCH_SYSCALL || !location)) {
-		lane->flags = kind;
-	} else {
-		enter(sampler, lane, track, location);
-		set_origin(lane, location, 0, kind);
-	}
-}
+	if (was_stopped && (completes || mark->kind == MARK_EXCEPTION))
+		adopt(sampler, source, track, true);
+	source->muted = track->lead_in;
+	if (completes)
+		sample_branch(sampler, source, done);
+	if (mark->kind == MARK_EXCEPTION && mark->value)
+		adopt(sampler, source, track, false);
 
-static void halt(struct sampler *sampler, struct lane *lane)
-{
 	/* The thread may be running on another CPU by now. */
-	if (lane->thread != SIZE_MAX && thread_of(sampler, lane)->source == lane->actor.source)
-		forget_history(thread_of(sampler, lane));
-	set_origin(lane, 0, 0, BRANCH_STARTS);
-}
-
-/* `location` is an address that the flow reached but could not be followed from, or 0. */
-static void stop(struct sampler *sampler, struct lane *lane, const struct track *track,
-		 uint32_t location)
-{
-	if (lane->flags == BRANCH_STARTS) {
-		if (!location)
-			return;
-		adopt(sampler, lane, track);
-	}
-	lane->flags |= BRANCH_STOPS;
-	lane->muted = track->lead_in;
-	arrive(sampler, lane, location);
-	halt(sampler, lane);
-}
-
-static void take_gap(struct sampler *sampler, struct lane *lane, const struct track *track,
-		     const struct mark *mark)
-{
-	struct sample sample = { .kind = SAMPLE_GAP,
-				 .flags = mark->detail,
-				 .actor = actor_of(track),
-				 .from.block = (uint32_t)mark->value };
-
-	stop(sampler, lane, track, sample.from.block);
-	sampler->blind_spots += mark->detail != GAP_UNREADABLE;
-	if (sampler->client.itrace.gaps && !track->lead_in)
-		sampler->client.sample(sampler->self, &sample);
-}
-
-static bool is_instruction_branch(unsigned flags)
-{
-	return (flags >= BRANCH_JUMP && flags <= BRANCH_CALL) || flags == BRANCH_RETURN;
+	if (!was_stopped && source->pending.flags == BRANCH_STARTS &&
+	    source->thread->source == track->source)
+		vec_free(&source->thread->history.ring);
 }
 
 static void take_mark(void *self, const struct track *track, const struct mark *mark)
 {
 	struct sampler *sampler = self;
-	struct lane *lane = lane_of(sampler, track->source);
 
 	if (sampler->client.observer)
 		sampler->client.observer->mark(sampler->self, track, mark);
-	if (mark->kind == MARK_EXCEPTION)
-		take_exception(sampler, lane, track, mark);
-	else if (mark->kind == MARK_EXCEPTION_RETURN && is_instruction_branch(lane->flags))
-		lane->flags = BRANCH_EXCEPTION_RETURN;
-	else if (mark->kind == MARK_GAP)
-		take_gap(sampler, lane, track, mark);
-	else if (mark->kind == MARK_HANDOFF)
-		halt(sampler, lane);
-	else if (mark_breaks_flow(mark) ||
-		 (mark->kind == MARK_TRANSACTION && mark->detail == TRANSACTION_FAIL))
-		stop(sampler, lane, track, 0);
+	if (mark->kind == MARK_CYCLES)
+		return;
+	follow_mark(sampler, track, mark);
+	if (mark->kind != MARK_GAP)
+		return;
+	sampler->losses += mark->detail != GAP_UNREADABLE;
+	if (sampler->client.itrace.gaps && !track->lead_in)
+		sampler->client.sample(sampler->self,
+				       &(struct sample){ .kind = SAMPLE_GAP,
+							 .flags = mark->detail,
+							 .actor = actor_of(track),
+							 .from.block = (uint32_t)mark->value });
 }
 
 static void keep_origins(void *self)
 {
 	struct sampler *sampler = self;
 
-	vec_each(lane, &sampler->lanes) {
-		lane->kept = place_site(&sampler->reader.catalog, origin(lane));
-		lane->is_kept = true;
-		lane->from = (struct place){ 0 };
-	}
+	kept_places_begin(&sampler->kept);
+	vec_each(source, &sampler->sources)
+		place_keep(&sampler->kept, &sampler->reader.catalog, &source->pending.from);
 	if (sampler->client.observer)
 		sampler->client.observer->reset(sampler->self);
 }
@@ -397,14 +288,8 @@ void sampler_init(struct sampler *sampler, uint32_t stages, const struct sample_
 		  void *self)
 {
 	static const struct flow_visitor visitors[] = {
-		{ .sees_lead_in = true,
-		  .steps = take_steps,
-		  .mark = take_mark,
-		  .reset = keep_origins },
-		{ .sees_lead_in = true,
-		  .steps = take_branches,
-		  .mark = take_mark,
-		  .reset = keep_origins },
+		{ true, take_steps, take_mark, keep_origins },
+		{ true, take_branches, take_mark, keep_origins },
 	};
 	bool in_bulk =
 		client->branches && !client->ranges && !client->itrace.period && !client->observer;
@@ -412,21 +297,23 @@ void sampler_init(struct sampler *sampler, uint32_t stages, const struct sample_
 	*sampler = (struct sampler){ .client = *client,
 				     .self = self,
 				     .wanted_kinds = wanted_kinds(&client->itrace),
-				     .threads = TABLE(struct thread, key) };
+				     .threads = THREAD_TABLE(struct sampled_thread) };
 	flow_reader_init(&sampler->reader, stages, &visitors[in_bulk], sampler);
 }
 
 void sampler_finish(struct sampler *sampler)
 {
-	for (size_t i = 0; i < sampler->lanes.count; i++)
-		stop(sampler, &sampler->lanes.items[i], &sampler->reader.tracks.items[i], 0);
+	for (size_t i = 0; i < sampler->sources.count; i++)
+		follow_mark(sampler, &sampler->reader.tracks.items[i],
+			    &(struct mark){ .kind = MARK_PAUSE });
 }
 
 void sampler_free(struct sampler *sampler)
 {
-	table_each(struct thread, thread, &sampler->threads)
-		forget_history(thread);
-	table_free(&sampler->threads);
-	vec_free(&sampler->lanes);
+	thread_table_each(struct sampled_thread, thread, &sampler->threads)
+		vec_free(&thread->history.ring);
+	thread_table_free(&sampler->threads);
+	kept_places_free(&sampler->kept);
+	vec_free(&sampler->sources);
 	flow_reader_free(&sampler->reader);
 }

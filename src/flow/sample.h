@@ -1,12 +1,14 @@
 /*
- * Turns flow into perf's kind of samples. A branch is complete, and gets its time, when its target
- * is known. An exception is a branch of its own, and so are the start and the end of flow.
+ * Turns flow into perf's kind of samples. A branch gets its time when its target is known.
+ *
+ * Call sampler_init(), give every frame of the stream to flow_read() on `reader`, and then call
+ * sampler_finish() and sampler_free(). Nothing here fails. A sample is valid during its callback.
  */
 #pragma once
 
-#include "base/table.h"
+#include "flow/branch.h"
 #include "flow/itrace.h"
-#include "flow/place.h"
+#include "flow/threads.h"
 #include "stream/flow_reader.h"
 
 enum sample_kind {
@@ -14,27 +16,6 @@ enum sample_kind {
 	SAMPLE_INSTRUCTION,
 	SAMPLE_RANGE, /* `from` is the first instruction of a block that ran */
 	SAMPLE_GAP,   /* `from` is where the flow had got to */
-};
-
-enum branch_kind {
-	BRANCH_NONE, /* flow starts or stops, and that is all */
-	BRANCH_JUMP,
-	BRANCH_CONDITIONAL,
-	BRANCH_CALL,
-	BRANCH_SYSCALL,
-	BRANCH_FAULT,
-	BRANCH_INTERRUPT,
-	BRANCH_RETURN,
-	BRANCH_SYSCALL_RETURN,
-	BRANCH_EXCEPTION_RETURN,
-};
-
-/* A branch's flags are its kind and these. */
-enum {
-	BRANCH_KIND = 15,
-	BRANCH_STARTS = 1 << 4,
-	BRANCH_STOPS = 1 << 5,
-	BRANCH_FLAGS_END = 1 << 6,
 };
 
 /* Who ran, and where. It has no padding. */
@@ -103,16 +84,17 @@ struct sampler {
 	struct sample_client client;
 	void *self;
 	unsigned wanted_kinds;
-	VEC(struct lane) lanes; /* by source */
-	struct table threads;
-	uint64_t blind_spots; /* gaps so far in which any thread may have run */
+	VEC(struct sampled_source) sources;
+	struct thread_table threads;
+	struct kept_places kept;
+	uint64_t losses; /* gaps so far in which any thread may have run */
 };
 
 void sampler_init(struct sampler *sampler, uint32_t stages, const struct sample_client *client,
 		  void *self);
 
 /* Samples a source's last instruction, for those of its thread that no sample stands for yet. */
-void sampler_end_period(struct sampler *sampler, uint16_t source);
+void sampler_end_period(struct sampler *sampler, uint16_t source_id);
 
 /* Stops the flow that a cut stream left running. */
 void sampler_finish(struct sampler *sampler);

@@ -1,8 +1,7 @@
 #include "flow/stack.h"
 
-#include "flow/parts.h"
+#include "flow/place.h"
 #include "flow/stack_rules.h"
-#include "stream/identity.h"
 
 /* All that the inner loop needs of a step. A zeroed one matches no scope, and so is filled in. */
 struct stack_stride {
@@ -12,11 +11,6 @@ struct stack_stride {
 };
 
 #define NO_SCOPE UINT32_MAX
-
-struct thread {
-	uint64_t key;
-	struct stack *stack;
-};
 
 static const uint8_t departures[BLOCK_KIND_COUNT] = {
 	[BLOCK_PLAIN] = DEPART_JUMP,
@@ -35,7 +29,7 @@ void stacks_init(struct stacks *stacks, const struct flow_reader *reader,
 		.reader = reader,
 		.visitor = visitor,
 		.self = self,
-		.threads = TABLE(struct thread, key),
+		.threads = THREAD_TABLE(struct stack),
 		.functions = { .key_size = sizeof(struct stack_function),
 			       .entry_size = sizeof(struct stack_function) },
 	};
@@ -43,12 +37,12 @@ void stacks_init(struct stacks *stacks, const struct flow_reader *reader,
 
 void stacks_free(struct stacks *stacks)
 {
-	table_each(struct thread, thread, &stacks->threads) {
-		stack_unwind(stacks, thread->stack, 0);
-		vec_free(&thread->stack->frames);
-		free(thread->stack);
+	thread_table_each(struct stack, stack, &stacks->threads)
+	{
+		stack_unwind(stacks, stack, 0);
+		vec_free(&stack->frames);
 	}
-	table_free(&stacks->threads);
+	thread_table_free(&stacks->threads);
 	table_free(&stacks->functions);
 	vec_free(&stacks->by_source);
 	vec_free(&stacks->sites);
@@ -71,17 +65,14 @@ static struct stack *occupant(struct stacks *stacks, uint16_t source)
 static struct stack *switch_thread(struct stacks *stacks, const struct track *track,
 				   struct stack *previous)
 {
-	uint64_t key = thread_key(track->tid, track->source);
-	struct thread *thread = table_get(&stacks->threads, &key);
+	struct stack *stack = thread_table_get(&stacks->threads, track->tid, track->source);
 
-	if (!thread->stack)
-		thread->stack = xcalloc(1, sizeof(*thread->stack));
 	if (previous)
 		previous->paused = true;
-	thread->stack->paused = true;
-	thread->stack->tid = track->tid;
-	thread->stack->source = track->source;
-	return stacks->by_source.items[track->source] = thread->stack;
+	stack->paused = true;
+	stack->tid = track->tid;
+	stack->source = track->source;
+	return stacks->by_source.items[track->source] = stack;
 }
 
 static inline struct stack *running_stack(struct stacks *stacks, const struct track *track)

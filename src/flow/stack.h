@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/table.h"
+#include "flow/threads.h"
 #include "stream/flow_reader.h"
 
 /* A call that would make a stack deeper replaces its innermost frame. */
@@ -65,7 +65,8 @@ struct stacks {
 	const struct flow_reader *reader;
 	const struct stack_visitor *visitor;
 	void *self;
-	struct table threads, functions;
+	struct thread_table threads;
+	struct table functions;
 	VEC(struct stack *) by_source;
 	VEC(struct stack_site) sites;	  /* by block */
 	VEC(struct stack_stride) strides; /* by step */

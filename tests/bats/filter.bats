@@ -23,6 +23,14 @@ branches() {
 	cs-filter "$@" run.cs | cs-print -F flags,ip,addr | squeeze
 }
 
+# Without its C library, the compiler prints only the name that it was asked for.
+build_flow() {
+	needs qemu-aarch64
+	[[ -n ${CI:-} || -e $(aarch64-linux-gnu-gcc -print-file-name=crt1.o) ]] ||
+		skip 'the C library for arm64 is not installed; make setup installs it'
+	aarch64-linux-gnu-gcc -O2 -o flow "$ROOT/fixtures/programs/flow.c"
+}
+
 SYSTEM_CALL='start main; atoms EEE; address 0x1008; exception call 0x100c
 	address vector context el=1; atoms E; address 0x100c context el=0; atoms E'
 
@@ -134,9 +142,9 @@ SYSTEM_CALL='start main; atoms EEE; address 0x1008; exception call 0x100c
 	same "$(kept -S main --last 1)" main
 }
 
+# bats test_tags=slow
 @test "on real programs that migrate, each filter keeps just the instructions that meet it" {
-	needs qemu-aarch64
-	aarch64-linux-gnu-gcc -O2 -o flow "$ROOT/fixtures/programs/flow.c"
+	build_flow
 	rec-run --irq 300 --slice 2000 --repeat 2 --timestamps dense -o run -- ./flow >/dev/null
 	decode run.data | cs-symbolize >run.cs
 	same "$(cs-filter --tid 1001 run.cs | cs-print --itrace=i1 -F tid,ip | squeeze | cksum)" \
@@ -156,13 +164,13 @@ SYSTEM_CALL='start main; atoms EEE; address 0x1008; exception call 0x100c
 	done
 }
 
+# bats test_tags=slow
 @test "a dictionary that is reset changes nothing that is listed, counted or kept" {
-	needs qemu-aarch64
-	aarch64-linux-gnu-gcc -O2 -o flow "$ROOT/fixtures/programs/flow.c"
+	build_flow
 	rec-run --irq 300 --slice 2000 --repeat 1 --timestamps dense -o run -- ./flow >/dev/null
 	decode run.data | cs-symbolize >whole.cs
 	decode run.data --max-blocks 100 | cs-symbolize >reset.cs
-	(($(cs-stat --json reset.cs | jq .frames.reset) > 1))
+	cs-stat --json reset.cs | jq -e ".frames.reset > 1"
 	same "$(cs-stat --json reset.cs | jq .instructions)" "$(wc -l <run.truth)"
 	for filter in '' '-S main' '--last 2000'; do
 		for view in --itrace=b '--itrace=bi9l4 -F +flags,+brstack,+insn'; do

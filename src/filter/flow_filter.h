@@ -1,0 +1,42 @@
+/* Filters one decoded stream. Each stretch of flow that is removed becomes one gap. */
+#pragma once
+
+#include "filter/criteria.h"
+#include "filter/filter_writer.h"
+#include "flow/threads.h"
+
+struct flow_filter {
+	/* Set by the caller; the rest starts zeroed. */
+	const struct criteria *criteria;
+
+	/*
+	 * For --last, a uint64_t for each thread; otherwise NULL. With no `branch_limit`, the taken
+	 * branches that are kept are added to it. With one, it says how many the input has, and a
+	 * thread's flow is removed until only that many are left.
+	 */
+	struct thread_table *branch_counts;
+	uint64_t branch_limit;
+
+	struct flow_reader reader;
+	struct filter_writer writer;
+
+	/* private */
+	bool judges_blocks;
+	VEC(struct filtered_source) sources;
+	VEC(uint8_t) verdicts; /* by block */
+};
+
+void flow_filter_begin(struct flow_filter *filter, uint32_t stages, struct output *out);
+
+/*
+ * Takes every frame of the stream, and writes flow, blocks and tasks. Fails for a bad frame, or a
+ * criterion that the stream cannot answer.
+ */
+struct error *flow_filter_add(struct flow_filter *filter, const struct frame *frame,
+			      const struct record *record);
+
+/* Whether flow_filter_add() writes frames of this type. The caller copies the others. */
+bool flow_filter_writes(enum frame_type type);
+
+/* Flushes the flow, and frees the filter's state. */
+void flow_filter_end(struct flow_filter *filter);

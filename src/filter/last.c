@@ -1,0 +1,124 @@
+#include "filter/last.h"
+
+#include <unistd.h>
+
+#include "base/file.h"
+#include "stream/reader.h"
+
+#define FIRST_TRIM (32 * MIB)
+
+/* One reading of the file. */
+struct trimming {
+	struct flow_filter filter;
+	struct output *out;
+	bool is_final;
+};
+
+static struct error *begin_trimming(void *self, uint32_t stages)
+{
+	struct trimming *trimming = self;
+
+	flow_filter_begin(&trimming->filter, stages, trimming->out);
+	return NULL;
+}
+
+static struct error *trim_frame(void *self, const struct frame *frame, const struct record *record)
+{
+	struct trimming *trimming = self;
+
+	if (!trimming->is_final && !flow_filter_writes(frame->type))
+		filter_write_frame(&trimming->filter.writer, frame);
+	return flow_filter_add(&trimming->filter, frame, record);
+}
+
+static struct error *end_trimming(void *self, UNUSED enum status status)
+{
+	struct trimming *trimming = self;
+
+	/* The feeder goes on with an empty dictionary. */
+	if (!trimming->is_final)
+		filter_write_reset(&trimming->filter.writer);
+	flow_filter_end(&trimming->filter);
+	return NULL;
+}
+
+static struct error *open_file(struct last_branches *last)
+{
+	int fd = -1;
+	struct error *error = file_open_temporary(NULL, &fd);
+
+	output_adopt(&last->file, fd, "the temporary file of --last");
+	stream_write_header(&last->file, last->stages);
+	return error;
+}
+
+/* Closes the file, and filters it into `out`: the stage's output, or the next file. */
+static struct error *trim(struct last_branches *last, struct output *out)
+{
+	static const struct criteria everything;
+	static const struct stream_handler handler = { .begin = begin_trimming,
+						       .frame = trim_frame,
+						       .end = end_trimming };
+	struct trimming trimming = { .filter = { &everything, &last->branch_counts, last->limit },
+				     .out = out,
+				     .is_final = out != &last->file };
+	CLEANUP(input_close) struct input in;
+
+	input_adopt(&in, dup(last->file.fd), last->file.name);
+	in.regular = false; /* it is read to its end after Ctrl-C too */
+	stream_write_end(&last->file, STATUS_DONE);
+
+	struct error *error = output_close(&last->file, true);
+
+	last->file = (struct output){ .fd = -1 };
+	TRY(error);
+	lseek(in.fd, 0, SEEK_SET);
+	TRY(trimming.is_final ? NULL : open_file(last));
+	return error_status(stream_read(&in, &handler, &trimming, NULL));
+}
+
+struct error *last_begin(struct last_branches *last, struct flow_filter *feeder, uint32_t stages)
+{
+	*last = (struct last_branches){ .stages = stages,
+					.limit = feeder->criteria->last,
+					.branch_counts = THREAD_TABLE(uint64_t),
+					.feeder = feeder,
+					.trim_at = FIRST_TRIM };
+	feeder->branch_counts = &last->branch_counts;
+	flow_filter_begin(feeder, stages, &last->file);
+	return open_file(last);
+}
+
+static uint64_t file_size(const struct last_branches *last)
+{
+	return (uint64_t)lseek(last->file.fd, 0, SEEK_CUR);
+}
+
+struct error *last_add(struct last_branches *last, const struct frame *frame)
+{
+	enum frame_type type = frame->type;
+
+	/* Flow cannot be read without these. */
+	if (type == FRAME_RECORDING || type == FRAME_SOURCE || type == FRAME_IMAGE ||
+	    type == FRAME_SYMBOL || type == FRAME_LINE)
+		filter_write_frame(&last->feeder->writer, frame);
+	if (type != FRAME_FLOW || (!last->file.error && file_size(last) < last->trim_at))
+		return NULL;
+	filter_writer_restart(&last->feeder->writer);
+	TRY(trim(last, &last->file));
+	last->trim_at = FIRST_TRIM + 2 * file_size(last);
+	return NULL;
+}
+
+struct error *last_end(struct last_branches *last, struct output *out)
+{
+	struct error *error = NULL;
+
+	flow_filter_end(last->feeder);
+	if (last->file.fd >= 0)
+		error = trim(last, out);
+	else /* the failure has been returned already */
+		error_free(output_close(&last->file, false));
+	thread_table_free(&last->branch_counts);
+	return error;
+}
