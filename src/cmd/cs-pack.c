@@ -2,7 +2,7 @@
 #include "cmd/stage.h"
 #include "pack/packer.h"
 
-struct program {
+struct pack_command {
 	struct stage stage;
 	struct finding_options finding;
 	struct packer *packer;
@@ -12,7 +12,7 @@ static error_t parse_option(int key, UNUSED char *argument, struct argp_state *s
 {
 	if (key != ARGP_KEY_INIT)
 		return ARGP_ERR_UNKNOWN;
-	state->child_inputs[0] = &((struct program *)state->input)->finding;
+	state->child_inputs[0] = &((struct pack_command *)state->input)->finding;
 	return 0;
 }
 
@@ -25,19 +25,19 @@ static const struct argp argp = {
 
 static struct error *begin(void *self, UNUSED uint32_t stages)
 {
-	struct program *program = self;
+	struct pack_command *program = self;
 
 	return packer_new(&program->packer, &program->stage.out, &program->finding);
 }
 
 static struct error *take(void *self, const struct frame *frame, const struct record *record)
 {
-	return packer_take(((struct program *)self)->packer, frame, record);
+	return packer_take(((struct pack_command *)self)->packer, frame, record);
 }
 
 static struct error *end(void *self, UNUSED enum status status)
 {
-	packer_finish(((struct program *)self)->packer);
+	packer_finish(((struct pack_command *)self)->packer);
 	return NULL;
 }
 
@@ -51,7 +51,7 @@ int main(int argc, char **argv)
 		.frame = take,
 		.end = end,
 	};
-	struct program program = { .stage = { .name = "cs-pack", .writes = WRITES_STREAM } };
+	struct pack_command program = { .stage = { .name = "cs-pack", .writes = WRITES_STREAM } };
 
 	stage_parse(&program.stage, &argp, argc, argv, &program);
 	stage_open(&program.stage);

@@ -5,7 +5,7 @@ enum {
 	OPTION_LINES = 0x100
 };
 
-struct program {
+struct symbolize_command {
 	struct stage stage;
 	bool lines;
 	struct symbolizer *symbolizer;
@@ -13,7 +13,7 @@ struct program {
 
 static error_t parse_option(int key, UNUSED char *argument, struct argp_state *state)
 {
-	struct program *program = state->input;
+	struct symbolize_command *program = state->input;
 
 	if (key != OPTION_LINES)
 		return ARGP_ERR_UNKNOWN;
@@ -35,7 +35,7 @@ static const struct argp argp = {
 
 static struct error *begin(void *self, uint32_t stages)
 {
-	struct program *program = self;
+	struct symbolize_command *program = self;
 
 	program->symbolizer = symbolizer_new(&program->stage.out, stages, program->lines);
 	return NULL;
@@ -43,18 +43,19 @@ static struct error *begin(void *self, uint32_t stages)
 
 static struct error *take(void *self, const struct frame *frame, const struct record *record)
 {
-	return symbolizer_take(((struct program *)self)->symbolizer, frame, record);
+	return symbolizer_take(((struct symbolize_command *)self)->symbolizer, frame, record);
 }
 
 static struct error *end(void *self, UNUSED enum status status)
 {
-	symbolizer_free(((struct program *)self)->symbolizer);
+	symbolizer_free(((struct symbolize_command *)self)->symbolizer);
 	return NULL;
 }
 
 int main(int argc, char **argv)
 {
-	struct program program = { .stage = { .name = "cs-symbolize", .writes = WRITES_STREAM } };
+	struct symbolize_command program = { .stage = { .name = "cs-symbolize",
+							.writes = WRITES_STREAM } };
 
 	stage_parse(&program.stage, &argp, argc, argv, &program);
 

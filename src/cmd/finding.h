@@ -3,5 +3,5 @@
 
 #include <argp.h>
 
-/* A child parser, whose input is a struct library_options. The program frees its `images`. */
+/* A child parser, whose input is a struct finding_options. The program frees its `images`. */
 extern const struct argp finding_argp;

@@ -2,13 +2,9 @@
 
 #include <errno.h>
 
-#include "image/elf/elf_tables.h"
-#include "image/elf/lines.h"
-#include "image/elf/plt.h"
-#include "image/find/build_id.h"
-#include "image/find/supplement.h"
-#include "image/image_cache.h"
+#include "image/find/finder.h"
 #include "image/kernel/module.h"
+#include "image/name.h"
 
 /* A module's DWARF is relocated to here, clear of its sections that are not loaded. */
 #define MODULE_DWARF_BASE UINT64_C(0x10000000)
@@ -153,7 +149,12 @@ size_t debug_info_read(const struct debug_info *info, uint64_t offset, void *to,
 
 static struct module module_in(const struct debug_info *info, const struct binary *file)
 {
-	return (struct module){ file, info->path, info->slide, info->kallsyms };
+	struct module module = {
+		.file = file, .path = info->path, .address = info->slide, .kallsyms = info->kallsyms
+	};
+
+	module_place(&module);
+	return module;
 }
 
 static bool add_symbols(struct debug_info *info, const struct binary *file, uint32_t table_type)
@@ -162,10 +163,9 @@ static bool add_symbols(struct debug_info *info, const struct binary *file, uint
 		return file && symbols_add_elf(&info->symbols, file, table_type, NULL);
 
 	struct module module = module_in(info, file);
-	placement sections = module_placement(&module);
-	bool added = symbols_add_elf(&info->symbols, file, table_type, &sections);
+	bool added = symbols_add_elf(&info->symbols, file, table_type, &module.sections);
 
-	vec_free(&sections);
+	vec_free(&module.sections);
 	return added;
 }
 
@@ -184,7 +184,7 @@ static void read_symbols(struct debug_info *info)
 	add_symbols(info, file, SHT_DYNSYM);
 	symbols_index(&info->symbols);
 	if (info->kind == IMAGE_ELF)
-		plt_add_symbols(&info->plt, file, &info->symbols);
+		symbols_add_plt(&info->plt, file, &info->symbols);
 	symbols_index(&info->plt);
 }
 
@@ -243,12 +243,9 @@ static void list_functions(const struct debug_info *info, const struct symbols *
 {
 	uint64_t offset;
 
-	for (size_t i = 0; i < symbols->ranges.count; i++) {
-		const struct range *range = &symbols->ranges.items[i];
-
+	vec_each(range, &symbols->ranges)
 		if (offset_of(info, range->start, &offset))
 			vec_push(functions, function_of(symbols, range, range->start - offset));
-	}
 }
 
 static int compare_functions(const void *left, const void *right)
@@ -274,7 +271,8 @@ static uint64_t lowest_code_address(const struct binary *file)
 {
 	uint64_t lowest = UINT64_MAX;
 
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+	section_each(section, file)
+	{
 		GElf_Shdr header = section_header(section);
 
 		if (header.sh_flags & SHF_EXECINSTR)
@@ -294,11 +292,14 @@ static struct lines *lines_of(struct debug_info *info)
 		return info->lines;
 
 	const struct binary *file = info->debug_file ?: info->file;
-	struct module module = module_in(info, file);
 
-	if (info->kind == IMAGE_MODULE)
+	if (info->kind == IMAGE_MODULE) {
+		struct module module = module_in(info, file);
+
 		module_link_dwarf(&module, MODULE_DWARF_BASE);
-	info->supplement = supplement_open(info->image_files->embedded, file);
+		vec_free(&module.sections);
+	}
+	info->supplement = find_supplement(info->image_files->embedded, file);
 	info->lines =
 		lines_open(file, info->supplement, dwarf_base(info) ?: lowest_code_address(file));
 	info->lines_read = true;

@@ -1,11 +1,11 @@
 /*
  * What the files of an IMAGE record hold: segments, code, symbols and source lines. Places are
- * image offsets, as enum image_kind defines them. Strings last until contents_close(), and each
+ * image offsets, as enum image_kind defines them. Strings last until debug_info_close(), and each
  * table is read when it is first asked for.
  */
 #pragma once
 
-#include "image/elf/binary.h"
+#include "image/elf/lines.h"
 #include "stream/record.h"
 
 /* Opens the images of one stream. */
@@ -17,34 +17,18 @@ struct function {
 	const char *linkage_name; /* see demangle() */
 };
 
-/* A row of a line table, which lasts until the next. */
-struct line_row {
-	uint64_t offset, size; /* the size is 0 if the next row has the same offset */
-	const char *file;
-	uint32_t number;
-	bool is_statement;
-};
-
-/* A line, and the function that it is in. */
-struct source_line {
-	const char *file, *function;
-	uint32_t number;
-};
-
 typedef VEC(struct function) function_vec;
-typedef VEC(struct line_row) line_row_vec;
-typedef VEC(struct source_line) source_line_vec;
 
 struct image_files *image_files_new(void);
 
-/* Close its contents first. */
+/* Close each debug_info first. */
 void image_files_free(struct image_files *image_files);
 
 /* Takes in FILE and FILE_DATA records, and ignores the others. */
 struct error *image_files_add(struct image_files *image_files, const struct record *record);
 
 /*
- * An image that cs-decode did not find has empty contents. So has one whose file has since gone or
+ * An image that cs-decode did not find gives nothing. Nor does one whose file has since gone or
  * changed, and the user is warned of that.
  */
 struct debug_info *debug_info_open(struct image_files *image_files,

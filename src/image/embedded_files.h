@@ -1,12 +1,11 @@
-/* The files that a stream embeds, and the way from a name in an IMAGE record to a file. */
+/*
+ * The files that one stream embeds. They are kept compressed, in a spill, and each is expanded when
+ * it is opened. A file's ID is that of its FILE record.
+ */
 #pragma once
 
 #include "image/elf/binary.h"
 #include "stream/record.h"
-
-#define MAX_EMBEDDED_FILES 65536
-#define MAX_EMBEDDED_FILE_SIZE (UINT64_C(8) << 30)
-#define MAX_EMBEDDED_TOTAL (UINT64_C(32) << 30)
 
 /* What one FILE_DATA record may expand to. */
 #define MAX_EMBEDDED_PIECE (8 * MIB)
@@ -16,29 +15,38 @@ struct embedded_usage {
 	uint64_t size;
 };
 
-/* Counts one more file, or fails because it would pass a limit. */
+/* Counts one more file, or fails because it would pass a limit of cs-pack(1). */
 struct error *embedded_usage_add(struct embedded_usage *usage, uint64_t file_size);
 
-/* For one stream. The files share one nameless temporary file. */
-struct embedded_files;
-
 struct embedded_files *embedded_files_new(void);
-void embedded_files_free(struct embedded_files *embedded);
+void embedded_files_free(struct embedded_files *files);
 
-/* Takes in FILE and FILE_DATA records, and ignores the others. */
-struct error *embedded_files_add(struct embedded_files *embedded, const struct record *record);
+/* Takes every record in turn. Fails for a FILE or FILE_DATA that is out of place or too large. */
+struct error *embedded_files_add(struct embedded_files *files, const struct record *record);
 
-/* Opens a path, or a name that a struct binary had. Returns NULL with errno set on failure. */
-struct binary *embedded_files_open(const struct embedded_files *embedded, const char *name);
+/* The next whole file that was embedded in a role under a path, or NULL. Begin after NULL. */
+const struct file_record *embedded_files_next(const struct embedded_files *files,
+					      enum file_role role, const char *path,
+					      const struct file_record *after);
 
-/*
- * The ID of the next whole file that was embedded in a role under a recorded path, or 0. Begin with
- * `after` 0.
- */
-uint32_t embedded_files_next(const struct embedded_files *embedded, enum file_role role,
-			     const char *path, uint32_t after);
+/* The caller closes the result. NULL, with errno set, for NULL or if it cannot be expanded. */
+struct binary *embedded_files_expand(struct embedded_files *files, const struct file_record *file);
 
-const struct file_record *embedded_files_record(const struct embedded_files *embedded, uint32_t id);
-struct binary *embedded_files_open_file(const struct embedded_files *embedded, uint32_t id);
+/* The same for a name that a struct binary had: that of an embedded file, the vdso or a path. */
+struct binary *embedded_files_open(struct embedded_files *files, const char *name);
 
 bool name_is_embedded(const char *name);
+
+/* The files that another stream has been given. A zeroed one has none; its user frees `ids`. */
+struct embedded_copy {
+	VEC(uint32_t) ids; /* that stream's ID for each of the files, or 0 */
+	uint32_t count;
+};
+
+/* Writes the files that no map asks for by their path, such as the kernel's. */
+struct error *embedded_files_copy_common(struct embedded_files *files, struct embedded_copy *copy,
+					 struct output *out);
+
+/* Writes what `out` lacks of the files that a FILE, FILE_DATA or MAP record is about. */
+struct error *embedded_files_copy_for(struct embedded_files *files, struct embedded_copy *copy,
+				      struct output *out, const struct record *record);

@@ -1,71 +1,47 @@
-/* Finds, verifies and reads the files that a recording's maps name. */
+/*
+ * Finds, verifies and holds the images that one stream's maps name. Give it the stream's records in
+ * order, ask for each map's image as the map arrives, and open an image when its code is needed.
+ * Images last as long as the cache. Its calls are not for several threads at once.
+ */
 #pragma once
 
+#include "image/find/options.h"
+#include "image/image.h"
 #include "stream/flow.h"
 
-/* What the user said about where files are. Strings are borrowed, and NULL when not given. */
-struct finding_options {
-	const char *symfs, *buildid_dir;
-	const char *vmlinux, *guest_vmlinux, *kallsyms, *kcore;
-	VEC(const char *) images; /* --image FILE[@ADDRESS] */
-};
-
-/* One file's code, shared by every map of it. */
-struct image {
-	/* Its kind and path are known from the start, and the rest once it is open; a dump that
-	 * turns out to be ELF then becomes IMAGE_ELF. With a status that is not usable, `file` is
-	 * the one that was refused. The ID is left to the stage that writes the record. */
-	struct image_record record;
-	bool opened;
-	uint8_t isas; /* a bit for each enum isa that its code can be in */
-};
-
-static inline bool image_status_is_usable(enum image_status status)
-{
-	return status == IMAGE_VERIFIED || status == IMAGE_UNVERIFIED;
-}
-
-/* For one stream. Not for several threads at once, except image_read(). */
 struct image_cache;
 
-/* Fails, giving NULL, if a file or directory that the user named cannot be used. */
-struct error *image_cache_new(struct image_cache **image_cache,
-			      const struct finding_options *options);
-void image_cache_free(struct image_cache *image_cache);
+/* Borrows the options. Fails, giving NULL, if a file or directory that they name cannot be used. */
+struct error *image_cache_new(struct image_cache **cache, const struct finding_options *options);
+void image_cache_free(struct image_cache *cache);
 
-/* Takes in RECORDING, BUILD_ID, FILE and FILE_DATA records, and ignores the others. */
-struct error *image_cache_add(struct image_cache *image_cache, const struct record *record);
+/* Takes in RECORDING, BUILD_ID, FILE and FILE_DATA records. Fails as embedded_files_add() does. */
+struct error *image_cache_add(struct image_cache *cache, const struct record *record);
 
 /* The MAP_DUMP maps that --image asked for. */
-const struct map_record *image_cache_given_maps(const struct image_cache *image_cache,
-						size_t *count);
+const struct map_record *image_cache_given_maps(const struct image_cache *cache, size_t *count);
 
 /*
  * For a recording with no map of the MAP_KERNEL or MAP_GUEST kernel: one that starts at 0 and has
  * no size, if the user or cs-pack supplied that kernel's code; otherwise NULL.
  */
-const struct map_record *image_cache_unmapped_kernel(const struct image_cache *image_cache,
+const struct map_record *image_cache_unmapped_kernel(const struct image_cache *cache,
 						     enum map_kind kind);
 
+/*
+ * Gives, one at a time, the maps that no record holds: those of --image, and for a kernel whose
+ * code was supplied but which no map names, one that starts at 0 and has no size. Call it before
+ * each TRACE frame until it returns false, with a time no earlier than that frame's last.
+ */
+bool image_cache_next_map(struct image_cache *cache, uint64_t until, struct map_record *map);
+
 /* The image that a map shows: the same one for the same code. Touches no file. */
-struct image *image_cache_image(struct image_cache *image_cache, const struct map_record *map);
+struct image *image_cache_image(struct image_cache *cache, const struct map_record *map);
 
 /* Looks for the image's files, the first time. Its status tells the result. */
-void image_cache_open(struct image_cache *image_cache, struct image *image);
+void image_cache_open(struct image_cache *cache, struct image *image);
 
-/*
- * The offset in an open image at which a map of it begins: `offset` itself for a file, and what
- * enum image_kind says for the kernel and modules. Both arguments are the map record's.
- */
-uint64_t image_offset_of_map(const struct image *image, uint64_t start, uint64_t offset);
-
-/* Returns how many of the bytes from `offset` on are known code; 0 if the image is not usable. */
-size_t image_read(const struct image *image, uint64_t offset, void *to, size_t size);
-
-/* Whether an ELF image's entry point is at this offset. */
-bool image_enters_at(const struct image *image, uint64_t offset);
-
-/* A file, with what a FILE record must say for a library to find it in the stream. */
+/* A file, with what a FILE record must say for a later stage to find it in the stream. */
 struct image_file {
 	enum file_role role;
 	const char *key;
@@ -76,5 +52,4 @@ struct image_file {
 #define MAX_IMAGE_FILES 5
 
 /* Lists the files that give an open image its code, names and lines, and returns their number. */
-size_t image_cache_files(struct image_cache *image_cache, struct image *image,
-			 struct image_file *files);
+size_t image_cache_files(struct image_cache *cache, struct image *image, struct image_file *files);

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#define RECORDED_ID_SIZE 20
+
 size_t path_length_undeleted(const char *path)
 {
 	const char *suffix = strrchr(path, ' ');
@@ -59,4 +61,27 @@ struct error *image_choose(struct image_choice *choice, const char *path, struct
 		return NULL;
 	return error_new("%s is the name of both %s and %s; give the whole path", name,
 			 choice->path, path);
+}
+
+static bool is_zero_from(struct bytes id, size_t start)
+{
+	while (start < id.size && !id.data[start])
+		start++;
+	return start >= id.size;
+}
+
+bool build_id_matches(struct bytes recorded, struct bytes actual)
+{
+	size_t common = MIN(recorded.size, actual.size);
+
+	return common && (recorded.size == actual.size || recorded.size == RECORDED_ID_SIZE) &&
+	       memcmp(recorded.data, actual.data, common) == 0 && is_zero_from(recorded, common);
+}
+
+struct bytes build_id_unpadded(struct bytes recorded)
+{
+	for (size_t size = 0; size < recorded.size; size += 8)
+		if ((!size || recorded.size == RECORDED_ID_SIZE) && is_zero_from(recorded, size))
+			return (struct bytes){ recorded.data, size };
+	return recorded;
 }

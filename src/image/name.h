@@ -1,4 +1,4 @@
-/* How an option names a binary. Every option that takes one goes through here. */
+/* What identifies a binary: its path and its build ID. Every option that names one uses this. */
 #pragma once
 
 #include "base/error.h"
@@ -31,3 +31,9 @@ bool path_is_of_module(const char *path, const char *module);
 
 /* The length of a recorded path without the " (deleted)" that Linux appends. */
 size_t path_length_undeleted(const char *path);
+
+/* Recorders keep a build ID in 20 bytes: a longer one is cut, and old ones pad a shorter one. */
+bool build_id_matches(struct bytes recorded, struct bytes actual);
+
+/* Without the zeros that pad one of 8 or 16 bytes. Empty if it is all zeros. */
+struct bytes build_id_unpadded(struct bytes recorded);

@@ -1,6 +1,5 @@
 #include "pack/packer.h"
 
-#include <search.h>
 #include <zstd.h>
 
 #include "image/embedded_files.h"
@@ -15,12 +14,11 @@ struct packer {
 	struct output *out;
 	struct image_cache *image_cache;
 	ZSTD_CCtx *zstd;
-	bool user_only, saw_trace;
-	bool saw_kernel, saw_guest_kernel;
+	bool user_only;
 
 	struct embedded_usage usage;
 	VEC(uint32_t) new_ids; /* of the files that the input embeds already, by their old IDs */
-	void *packed;	       /* a tree of strings, one for each file that was added */
+	struct names packed;   /* a key for each file that was added */
 	VEC(const struct image *) lacking;
 };
 
@@ -64,23 +62,18 @@ static struct error *write_data(struct packer *packer, struct bytes bytes)
 	return NULL;
 }
 
-static int compare_strings(const void *left, const void *right)
-{
-	return strcmp(left, right);
-}
-
 /* Several images can share a file. Each has its own part of kcore. */
 static bool is_new(struct packer *packer, const struct image_file *file)
 {
 	const struct binary *binary = file->binary;
-	char *key = xasprintf("%d %" PRIx64 " %zu %s%s", file->role,
-			      binary->segments.count ? binary->segments.items[0].address : 0,
-			      strlen(file->key), file->key, binary->name);
-	bool added = *(char **)must_have(tsearch(key, &packer->packed, compare_strings)) == key;
+	size_t before = packer->packed.table.count;
+	autofree char *key =
+		xasprintf("%d %" PRIx64 " %zu %s%s", file->role,
+			  binary->segments.count ? binary->segments.items[0].address : 0,
+			  strlen(file->key), file->key, binary->name);
 
-	if (!added)
-		free(key);
-	return added && !name_is_embedded(binary->name);
+	names_intern(&packer->packed, key);
+	return packer->packed.table.count > before && !name_is_embedded(binary->name);
 }
 
 /* The vdso and modules are always mapped and seldom run, so their absence is no news. */
@@ -100,8 +93,6 @@ static struct error *pack_map(struct packer *packer, const struct map_record *ma
 	struct image *image = image_cache_image(packer->image_cache, map);
 	struct image_file files[MAX_IMAGE_FILES];
 
-	if (image->record.kind == IMAGE_KERNEL)
-		*(map->kind == MAP_GUEST ? &packer->saw_guest_kernel : &packer->saw_kernel) = true;
 	if (image->opened)
 		return NULL;
 	image_cache_open(packer->image_cache, image);
@@ -122,33 +113,15 @@ static struct error *pack_map(struct packer *packer, const struct map_record *ma
 	return NULL;
 }
 
-/* What --image asks for becomes part of the stream, so that cs-decode needs no option. */
-static struct error *pack_given_maps(struct packer *packer)
+/* What the options supply becomes part of the stream, so that cs-decode needs none of them. */
+static struct error *pack_given(struct packer *packer)
 {
-	size_t count;
-	const struct map_record *maps = image_cache_given_maps(packer->image_cache, &count);
-
-	for (size_t i = 0; i < count; i++) {
-		TRY(pack_map(packer, &maps[i]));
-		RECORD_WRITE(packer->out, FRAME_MAP, map, maps[i]);
+	for (struct map_record map; image_cache_next_map(packer->image_cache, 0, &map);) {
+		TRY(pack_map(packer, &map));
+		if (map.kind == MAP_DUMP)
+			RECORD_WRITE(packer->out, FRAME_MAP, map, map);
 	}
 	return NULL;
-}
-
-static struct error *pack_unmapped_kernel(struct packer *packer, enum map_kind kind)
-{
-	const struct map_record *map = image_cache_unmapped_kernel(packer->image_cache, kind);
-
-	return map ? pack_map(packer, map) : NULL;
-}
-
-static struct error *before_trace(struct packer *packer)
-{
-	packer->saw_trace = true;
-	TRY(pack_given_maps(packer));
-	if (!packer->saw_kernel)
-		TRY(pack_unmapped_kernel(packer, MAP_KERNEL));
-	return packer->saw_guest_kernel ? NULL : pack_unmapped_kernel(packer, MAP_GUEST);
 }
 
 struct error *packer_take(struct packer *packer, const struct frame *frame,
@@ -172,7 +145,7 @@ struct error *packer_take(struct packer *packer, const struct frame *frame,
 		TRY(pack_map(packer, &record->map));
 		break;
 	case FRAME_TRACE:
-		TRY(packer->saw_trace ? NULL : before_trace(packer));
+		TRY(pack_given(packer));
 		break;
 	default:
 		break;
@@ -194,7 +167,7 @@ void packer_finish(struct packer *packer)
 		warn_user("not packed: %zu more files", packer->lacking.count - MAX_COMPLAINTS);
 	vec_free(&packer->lacking);
 	vec_free(&packer->new_ids);
-	tdestroy(packer->packed, free);
+	names_free(&packer->packed);
 	ZSTD_freeCCtx(packer->zstd);
 	image_cache_free(packer->image_cache);
 	free(packer);

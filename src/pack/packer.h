@@ -6,9 +6,11 @@
 /* For one stream. */
 struct packer;
 
+/* Borrows `out` and the options. Fails, giving NULL, as image_cache_new() does. */
 struct error *packer_new(struct packer **packer, struct output *out,
 			 const struct finding_options *options);
 
+/* Takes each frame in turn. Fails if the stream is malformed, or the files pass a limit. */
 struct error *packer_take(struct packer *packer, const struct frame *frame,
 			  const struct record *record);
 

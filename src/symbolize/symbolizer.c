@@ -1,7 +1,5 @@
 #include "symbolize/symbolizer.h"
 
-#include <search.h>
-
 #include "base/table.h"
 #include "image/debug_info.h"
 #include "image/elf/demangle.h"
@@ -16,6 +14,14 @@ struct written_symbol {
 	uint32_t id;
 };
 
+struct written_line {
+	struct line_key {
+		const char *file, *function; /* interned */
+		uint32_t number, caller;
+	} key;
+	uint32_t id;
+};
+
 struct symbolizer {
 	struct output *out;
 	bool with_lines;
@@ -23,9 +29,8 @@ struct symbolizer {
 	struct image_files *image_files;
 	VEC(struct debug_info *) images; /* by ID; opened for the first block in each */
 
-	struct table symbols;
-	void *lines; /* a tree of the line records written */
-	uint32_t line_count;
+	struct table symbols, lines;
+	struct names names;
 
 	source_line_vec found;
 	VEC(struct span) spans; /* not yet written */
@@ -39,6 +44,7 @@ struct symbolizer *symbolizer_new(struct output *out, uint32_t stages, bool with
 	symbolizer->with_lines = with_lines;
 	symbolizer->image_files = image_files_new();
 	symbolizer->symbols = TABLE(struct written_symbol, key);
+	symbolizer->lines = TABLE(struct written_line, key);
 	catalog_init(&symbolizer->catalog, stages);
 	return symbolizer;
 }
@@ -51,7 +57,8 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	image_files_free(symbolizer->image_files);
 	catalog_free(&symbolizer->catalog);
 	table_free(&symbolizer->symbols);
-	tdestroy(symbolizer->lines, free);
+	table_free(&symbolizer->lines);
+	names_free(&symbolizer->names);
 	vec_free(&symbolizer->found);
 	vec_free(&symbolizer->spans);
 	free(symbolizer);
@@ -93,30 +100,23 @@ static uint32_t symbol_at(struct symbolizer *symbolizer, uint32_t image, uint64_
 	return symbol->id;
 }
 
-static int compare_lines(const void *left, const void *right)
-{
-	const struct line_record *a = left, *b = right;
-
-	return COMPARE(a->number, b->number)
-		       ?: COMPARE(a->caller, b->caller)
-		       ?: strcmp(a->function, b->function)
-		       ?: strcmp(a->file, b->file);
-}
-
 static uint32_t line_id(struct symbolizer *symbolizer, struct source_line line, uint32_t caller)
 {
-	struct line_record key = { .caller = caller,
-				   .number = line.number,
-				   .file = line.file,
-				   .function = line.function };
-	struct line_record **node = must_have(tsearch(&key, &symbolizer->lines, compare_lines));
+	struct line_key key = { names_intern(&symbolizer->names, line.file),
+				names_intern(&symbolizer->names, line.function), line.number,
+				caller };
+	struct written_line *written = table_get(&symbolizer->lines, &key);
 
-	if (*node == &key) {
-		key.id = ++symbolizer->line_count;
-		*node = xmemdup(&key, sizeof(key));
-		RECORD_WRITE(symbolizer->out, FRAME_LINE, line, key);
+	if (!written->id) {
+		written->id = (uint32_t)symbolizer->lines.count;
+		RECORD_WRITE(symbolizer->out, FRAME_LINE, line,
+			     { .id = written->id,
+			       .caller = caller,
+			       .number = line.number,
+			       .file = line.file,
+			       .function = line.function });
 	}
-	return (*node)->id;
+	return written->id;
 }
 
 static uint32_t line_at(struct symbolizer *symbolizer, uint32_t image, uint64_t offset,

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Files from a debuginfod server, which each test starts on loopback.
+# Files from debuginfod. Its server listens on every interface, so one on loopback stands in.
 # shellcheck disable=SC2154 # run sets stderr
 
 load helpers
@@ -9,34 +9,26 @@ teardown() {
 	[[ -z ${server:-} ]] || { kill "$server" && wait "$server"; } || true
 }
 
-# serve DIRECTORY FILE: waits until the server has the file's debug information.
+# serve: the files under ./served, at the paths of debuginfod's web API.
 serve() {
 	[[ ${CS_VARIANT:-} != *static* ]] || skip "a static build has no debuginfod client"
-	needs debuginfod debuginfod-find
-	local port=$((20000 + $$ % 10000))
-	while grep -qi ":$(printf %04x $port) " /proc/net/tcp*; do
-		port=$((port + 1))
-	done
-	debuginfod -F -d :memory: -p $port -c 1 "$1" >server.log 2>&1 3>&- &
+	needs python3
+	local port
+	mkfifo announcement
+	python3 -u -m http.server --bind 127.0.0.1 --directory served 0 >announcement 2>server.log 3>&- &
 	server=$!
+	read -r _ _ _ _ _ port _ <announcement # Serving HTTP on 127.0.0.1 port N
 	export DEBUGINFOD_URLS=http://127.0.0.1:$port DEBUGINFOD_CACHE_PATH=$PWD/downloads no_proxy=127.0.0.1
-	for attempt in {1..100}; do
-		DEBUGINFOD_CACHE_PATH=$PWD/probe$attempt debuginfod-find debuginfo "$2" &>probe.log &&
-			DEBUGINFOD_CACHE_PATH=$PWD/probe$attempt debuginfod-find executable "$2" &>probe.log &&
-			return
-		sleep 0.1
-	done
-	cat server.log
-	return 1
 }
 
-# A stripped program and its debug file in ./served, and a run of it from elsewhere.
+# Serves a stripped program and its debug file, and records a run of it from elsewhere.
 publish() {
 	program served/prog work -g
 	record run.data 'mmap /usr/bin/gone elf=served/prog buildid'
 	record unverified.data 'mmap /usr/bin/gone elf=served/prog'
-	split_debug served/prog served/prog.debug
-	serve served ./served/prog
+	split_debug served/prog "served/buildid/$(build_id served/prog)/debuginfo"
+	cp served/prog "served/buildid/$(build_id served/prog)/executable"
+	serve
 }
 
 @test "a missing binary and its debug file are downloaded, only when DEBUGINFOD_URLS is set" {

@@ -24,7 +24,8 @@ file_frame() {
 }
 
 data_frame() {
-	zstd -q >compressed
+	cat >plain
+	zstd -qc plain >compressed
 	{ little_endian 4 "$1" "$(stat -c %s compressed)" && cat compressed; } | frame 17
 }
 

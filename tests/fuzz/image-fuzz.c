@@ -2,8 +2,7 @@
  */
 #include <elf.h>
 
-#include "image/elf/plt.h"
-#include "image/find/supplement.h"
+#include "image/find/finder.h"
 #include "image/kernel/module.h"
 
 static void name_code(const struct binary *file)
@@ -13,7 +12,7 @@ static void name_code(const struct binary *file)
 	symbols_add_elf(&functions, file, SHT_SYMTAB, NULL);
 	symbols_add_elf(&functions, file, SHT_DYNSYM, NULL);
 	symbols_index(&functions);
-	plt_add_symbols(&plt, file, &functions);
+	symbols_add_plt(&plt, file, &functions);
 	symbols_index(&plt);
 	vec_each(range, &functions.ranges)
 		if (!ranges_find(&functions.ranges, range->end - 1, &(uint64_t){ 0 }))
@@ -22,22 +21,22 @@ static void name_code(const struct binary *file)
 	symbols_free(&functions);
 }
 
-static void link_code(const struct module *module)
+static void link_code(struct module *module)
 {
-	struct symbols vmlinux = { 0 };
-	byte_vec code = { 0 };
 	range_vec known = { 0 };
 
-	module_link(module, &vmlinux, 0, &code, &known);
+	module_place(module);
+
+	struct binary *code = module_link(module, &known);
+
 	vec_each(range, &known)
-		if (range->value + (range->end - range->start) > code.count)
+		if (range->value + (range->end - range->start) > code->bytes.size)
 			abort();
-	vec_free(&code);
-	code = module_link_table(module, "__jump_table");
+	module_link_table(module, "__jump_table");
 	module_link_dwarf(module, module->address);
 	vec_free(&known);
-	vec_free(&code);
-	symbols_free(&vmlinux);
+	vec_free(&module->sections);
+	binary_close(code);
 }
 
 /* The input is a kallsyms up to the first ELF magic, and a binary from there on. */

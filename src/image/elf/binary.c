@@ -2,7 +2,6 @@
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>
-#include <gelf.h>
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "image/elf/sections.h"
 #include "stream/record.h"
 
 static void read_segments(struct binary *binary)
@@ -52,11 +52,11 @@ static void read_headers(struct binary *binary)
 }
 
 /* Writable, and private, because libelf edits the header of a section that it decompresses. */
-static void *map_privately(int fd, uint64_t offset, size_t size)
+static void *map_privately(int fd, size_t size)
 {
 	int flags = MAP_PRIVATE | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0);
 
-	return size ? mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, (off_t)offset) : NULL;
+	return size ? mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0) : NULL;
 }
 
 static struct binary *adopt(const char *name, void *mapping, size_t size)
@@ -72,14 +72,14 @@ static struct binary *adopt(const char *name, void *mapping, size_t size)
 	return binary;
 }
 
-struct binary *binary_map(const char *name, int fd, uint64_t offset, uint64_t size)
+struct binary *binary_map(const char *name, int fd, uint64_t size)
 {
-	return adopt(name, map_privately(fd, offset, size), size);
+	return adopt(name, map_privately(fd, size), size);
 }
 
 struct binary *binary_copy(const char *name, struct bytes bytes)
 {
-	void *mapping = map_privately(-1, 0, bytes.size);
+	void *mapping = map_privately(-1, bytes.size);
 
 	if (mapping && mapping != MAP_FAILED)
 		memcpy(mapping, bytes.data, bytes.size);
@@ -127,7 +127,7 @@ struct binary *binary_open(const char *path)
 		return read_to_end(name, fd);
 	if (strstr(basename(name), ".ko."))
 		return expand(name, fd);
-	return binary_map(name, fd, 0, (uint64_t)status.st_size);
+	return binary_map(name, fd, (uint64_t)status.st_size);
 }
 
 struct binary *binary_own_vdso(void)
@@ -174,52 +174,21 @@ bool binary_is_arm(const struct binary *binary)
 bool binary_has_code(const struct binary *binary)
 {
 	bool stripped = false;
-	GElf_Shdr header;
 
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
-		if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR))
-			continue;
-		if (header.sh_type != SHT_NOBITS)
+	section_each(section, binary)
+	{
+		GElf_Shdr header = section_header(section);
+
+		if (header.sh_flags & SHF_EXECINSTR && header.sh_type != SHT_NOBITS)
 			return true;
-		stripped = true;
+		stripped |= header.sh_flags & SHF_EXECINSTR;
 	}
 	return !stripped;
 }
 
-const char *section_name(const struct binary *binary, Elf_Scn *section)
-{
-	GElf_Shdr header;
-	size_t names;
-
-	if (!gelf_getshdr(section, &header) || elf_getshdrstrndx(binary->elf, &names))
-		return "";
-	return elf_strptr(binary->elf, names, header.sh_name) ?: "";
-}
-
-Elf_Scn *binary_section(const struct binary *binary, const char *name)
-{
-	GElf_Shdr header;
-
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
-		if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
-		    strcmp(section_name(binary, section), name) == 0)
-			return section;
-	return NULL;
-}
-
-struct bytes section_bytes(Elf_Scn *section)
-{
-	const Elf_Data *data = elf_getdata(section, NULL);
-
-	return data && data->d_buf ? (struct bytes){ data->d_buf, data->d_size }
-				   : (struct bytes){ 0 };
-}
-
 bool binary_offset_of(const struct binary *binary, uint64_t address, uint64_t *offset)
 {
-	for (size_t i = 0; i < binary->segments.count; i++) {
-		const struct segment *segment = &binary->segments.items[i];
-
+	vec_each(segment, &binary->segments) {
 		if (address - segment->address < segment->size) {
 			*offset = address - segment->address + segment->offset;
 			return true;
@@ -230,9 +199,7 @@ bool binary_offset_of(const struct binary *binary, uint64_t address, uint64_t *o
 
 bool binary_address_of(const struct binary *binary, uint64_t offset, uint64_t *address)
 {
-	for (size_t i = 0; i < binary->segments.count; i++) {
-		const struct segment *segment = &binary->segments.items[i];
-
+	vec_each(segment, &binary->segments) {
 		if (offset - segment->offset < segment->size) {
 			*address = offset - segment->offset + segment->address;
 			return true;

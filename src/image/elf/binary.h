@@ -24,9 +24,12 @@ struct binary {
 	VEC(struct segment) segments;
 };
 
-/* These return NULL and set errno on failure. A compressed kernel module is expanded. */
+/*
+ * The caller closes what these return. They return NULL and set errno on failure, to EINVAL for
+ * what is not a regular file. A compressed kernel module is expanded.
+ */
 struct binary *binary_open(const char *path);
-struct binary *binary_map(const char *name, int fd, uint64_t offset, uint64_t size);
+struct binary *binary_map(const char *name, int fd, uint64_t size);
 struct binary *binary_copy(const char *name, struct bytes bytes);
 struct binary *binary_own_vdso(void);
 
@@ -40,15 +43,6 @@ bool binary_is_arm(const struct binary *binary);
 
 /* False for a separate debug file, which has its program's headers and build ID but no code. */
 bool binary_has_code(const struct binary *binary);
-
-/* The first section with that name and any bytes in the file; or NULL. */
-struct Elf_Scn *binary_section(const struct binary *binary, const char *name);
-
-/* Empty for NULL. */
-struct bytes section_bytes(struct Elf_Scn *section);
-
-/* "" if it has none. */
-const char *section_name(const struct binary *binary, struct Elf_Scn *section);
 
 /* Through the segments. Both return false if none holds the place. */
 bool binary_offset_of(const struct binary *binary, uint64_t address, uint64_t *offset);

@@ -3,24 +3,27 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "base/table.h"
 #include "image/elf/demangle.h"
 #include "image/elf/ranges.h"
+#include "image/elf/sections.h"
 
 #define MAX_NESTING 256
 #define NO_SCOPE SIZE_MAX
 
 /* A function, or a copy of one inlined into `caller`. */
-struct scope {
+struct dwarf_scope {
 	Dwarf_Die die;
 	size_t caller;
-	char *name; /* NULL until it is needed */
+	const char *name; /* NULL until it is needed */
 };
 
-struct unit {
+struct dwarf_unit {
 	Dwarf_Die die;
 	bool indexed;
-	VEC(char *) files;
-	VEC(struct scope) scopes;
+	VEC(const char *) files; /* by their numbers; each NULL until it is needed */
+	struct names *names;
+	VEC(struct dwarf_scope) scopes;
 	line_row_vec rows;
 	range_vec row_ranges, scope_ranges;
 };
@@ -28,7 +31,8 @@ struct unit {
 struct lines {
 	Dwarf *dwarf, *supplement;
 	uint64_t lowest;
-	VEC(struct unit) units;
+	struct names names; /* of files and functions */
+	VEC(struct dwarf_unit) units;
 	range_vec unit_ranges; /* not from .debug_aranges, which clang leaves out */
 };
 
@@ -75,30 +79,24 @@ struct lines *lines_open(const struct binary *file, const struct binary *supplem
 		dwarf_setalt(dwarf, lines->supplement);
 	for (Dwarf_CU *cu = NULL; dwarf_get_units(dwarf, cu, &cu, NULL, NULL, &die, NULL) == 0;)
 		if (die.addr && add_ranges(lines, &lines->unit_ranges, &die, lines->units.count))
-			vec_push(&lines->units, (struct unit){ .die = die });
+			vec_push(&lines->units,
+				 (struct dwarf_unit){ .die = die, .names = &lines->names });
 	ranges_index(&lines->unit_ranges);
 	return lines;
-}
-
-static void free_unit(struct unit *unit)
-{
-	vec_each(file, &unit->files)
-		free(*file);
-	vec_each(scope, &unit->scopes)
-		free(scope->name);
-	vec_free(&unit->files);
-	vec_free(&unit->scopes);
-	vec_free(&unit->rows);
-	vec_free(&unit->row_ranges);
-	vec_free(&unit->scope_ranges);
 }
 
 void lines_close(struct lines *lines)
 {
 	if (!lines)
 		return;
-	vec_each(unit, &lines->units)
-		free_unit(unit);
+	vec_each(unit, &lines->units) {
+		vec_free(&unit->files);
+		vec_free(&unit->scopes);
+		vec_free(&unit->rows);
+		vec_free(&unit->row_ranges);
+		vec_free(&unit->scope_ranges);
+	}
+	names_free(&lines->names);
 	vec_free(&lines->units);
 	vec_free(&lines->unit_ranges);
 	dwarf_end(lines->dwarf);
@@ -122,7 +120,7 @@ static uint32_t number_of(Dwarf_Die *die, unsigned name)
 }
 
 /* A file's path, joined to the directory of the compilation unless it begins with that. */
-static const char *file_of(struct unit *unit, size_t index)
+static const char *file_of(struct dwarf_unit *unit, size_t index)
 {
 	Dwarf_Files *files;
 	size_t count;
@@ -130,19 +128,20 @@ static const char *file_of(struct unit *unit, size_t index)
 	if (dwarf_getsrcfiles(&unit->die, &files, &count) || index >= count)
 		return "";
 
-	char **path = vec_at(&unit->files, index);
+	const char **path = vec_at(&unit->files, index);
 
 	if (!*path) {
 		const char *name = dwarf_filesrc(files, index, NULL, NULL) ?: "";
 		const char *directory = string_of(&unit->die, DW_AT_comp_dir) ?: "";
 		bool whole = *name == '/' || starts_with(name, directory);
+		autofree char *joined = xasprintf("%s/%s", directory, name);
 
-		*path = whole ? xstrdup(name) : xasprintf("%s/%s", directory, name);
+		*path = names_intern(unit->names, whole ? name : joined);
 	}
 	return *path;
 }
 
-static void read_rows(struct unit *unit, line_row_vec *rows)
+static void read_rows(struct dwarf_unit *unit, line_row_vec *rows)
 {
 	Dwarf_Lines *table;
 	size_t count;
@@ -167,7 +166,7 @@ static void read_rows(struct unit *unit, line_row_vec *rows)
 	}
 }
 
-static void read_scopes(const struct lines *lines, struct unit *unit, Dwarf_Die *parent,
+static void read_scopes(const struct lines *lines, struct dwarf_unit *unit, Dwarf_Die *parent,
 			size_t within, unsigned depth)
 {
 	Dwarf_Die die;
@@ -183,14 +182,14 @@ static void read_scopes(const struct lines *lines, struct unit *unit, Dwarf_Die 
 		    add_ranges(lines, &unit->scope_ranges, &die, unit->scopes.count)) {
 			scope = unit->scopes.count;
 			vec_push(&unit->scopes,
-				 (struct scope){ .die = die,
-						 .caller = inlined ? within : NO_SCOPE });
+				 (struct dwarf_scope){ .die = die,
+						       .caller = inlined ? within : NO_SCOPE });
 		}
 		read_scopes(lines, unit, &die, scope, depth + 1);
 	} while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static void index_unit(const struct lines *lines, struct unit *unit)
+static void index_unit(const struct lines *lines, struct dwarf_unit *unit)
 {
 	unit->indexed = true;
 	read_rows(unit, &unit->rows);
@@ -202,15 +201,15 @@ static void index_unit(const struct lines *lines, struct unit *unit)
 	ranges_index(&unit->scope_ranges);
 }
 
-static const char *name_of(struct scope *scope)
+static const char *name_of(struct names *names, struct dwarf_scope *scope)
 {
 	if (!scope->name) {
 		const char *linkage_name =
 			string_of(&scope->die, DW_AT_linkage_name)
 				?: string_of(&scope->die, DW_AT_MIPS_linkage_name);
+		autofree char *demangled = demangle(linkage_name ?: "");
 
-		scope->name = demangle(linkage_name ?: "")
-				      ?: xstrdup(string_of(&scope->die, DW_AT_name) ?: "");
+		scope->name = names_intern(names, demangled ?: string_of(&scope->die, DW_AT_name) ?: "");
 	}
 	return scope->name;
 }
@@ -222,7 +221,7 @@ void lines_at(struct lines *lines, uint64_t address, source_line_vec *found, uin
 	if (!range)
 		return;
 
-	struct unit *unit = &lines->units.items[range->value];
+	struct dwarf_unit *unit = &lines->units.items[range->value];
 
 	if (!unit->indexed)
 		index_unit(lines, unit);
@@ -236,9 +235,9 @@ void lines_at(struct lines *lines, uint64_t address, source_line_vec *found, uin
 	vec_push(found, (struct source_line){ row->file, "", row->number });
 	range = ranges_find(&unit->scope_ranges, address, until);
 	for (size_t index = range ? range->value : NO_SCOPE; index != NO_SCOPE;) {
-		struct scope *scope = &unit->scopes.items[index];
+		struct dwarf_scope *scope = &unit->scopes.items[index];
 
-		vec_last(found)->function = name_of(scope);
+		vec_last(found)->function = name_of(&lines->names, scope);
 		if ((index = scope->caller) != NO_SCOPE)
 			vec_push(found,
 				 (struct source_line){

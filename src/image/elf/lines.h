@@ -1,7 +1,24 @@
 /* Source lines and inlined calls from DWARF, by address. A unit is read when it is first needed. */
 #pragma once
 
-#include "image/debug_info.h"
+#include "image/elf/binary.h"
+
+/* A row of a line table, which lasts until the next. */
+struct line_row {
+	uint64_t offset, size; /* the size is 0 if the next row has the same offset */
+	const char *file;
+	uint32_t number;
+	bool is_statement;
+};
+
+/* A line, and the function that it is in. */
+struct source_line {
+	const char *file, *function;
+	uint32_t number;
+};
+
+typedef VEC(struct line_row) line_row_vec;
+typedef VEC(struct source_line) source_line_vec;
 
 struct lines;
 
@@ -13,6 +30,6 @@ struct lines *lines_open(const struct binary *file, const struct binary *supplem
 			 uint64_t lowest);
 void lines_close(struct lines *lines);
 
-/* As contents_lines_at() and contents_line_rows(), but with addresses for offsets. */
+/* As debug_info_lines_at() and debug_info_line_rows(), but with addresses for offsets. */
 void lines_at(struct lines *lines, uint64_t address, source_line_vec *found, uint64_t *until);
 void lines_rows(struct lines *lines, line_row_vec *rows);

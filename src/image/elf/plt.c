@@ -3,9 +3,8 @@
  * recognised by its instructions, which give the GOT slot that it jumps through, and is named by
  * that slot's relocation.
  */
-#include "image/elf/plt.h"
-
-#include "image/elf/elf_tables.h"
+#include "image/elf/sections.h"
+#include "image/elf/symbols.h"
 
 #define A64_BTI_C 0xd503245f
 #define A64_BR_X17 0xd61f0220
@@ -18,12 +17,12 @@ struct plt {
 };
 
 /* Its bounds count instructions from the start of the PLT. */
-struct entry {
+struct plt_entry {
 	size_t first, end;
 	uint64_t slot;
 };
 
-struct slot {
+struct got_slot {
 	uint64_t address;
 	const char *name;
 };
@@ -34,7 +33,7 @@ static uint32_t word(const struct plt *plt, size_t index)
 }
 
 /* [bti c]; adrp x16, page; ldr x17, [x16, offset]; add x16, ...; [autia1716]; br x17; [nop] */
-static bool match_a64(const struct plt *plt, size_t at, struct entry *entry)
+static bool match_a64(const struct plt *plt, size_t at, struct plt_entry *entry)
 {
 	uint32_t adrp = word(plt, at), ldr = word(plt, at + 1);
 	size_t branch = word(plt, at + 3) == A64_BR_X17 ? at + 3 : at + 4;
@@ -61,7 +60,7 @@ static uint32_t a32_immediate(uint32_t instruction)
 }
 
 /* [bx pc, from Thumb]; add ip, pc, n; add ip, ip, n ...; ldr pc, [ip, n]! */
-static bool match_a32(const struct plt *plt, size_t at, struct entry *entry)
+static bool match_a32(const struct plt *plt, size_t at, struct plt_entry *entry)
 {
 	uint32_t slot = (uint32_t)(plt->address + at * 4 + 8);
 	size_t next = at;
@@ -71,25 +70,25 @@ static bool match_a32(const struct plt *plt, size_t at, struct entry *entry)
 	do
 		slot += a32_immediate(word(plt, next++));
 	while (word(plt, next) >> 12 == 0xe28cc);
-	*entry = (struct entry){ .first = at - ((word(plt, at - 1) & 0xffff) == T32_BX_PC),
-				 .end = next + 1,
-				 .slot = slot + (word(plt, next) & 0xfff) };
+	*entry = (struct plt_entry){ .first = at - ((word(plt, at - 1) & 0xffff) == T32_BX_PC),
+				     .end = next + 1,
+				     .slot = slot + (word(plt, next) & 0xfff) };
 	return word(plt, next) >> 12 == 0xe5bcf;
 }
 
 /* lld's, for a distant GOT: ldr ip, 1f; add ip, ip, pc; ldr pc, [ip]; 1: .word distance */
-static bool match_a32_far(const struct plt *plt, size_t at, struct entry *entry)
+static bool match_a32_far(const struct plt *plt, size_t at, struct plt_entry *entry)
 {
-	*entry = (struct entry){ .first = at,
-				 .end = at + 4,
-				 .slot = (uint32_t)(plt->address + at * 4 + 12 +
-						    word(plt, at + 3)) };
+	*entry = (struct plt_entry){ .first = at,
+				     .end = at + 4,
+				     .slot = (uint32_t)(plt->address + at * 4 + 12 +
+							word(plt, at + 3)) };
 	return word(plt, at) == 0xe59fc004 && word(plt, at + 1) == 0xe08cc00f &&
 	       word(plt, at + 2) == 0xe59cf000;
 }
 
 static bool match(const struct binary *binary, const struct plt *plt, size_t at,
-		  struct entry *entry)
+		  struct plt_entry *entry)
 {
 	if (binary->machine == EM_AARCH64)
 		return match_a64(plt, at, entry);
@@ -129,7 +128,7 @@ static void read_slots(struct table *slots, const struct binary *binary, Elf_Scn
 			name = indirect_name(binary, &relocation, functions);
 		else
 			continue;
-		((struct slot *)table_get(slots, &relocation.offset))->name = name;
+		((struct got_slot *)table_get(slots, &relocation.offset))->name = name;
 	}
 }
 
@@ -150,8 +149,8 @@ static void add_entries(struct symbols *symbols, const struct binary *binary,
 	size_t before = symbols->all.count;
 
 	for (size_t at = 0; at < plt.code.size / 4; at++) {
-		struct entry entry;
-		const struct slot *slot =
+		struct plt_entry entry;
+		const struct got_slot *slot =
 			match(binary, &plt, at, &entry) ? table_find(slots, &entry.slot) : NULL;
 
 		if (!slot)
@@ -168,12 +167,12 @@ static void add_entries(struct symbols *symbols, const struct binary *binary,
 	}
 }
 
-void plt_add_symbols(struct symbols *symbols, const struct binary *binary,
+void symbols_add_plt(struct symbols *symbols, const struct binary *binary,
 		     const struct symbols *functions)
 {
 	static const char *const tables[] = { ".rela.plt", ".rela.iplt", ".rela.dyn",
 					      ".rel.plt",  ".rel.iplt",	 ".rel.dyn" };
-	struct table slots = TABLE(struct slot, address);
+	struct table slots = TABLE(struct got_slot, address);
 
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		read_slots(&slots, binary, binary_section(binary, tables[i]), functions);

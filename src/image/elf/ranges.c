@@ -30,18 +30,10 @@ void ranges_index(range_vec *ranges)
 
 const struct range *ranges_find(const range_vec *ranges, uint64_t address, uint64_t *until)
 {
-	size_t begun = 0, ahead = ranges->count;
+	size_t begun = PARTITION_POINT(i, ranges->count, ranges->items[i].start <= address);
 
-	while (begun < ahead) {
-		size_t middle = (begun + ahead) / 2;
-
-		if (ranges->items[middle].start <= address)
-			begun = middle + 1;
-		else
-			ahead = middle;
-	}
-	if (ahead < ranges->count)
-		*until = MIN(*until, ranges->items[ahead].start);
+	if (begun < ranges->count)
+		*until = MIN(*until, ranges->items[begun].start);
 
 	size_t number = first_open(ranges, begun, address);
 

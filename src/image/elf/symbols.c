@@ -1,7 +1,7 @@
 #include "image/elf/symbols.h"
 
 #include "image/elf/demangle.h"
-#include "image/elf/elf_tables.h"
+#include "image/elf/sections.h"
 
 #define PAGE UINT64_C(4096)
 
@@ -44,7 +44,7 @@ bool symbols_add_elf(struct symbols *symbols, const struct binary *binary, uint3
 	return table.entries;
 }
 
-/* Names lie in the order of their table, which so breaks ties. */
+/* Ties go by the names' places, which keeps the order of the string table. */
 static int compare_addresses(const void *left, const void *right)
 {
 	const struct symbol *a = left, *b = right;
@@ -124,36 +124,27 @@ void symbols_free(struct symbols *symbols)
 	table_free(&symbols->globals);
 }
 
-struct global {
-	uint64_t digest;
+struct global_symbol {
+	const char *name;
 	const struct symbol *symbol;
 	bool ambiguous;
 };
 
-static void index_globals(struct symbols *symbols)
-{
-	symbols->globals = TABLE(struct global, digest);
-	vec_each(symbol, &symbols->all) {
-		if (symbol->binding == STB_LOCAL)
-			continue;
-
-		uint64_t digest = hash_bytes(symbol->name, strlen(symbol->name));
-		struct global *global = table_get(&symbols->globals, &digest);
-
-		global->ambiguous |= global->symbol && global->symbol->address != symbol->address;
-		global->symbol = symbol;
-	}
-}
-
 const struct symbol *symbols_global(struct symbols *symbols, const char *name)
 {
-	if (!symbols->globals.entry_size)
-		index_globals(symbols);
+	struct global_symbol *global;
 
-	uint64_t digest = hash_bytes(name, strlen(name));
-	const struct global *global = table_find(&symbols->globals, &digest);
-
-	return global && !global->ambiguous && strcmp(global->symbol->name, name) == 0
-		       ? global->symbol
-		       : NULL;
+	if (!symbols->globals.entry_size) {
+		symbols->globals = STRING_TABLE(struct global_symbol);
+		vec_each(symbol, &symbols->all) {
+			if (symbol->binding == STB_LOCAL)
+				continue;
+			global = table_get(&symbols->globals, symbol->name);
+			global->ambiguous |=
+				global->symbol && global->symbol->address != symbol->address;
+			global->symbol = symbol;
+		}
+	}
+	global = table_find(&symbols->globals, name);
+	return global && !global->ambiguous ? global->symbol : NULL;
 }

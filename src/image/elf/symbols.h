@@ -1,4 +1,4 @@
-/* The names of code, by address. */
+/* The names of code, by address. Names point into their binary, which must stay open. */
 #pragma once
 
 #include "base/table.h"
@@ -31,6 +31,10 @@ struct symbols {
 /* Adds the functions and labels of a table, SHT_SYMTAB or SHT_DYNSYM; false if there is none. */
 bool symbols_add_elf(struct symbols *symbols, const struct binary *binary, uint32_t table_type,
 		     const placement *sections);
+
+/* Adds NAME@plt for each PLT entry. The file's indexed `functions` name the indirect ones. */
+void symbols_add_plt(struct symbols *symbols, const struct binary *binary,
+		     const struct symbols *functions);
 
 /* Call it once, after adding. It picks among aliases as perf does. */
 void symbols_index(struct symbols *symbols);

@@ -14,7 +14,7 @@ struct debuginfod {
 	__typeof__(debuginfod_end) *end;
 };
 
-#define LOAD(image_cache, function) ((__typeof__(function) *)dlsym(image_cache, #function))
+#define LOAD(library, function) ((__typeof__(function) *)dlsym(library, #function))
 
 struct debuginfod *debuginfod_connect(void)
 {
@@ -23,18 +23,18 @@ struct debuginfod *debuginfod_connect(void)
 	if (!urls || !*urls)
 		return NULL;
 
-	void *image_cache = dlopen("libdebuginfod.so.1", RTLD_LAZY);
+	void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY);
 
-	if (!image_cache) {
+	if (!library) {
 		warn_user("DEBUGINFOD_URLS is ignored: %s", dlerror());
 		return NULL;
 	}
 
 	struct debuginfod servers = {
-		.client = must_have(LOAD(image_cache, debuginfod_begin)()),
-		.find_executable = LOAD(image_cache, debuginfod_find_executable),
-		.find_debuginfo = LOAD(image_cache, debuginfod_find_debuginfo),
-		.end = LOAD(image_cache, debuginfod_end),
+		.client = must_have(LOAD(library, debuginfod_begin)()),
+		.find_executable = LOAD(library, debuginfod_find_executable),
+		.find_debuginfo = LOAD(library, debuginfod_find_debuginfo),
+		.end = LOAD(library, debuginfod_end),
 	};
 
 	return xmemdup(&servers, sizeof(servers));

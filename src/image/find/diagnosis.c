@@ -1,8 +1,7 @@
 #include "image/find/diagnosis.h"
 
 #include "base/text.h"
-#include "image/elf/binary.h"
-#include "image/image_cache.h"
+#include "image/image.h"
 
 static bool lacks_patches(const struct image_record *image)
 {

@@ -4,54 +4,50 @@
 #include <errno.h>
 #include <libgen.h>
 #include <sys/utsname.h>
+#include <zlib.h>
 
+#include "base/cursor.h"
 #include "base/text.h"
-#include "image/find/build_id.h"
+#include "image/elf/sections.h"
 #include "image/find/debuginfod.h"
-#include "image/find/supplement.h"
+#include "image/name.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
-#define DELETED " (deleted)"
 
-struct search {
+struct file_search {
 	struct finder *finder;
 	enum file_role role;
 	struct bytes build_id;
 	const GElf_Word *checksum; /* stands in for the build ID of a debug file */
+	bool is_dump;		   /* so any bytes will do */
 	struct finding best;
 };
 
 void finder_init(struct finder *finder, const struct finding_options *options)
 {
-	*finder = (struct finder){
-		.options = options,
-		.embedded = embedded_files_new(),
-		.root = options->symfs ?: "",
-		.cache = options->buildid_dir
-				 ? xstrdup(options->buildid_dir)
-				 : xasprintf("%s/.debug", options->symfs ?: getenv("HOME") ?: ""),
-		.release = xstrdup(""),
-.kcore_dir = xstrdup(""),
-	};
+	autofree char *cache = xasprintf("%s/.debug", options->symfs ?: getenv("HOME") ?: "");
+
+	*finder = (struct finder){ .options = options,
+				   .embedded = embedded_files_new(),
+				   .root = options->symfs ?: "",
+				   .release = "",
+				   .kcore_dir = "" };
+	finder->cache = options->buildid_dir ?: names_intern(&finder->names, cache);
 }
 
 void finder_free(struct finder *finder)
 {
 	debuginfod_disconnect(finder->servers);
 	embedded_files_free(finder->embedded);
-	free(finder->cache);
-	free(finder->kcore_dir);
-	free(finder->release);
+	names_free(&finder->names);
 }
 
 void finder_set_recording(struct finder *finder, const struct recording_record *recording)
 {
 	struct utsname here;
 
-	free(finder->release);
-	free(finder->kcore_dir);
-	finder->release = xstrdup(recording->release);
-	finder->kcore_dir = xstrdup(recording->kcore_dir);
+	finder->release = names_intern(&finder->names, recording->release);
+	finder->kcore_dir = names_intern(&finder->names, recording->kcore_dir);
 	finder->on_recording_machine = uname(&here) == 0 &&
 				       strcmp(recording->hostname, here.nodename) == 0 &&
 				       strcmp(recording->release, here.release) == 0 &&
@@ -65,44 +61,37 @@ char *build_id_path(const char *directory, struct bytes build_id)
 	return xasprintf("%s/.build-id/%.2s/%s", directory, hex, *hex ? hex + 2 : "");
 }
 
-/* The CRC-32 that .gnu_debuglink holds. */
-static uint32_t checksum_of(struct bytes bytes)
+static enum image_status judge(const struct file_search *search, const struct binary *file)
 {
-	uint32_t table[256], sum = UINT32_MAX;
-
-	for (uint32_t i = 0; i < ARRAY_SIZE(table); i++) {
-		table[i] = i;
-		for (int bit = 0; bit < 8; bit++)
-			table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xedb88320 : 0);
-	}
-	for (size_t i = 0; i < bytes.size; i++)
-		sum = sum >> 8 ^ table[(sum ^ bytes.data[i]) & 0xff];
-	return ~sum;
-}
-
-static enum image_status judge(const struct search *search, const struct binary *file)
-{
+	if (search->is_dump)
+		return IMAGE_UNVERIFIED;
 	if (!file->elf)
 		return IMAGE_UNREADABLE;
 	if (!binary_is_arm(file))
 		return IMAGE_FOREIGN;
 	if (search->build_id.size && !build_id_matches(search->build_id, file->build_id))
 		return IMAGE_MISMATCHED;
-	if (search->checksum && *search->checksum != checksum_of(file->bytes))
+	if (search->checksum && *search->checksum != crc32_z(0, file->bytes.data, file->bytes.size))
 		return IMAGE_MISMATCHED;
 	if (search->role == FILE_CODE && !binary_has_code(file))
 		return IMAGE_UNREADABLE;
 	return search->build_id.size ? IMAGE_VERIFIED : IMAGE_UNVERIFIED;
 }
 
-static bool is_over(const struct search *search)
+static bool is_over(const struct file_search *search)
 {
 	return image_status_is_usable(search->best.status);
 }
 
-/* Keeps the file if it will do, or is the first that will not. */
-static void keep_better(struct search *search, struct binary *file, enum image_status status)
+/* Takes the result of an attempt to open a file. Keeps the first that will do, or else the first.
+ */
+static void consider(struct file_search *search, struct binary *file)
 {
+	bool absent = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG;
+	enum image_status status = file	    ? judge(search, file)
+				   : absent ? IMAGE_MISSING
+					    : IMAGE_UNREADABLE;
+
 	if (image_status_is_usable(status) || search->best.status == IMAGE_MISSING) {
 		binary_close(search->best.file);
 		search->best = (struct finding){ file, status };
@@ -111,21 +100,8 @@ static void keep_better(struct search *search, struct binary *file, enum image_s
 	}
 }
 
-static enum image_status status_of_errno(void)
-{
-	bool absent = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG;
-
-	return absent ? IMAGE_MISSING : IMAGE_UNREADABLE;
-}
-
-/* Takes the result of an attempt to open a file. */
-static void consider(struct search *search, struct binary *file)
-{
-	keep_better(search, file, file ? judge(search, file) : status_of_errno());
-}
-
 /* Frees the path. */
-static void try_path(struct search *search, char *path)
+static void try_path(struct file_search *search, char *path)
 {
 	if (path && !is_over(search))
 		consider(search, binary_open(path));
@@ -134,23 +110,31 @@ static void try_path(struct search *search, char *path)
 
 #define TRY_PATH(search, ...) try_path(search, xasprintf(__VA_ARGS__))
 
-/* Several files can have had one path. That which was packed for this build ID goes first. */
-static void try_embedded(struct search *search, const char *path)
+static bool same_bytes(struct bytes a, struct bytes b)
 {
-	const struct embedded_files *embedded = search->finder->embedded;
-
-	for (int same = 1; same >= 0; same--)
-		for (uint32_t id = 0; !is_over(search) &&
-				      (id = embedded_files_next(embedded, search->role, path, id));)
-			if (same == !build_id_compare(embedded_files_record(embedded, id)->build_id,
-						      search->build_id))
-				consider(search, embedded_files_open_file(embedded, id));
+	return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
 }
 
-static void try_cache_entry(struct search *search, struct bytes build_id)
+/* Several files can have had one path. The one that was packed for this build ID goes first. */
+static void try_embedded(struct file_search *search, const char *path)
 {
+	struct embedded_files *embedded = search->finder->embedded;
+	const struct file_record *file = NULL;
+
+	for (int same = 1; same >= 0; same--)
+		while (!is_over(search) &&
+		       (file = embedded_files_next(embedded, search->role, path, file)))
+			if (same == same_bytes(file->build_id, search->build_id))
+				consider(search, embedded_files_expand(embedded, file));
+}
+
+static void try_cache(struct file_search *search, struct bytes build_id)
+{
+	if (is_over(search) || !build_id.size)
+		return;
+
 	autofree char *entry = build_id_path(search->finder->cache, build_id);
-	struct binary *old_style = is_over(search) ? NULL : binary_open(entry);
+	struct binary *old_style = binary_open(entry);
 
 	if (old_style)
 		consider(search, old_style);
@@ -158,17 +142,7 @@ static void try_cache_entry(struct search *search, struct bytes build_id)
 	TRY_PATH(search, "%s/vdso", entry);
 }
 
-static void try_cache(struct search *search)
-{
-	struct bytes unpadded = build_id_unpadded(search->build_id);
-
-	if (unpadded.size)
-		try_cache_entry(search, unpadded);
-	if (unpadded.size != search->build_id.size)
-		try_cache_entry(search, search->build_id);
-}
-
-static void try_own_vdso(struct search *search)
+static void try_own_vdso(struct file_search *search)
 {
 	if (is_over(search) || !(search->build_id.size || search->finder->on_recording_machine))
 		return;
@@ -181,7 +155,7 @@ static void try_own_vdso(struct search *search)
 		binary_close(vdso);
 }
 
-static void try_debuginfod(struct search *search)
+static void try_debuginfod(struct file_search *search)
 {
 	struct finder *finder = search->finder;
 
@@ -194,49 +168,23 @@ static void try_debuginfod(struct search *search)
 					  search->role == FILE_DEBUG));
 }
 
-static struct search begin(struct finder *finder, enum file_role role, const char *path,
-			   struct bytes build_id)
-{
-	struct search search = {
-		.finder = finder, .role = role, .build_id = build_id, .best.status = IMAGE_MISSING
-	};
-
-	try_embedded(&search, path);
-	return search;
-}
-
-static char *without_deleted(const char *path)
-{
-	size_t length = strlen(path), suffix = strlen(DELETED);
-
-	if (length > suffix && strcmp(path + length - suffix, DELETED) == 0)
-		length -= suffix;
-	return must_have(strndup(path, length));
-}
-
 static char *under_root(const struct finder *finder, const char *path)
 {
 	return xasprintf("%s%s%s", finder->root, *finder->root && *path != '/' ? "/" : "", path);
 }
 
-struct finding find_code(struct finder *finder, const char *path, struct bytes build_id)
+static void try_recorded_path(struct file_search *search, const char *path)
 {
-	struct search search = begin(finder, FILE_CODE, path, build_id);
-	autofree char *plain = without_deleted(path);
+	autofree char *plain = must_have(strndup(path, path_length_undeleted(path)));
 
 	/* A name in brackets is no path, but a user can put such a file in --symfs. */
-	if (*path != '[' || *finder->root)
-		try_path(&search, under_root(finder, path));
+	if (*path != '[' || *search->finder->root)
+		try_path(search, under_root(search->finder, path));
 	if (strcmp(plain, path) != 0)
-		try_path(&search, under_root(finder, plain));
-	try_cache(&search);
-	if (strcmp(path, VDSO_NAME) == 0)
-		try_own_vdso(&search);
-	try_debuginfod(&search);
-	return search.best;
+		try_path(search, under_root(search->finder, plain));
 }
 
-static void try_installed_kernels(struct search *search)
+static void try_installed_kernels(struct file_search *search)
 {
 	const char *root = search->finder->root, *release = search->finder->release;
 
@@ -252,33 +200,46 @@ static void try_installed_kernels(struct search *search)
 	}
 }
 
-struct finding find_vmlinux(struct finder *finder, struct bytes build_id, bool guest)
+struct finding find_code(struct finder *finder, const struct image *image)
 {
-	struct search search =
-		begin(finder, FILE_CODE, guest ? GUEST_KERNEL : HOST_KERNEL, build_id);
-	const char *given = guest ? finder->options->guest_vmlinux : finder->options->vmlinux;
+	const struct finding_options *options = finder->options;
+	const struct image_record *record = &image->record;
+	struct file_search search = { .finder = finder,
+				      .role = FILE_CODE,
+				      .build_id = record->build_id,
+				      .is_dump = record->kind == IMAGE_DUMP,
+				      .best.status = IMAGE_MISSING };
+	const char *given = search.is_dump ? record->path : NULL;
 
+	if (record->kind == IMAGE_KERNEL)
+		given = image->map.kind == MAP_GUEST ? options->guest_vmlinux : options->vmlinux;
+	try_embedded(&search, image->key);
 	if (given) {
 		try_path(&search, xstrdup(given));
 		return search.best;
 	}
-	if (!guest)
+	if (record->kind != IMAGE_KERNEL)
+		try_recorded_path(&search, record->path);
+	else if (image->map.kind == MAP_KERNEL)
 		try_installed_kernels(&search);
-	try_cache(&search);
+	try_cache(&search, build_id_unpadded(search.build_id));
+	try_cache(&search, search.build_id);
+	if (strcmp(record->path, VDSO_NAME) == 0)
+		try_own_vdso(&search);
 	try_debuginfod(&search);
 	return search.best;
 }
 
-struct finding find_dump(struct finder *finder, const char *path)
+/* Ends a search whose near miss is of no interest. */
+static struct binary *usable_file(const struct file_search *search)
 {
-	uint32_t id = embedded_files_next(finder->embedded, FILE_CODE, path, 0);
-	struct binary *file =
-		id ? embedded_files_open_file(finder->embedded, id) : binary_open(path);
-
-	return (struct finding){ file, file ? IMAGE_UNVERIFIED : status_of_errno() };
+	if (is_over(search))
+		return search->best.file;
+	binary_close(search->best.file);
+	return NULL;
 }
 
-static void try_debug_link(struct search *search, const char *path, const struct binary *code)
+static void try_debug_link(struct file_search *search, const char *path, const struct binary *code)
 {
 	GElf_Word checksum;
 	const char *link = dwelf_elf_gnu_debuglink(code->elf, &checksum);
@@ -302,12 +263,16 @@ struct binary *find_debug_file(struct finder *finder, const char *path, const st
 	if (!code->elf || binary_section(code, ".debug_info"))
 		return NULL;
 
-	struct search search = begin(finder, FILE_DEBUG, path, code->build_id);
-	autofree char *plain = without_deleted(path);
+	struct file_search search = { .finder = finder,
+				      .role = FILE_DEBUG,
+				      .build_id = code->build_id,
+				      .best.status = IMAGE_MISSING };
+	autofree char *plain = must_have(strndup(path, path_length_undeleted(path)));
 	autofree char *debug = xasprintf("%s" DEBUG_DIRECTORY, finder->root);
 	autofree char *installed = build_id_path(debug, code->build_id);
 	autofree char *cached = build_id_path(finder->cache, code->build_id);
 
+	try_embedded(&search, path);
 	if (code->build_id.size) {
 		TRY_PATH(&search, "%s.debug", installed);
 		TRY_PATH(&search, "%s/debug", cached);
@@ -320,12 +285,40 @@ struct binary *find_debug_file(struct finder *finder, const char *path, const st
 	if (is_over(&search))
 		return search.best.file;
 	try_debuginfod(&search);
-	if (is_over(&search)) {
-		/* This too goes to the client's cache, where supplement_open() looks. */
+	/* This too goes to the client's cache, where find_supplement() looks. */
+	if (is_over(&search))
 		free(debuginfod_fetch(finder->servers,
 				      supplement_link_of(search.best.file).build_id, true));
-		return search.best.file;
-	}
-	binary_close(search.best.file);
-	return NULL;
+	return usable_file(&search);
+}
+
+struct supplement_link supplement_link_of(const struct binary *debug_file)
+{
+	struct bytes section = section_bytes(binary_section(debug_file, ".gnu_debugaltlink"));
+	struct cursor cursor = cursor_over(section.data, section.size);
+	const char *path = cursor_string(&cursor);
+
+	return (struct supplement_link){
+		path, { cursor.at, cursor.left > MAX_BUILD_ID ? 0 : cursor.left }
+	};
+}
+
+struct binary *find_supplement(struct embedded_files *embedded, const struct binary *debug_file)
+{
+	struct supplement_link link = supplement_link_of(debug_file);
+	struct file_search search = { .finder = &(struct finder){ .embedded = embedded },
+				      .role = FILE_DEBUG,
+				      .build_id = link.build_id,
+				      .best.status = IMAGE_MISSING };
+	const char *name = debug_file->name, *tree = strstr(name, DEBUG_DIRECTORY "/") ?: name;
+	int directory = (int)(strrchr(name, '/') ? strrchr(name, '/') + 1 - name : 0);
+	autofree char *hex = text_hex(link.build_id);
+
+	if (!link.build_id.size)
+		return NULL;
+	try_embedded(&search, link.path);
+	TRY_PATH(&search, "%.*s%s", *link.path == '/' ? (int)(tree - name) : directory, name,
+		 link.path);
+	TRY_PATH(&search, "%.*s../%s/debuginfo", directory, name, hex);
+	return usable_file(&search);
 }

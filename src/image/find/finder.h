@@ -31,18 +31,15 @@
 #pragma once
 
 #include "image/embedded_files.h"
-#include "image/image_cache.h"
-
-/* How a map's path begins for a kernel, and the path under which its files are embedded. */
-#define HOST_KERNEL "[kernel.kallsyms]"
-#define GUEST_KERNEL "[guest.kernel.kallsyms]"
+#include "image/find/options.h"
+#include "image/image.h"
 
 struct finder {
 	const struct finding_options *options;
 	struct embedded_files *embedded;
-	const char *root;
-	char *cache;
-	char *release, *kcore_dir; /* as recorded */
+	struct names names; /* holds these strings */
+	const char *root, *cache;
+	const char *release, *kcore_dir; /* as recorded */
 	bool on_recording_machine;
 
 	/* private */
@@ -60,13 +57,22 @@ void finder_init(struct finder *finder, const struct finding_options *options);
 void finder_free(struct finder *finder);
 void finder_set_recording(struct finder *finder, const struct recording_record *recording);
 
-/* `path` and `build_id` are as recorded. */
-struct finding find_code(struct finder *finder, const char *path, struct bytes build_id);
-struct finding find_vmlinux(struct finder *finder, struct bytes build_id, bool guest);
-struct finding find_dump(struct finder *finder, const char *path);
+/* For an image of any kind that has a file. */
+struct finding find_code(struct finder *finder, const struct image *image);
 
-/* NULL if there is none, or no need of one. */
+/* `path` is as recorded. NULL if there is no debug file, or no need of one. */
 struct binary *find_debug_file(struct finder *finder, const char *path, const struct binary *code);
 
 /* DIRECTORY/.build-id/ID, for the caller to free. */
 char *build_id_path(const char *directory, struct bytes build_id);
+
+/* dwz moves what several debug files have in common to a supplement, which each of them names. */
+struct supplement_link {
+	const char *path;
+	struct bytes build_id; /* empty if the file has no link */
+};
+
+struct supplement_link supplement_link_of(const struct binary *debug_file);
+
+/* Looks among the embedded files, and in the tree or cache that holds the debug file. Or NULL. */
+struct binary *find_supplement(struct embedded_files *embedded, const struct binary *debug_file);

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-static bool is_elsewhere(const struct kallsyms *kallsyms, struct reference reference)
+static bool is_elsewhere(const struct kallsyms *kallsyms, struct reference_symbol reference)
 {
 	uint64_t listed = kallsyms ? kallsyms_address(kallsyms, reference.name) : 0;
 
@@ -22,8 +22,8 @@ static void offer_kallsyms(struct boot *boot, struct kallsyms *kallsyms)
 }
 
 /* One that was not `named` by the user or the recording must show that it is of the right boot. */
-static void try_directory(struct boot *boot, const char *directory, struct reference reference,
-			  bool named)
+static void try_directory(struct boot *boot, const char *directory,
+			  struct reference_symbol reference, bool named)
 {
 	if (boot->kallsyms && boot->kcore)
 		return;
@@ -47,7 +47,7 @@ static void try_directory(struct boot *boot, const char *directory, struct refer
 	}
 }
 
-static void try_given_kcore(struct boot *boot, const char *path, struct reference reference)
+static void try_given_kcore(struct boot *boot, const char *path, struct reference_symbol reference)
 {
 	autofree char *within_recording = xasprintf("%s/kcore_dir", path);
 	struct stat status;
@@ -60,8 +60,8 @@ static void try_given_kcore(struct boot *boot, const char *path, struct referenc
 	}
 }
 
-static void try_cached_kcores(struct boot *boot, const char *cache, struct reference reference,
-			      struct bytes build_id)
+static void try_cached_kcores(struct boot *boot, const char *cache,
+			      struct reference_symbol reference, struct bytes build_id)
 {
 	autofree char *hex = text_hex(build_id);
 	autofree char *parent = xasprintf("%s/[kernel.kcore]/%s", cache, hex);
@@ -76,8 +76,8 @@ static void try_cached_kcores(struct boot *boot, const char *cache, struct refer
 	}
 }
 
-static void try_unnamed(struct boot *boot, const struct finder *finder, struct reference reference,
-			struct bytes build_id)
+static void try_unnamed(struct boot *boot, const struct finder *finder,
+			struct reference_symbol reference, struct bytes build_id)
 {
 	autofree char *entry = build_id_path(finder->cache, build_id);
 	autofree char *cached = xasprintf("%s/kallsyms", entry);
@@ -90,13 +90,14 @@ static void try_unnamed(struct boot *boot, const struct finder *finder, struct r
 		offer_kallsyms(boot, kallsyms_read(binary_open(cached)));
 }
 
-void boot_find(struct boot *boot, const struct finder *finder, struct reference reference,
+void boot_find(struct boot *boot, const struct finder *finder, struct reference_symbol reference,
 	       struct bytes build_id)
 {
 	const struct finding_options *options = finder->options;
-	uint32_t embedded = embedded_files_next(finder->embedded, FILE_KALLSYMS, HOST_KERNEL, 0);
+	const struct file_record *embedded =
+		embedded_files_next(finder->embedded, FILE_KALLSYMS, HOST_KERNEL, NULL);
 
-	offer_kallsyms(boot, kallsyms_read(embedded_files_open_file(finder->embedded, embedded)));
+	offer_kallsyms(boot, kallsyms_read(embedded_files_expand(finder->embedded, embedded)));
 	if (options->kallsyms && !boot->kallsyms) {
 		offer_kallsyms(boot, kallsyms_read(binary_open(options->kallsyms)));
 		if (!boot->kallsyms)

@@ -17,7 +17,7 @@
 #include "image/kernel/kallsyms.h"
 
 /* A symbol of the kernel, with its running address; 0 if the recording does not tell. */
-struct reference {
+struct reference_symbol {
 	const char *name;
 	uint64_t address;
 };
@@ -29,6 +29,14 @@ struct boot {
 	bool live;		   /* it is that of the kernel that runs now */
 };
 
-void boot_find(struct boot *boot, const struct finder *finder, struct reference reference,
+/* Fills a zeroed `boot`, and warns of what it must pass over. */
+void boot_find(struct boot *boot, const struct finder *finder, struct reference_symbol reference,
 	       struct bytes build_id);
 void boot_free(struct boot *boot);
+
+/*
+ * What an ELF core holds between two addresses, up to 256 MiB, as a core of its own in memory:
+ * /proc/kcore cannot be mapped, and spans terabytes. NULL if it holds nothing there, cannot be read
+ * or is not of an Arm kernel.
+ */
+struct binary *kcore_excerpt(const char *path, uint64_t start, uint64_t end);

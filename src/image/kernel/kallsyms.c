@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "image/name.h"
+
 /* The bounds of the text have the type of whichever section the linker counted them to. */
 static bool is_of_code(char type, const char *name)
 {
@@ -80,28 +82,14 @@ void kallsyms_free(struct kallsyms *kallsyms)
 
 uint64_t kallsyms_address(const struct kallsyms *kallsyms, const char *name)
 {
-	for (size_t i = 0; i < kallsyms->symbols.all.count; i++) {
-		const struct symbol *symbol = &kallsyms->symbols.all.items[i];
-
+	vec_each(symbol, &kallsyms->symbols.all)
 		if (!symbol->module && strcmp(symbol->name, name) == 0)
 			return symbol->address;
-	}
 	return 0;
 }
 
+/* Generated code, such as a BPF program, is mapped under its own name and not its "module's". */
 bool kallsyms_is_of_module(const struct symbol *symbol, const char *path)
 {
-	const char *name = *path == '[' ? path + 1 : basename(path), *module = symbol->module;
-
-	if (!module)
-		return false;
-	if (name == path)
-		return true; /* generated code, such as a BPF program, is mapped under its own name
-			      */
-
-	/* A module's name has underscores where its file's has hyphens. */
-	for (; *module; module++, name++)
-		if (*module != *name && !(*module == '_' && *name == '-'))
-			return false;
-	return *name == ']' || *name == '.' || !*name;
+	return symbol->module && (!strpbrk(path, "[/") || path_is_of_module(path, symbol->module));
 }

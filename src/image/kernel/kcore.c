@@ -1,9 +1,9 @@
-#include "image/kernel/kcore.h"
-
 #include <gelf.h>
 
 #include "base/file.h"
+#include "image/kernel/boot.h"
 
+#define MAX_KERNEL_TEXT (256 * MIB)
 #define MAX_SEGMENTS 1024
 
 typedef VEC(Elf64_Phdr) segment_vec;

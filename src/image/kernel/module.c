@@ -1,7 +1,5 @@
 #include "image/kernel/module.h"
 
-#include "image/elf/elf_tables.h"
-
 #define MAX_MODULE_SIZE (128 * MIB)
 
 static bool stays_loaded(const struct binary *file, Elf_Scn *section)
@@ -17,58 +15,49 @@ static bool has_unknown_size(const char *name)
 	       starts_with(name, ".exit");
 }
 
-struct running {
-	uint64_t digest; /* of the name */
-	uint64_t address;
+struct listed_symbol {
+	const char *name;
+	uint64_t place;
 	unsigned count;
 };
 
 /* Places each section that has a function whose name kallsyms lists once for this module. */
-static void place_by_kallsyms(const struct module *module, placement *sections)
+static void place_by_kallsyms(struct module *module)
 {
-	struct table running = TABLE(struct running, digest);
-	struct symbol_table table = symbol_table_of(module->file, SHT_SYMTAB);
+	struct table listed = STRING_TABLE(struct listed_symbol);
+	struct listed_symbol *entry;
 	struct table_symbol symbol;
 
-	vec_each(listed, &module->kallsyms->symbols.all) {
-		if (listed->address - module->address >= MAX_MODULE_SIZE ||
-		    !kallsyms_is_of_module(listed, module->path))
+	vec_each(each, &module->kallsyms->symbols.all) {
+		if (each->address - module->address >= MAX_MODULE_SIZE ||
+		    !kallsyms_is_of_module(each, module->path))
 			continue;
-
-		uint64_t digest = hash_bytes(listed->name, strlen(listed->name));
-		struct running *entry = table_get(&running, &digest);
-
-		entry->address = listed->address;
+		entry = table_get(&listed, each->name);
+		entry->place = each->address - module->address;
 		entry->count++;
 	}
-	for (size_t i = 0; symbol_table_get(&table, i, &symbol); i++) {
-		uint64_t digest = hash_bytes(symbol.name, strlen(symbol.name));
-		const struct running *entry = table_find(&running, &digest);
-
-		if (entry && entry->count == 1 && symbol.section < sections->count &&
-		    entry->address - module->address >= symbol.value &&
+	for (size_t i = 0; symbol_table_get(&module->table, i, &symbol); i++)
+		if ((entry = table_find(&listed, symbol.name)) && entry->count == 1 &&
+		    entry->place >= symbol.value &&
 		    stays_loaded(module->file, elf_getscn(module->file->elf, symbol.section)))
-			sections->items[symbol.section] =
-				entry->address - module->address - symbol.value;
-	}
-	table_free(&running);
+			module->sections.items[symbol.section] = entry->place - symbol.value;
+	table_free(&listed);
 }
 
 /* The kernel lays the sections of code end to end, in the order of the file. */
-placement module_placement(const struct module *module)
+void module_place(struct module *module)
 {
-	Elf *elf = module->file->elf;
-	placement sections = { 0 };
 	uint64_t next = 0;
 
-	for (size_t i = 0; elf_getscn(elf, i); i++)
-		vec_push(&sections, UNPLACED);
+	module->table = symbol_table_of(module->file, SHT_SYMTAB);
+	while (elf_getscn(module->file->elf, module->sections.count))
+		vec_push(&module->sections, UNPLACED);
 	if (module->kallsyms)
-		place_by_kallsyms(module, &sections);
-	for (size_t i = 0; i < sections.count; i++) {
-		Elf_Scn *section = elf_getscn(elf, i);
+		place_by_kallsyms(module);
+	section_each(section, module->file)
+	{
 		GElf_Shdr header = section_header(section);
-		uint64_t *place = &sections.items[i];
+		uint64_t *place = &module->sections.items[elf_ndxscn(section)];
 
 		if (!stays_loaded(module->file, section))
 			continue;
@@ -80,45 +69,28 @@ placement module_placement(const struct module *module)
 			*place = UNPLACED;
 		next = add_saturating(*place, header.sh_size);
 	}
-	return sections;
 }
 
-struct linking {
-	const struct module *module;
-	placement sections;
-	struct symbol_table table;
-	struct symbols *vmlinux;
-	uint64_t slide;
-};
-
-static struct linking begin_linking(const struct module *module)
+static uint64_t place_of(const struct module *module, size_t section)
 {
-	return (struct linking){ .module = module,
-				 .sections = module_placement(module),
-				 .table = symbol_table_of(module->file, SHT_SYMTAB) };
+	return section < module->sections.count ? module->sections.items[section] : UNPLACED;
 }
 
-static uint64_t place_of(const struct linking *linking, size_t section)
+static bool resolve(const struct module *module, uint32_t index, uint64_t *address)
 {
-	return section < linking->sections.count ? linking->sections.items[section] : UNPLACED;
-}
-
-static bool resolve(const struct linking *linking, uint32_t index, uint64_t *address)
-{
-	const struct module *module = linking->module;
 	const struct symbol *found = NULL;
 	struct table_symbol symbol;
 
-	if (!symbol_table_get(&linking->table, index, &symbol))
+	if (!symbol_table_get(&module->table, index, &symbol))
 		return false;
 	if (!symbol.undefined) {
-		*address = module->address + place_of(linking, symbol.section) + symbol.value;
-		return place_of(linking, symbol.section) != UNPLACED;
+		*address = module->address + place_of(module, symbol.section) + symbol.value;
+		return place_of(module, symbol.section) != UNPLACED;
 	}
 	if (module->kallsyms && (found = symbols_global(&module->kallsyms->symbols, symbol.name)))
 		*address = found->address;
-	else if (linking->vmlinux && (found = symbols_global(linking->vmlinux, symbol.name)))
-		*address = found->address + linking->slide;
+	else if (module->vmlinux && (found = symbols_global(module->vmlinux, symbol.name)))
+		*address = found->address + module->vmlinux_slide;
 	return found;
 }
 
@@ -134,7 +106,7 @@ static bool set_distance(uint8_t *instruction, int64_t distance, unsigned shift,
 }
 
 /* Returns whether the instruction is now as it ran, as far as the flow is concerned. */
-static bool relocate(const struct linking *linking, const struct relocation *relocation,
+static bool relocate(const struct module *module, const struct relocation *relocation,
 		     uint8_t *instruction, uint64_t address)
 {
 	unsigned shift = 5, bits;
@@ -159,83 +131,65 @@ static bool relocate(const struct linking *linking, const struct relocation *rel
 	default:
 		return true;
 	}
-	return resolve(linking, relocation->symbol, &target) &&
+	return resolve(module, relocation->symbol, &target) &&
 	       set_distance(instruction, (int64_t)(target + (uint64_t)relocation->addend - address),
 			    shift, bits);
 }
 
 /* `certain` has an entry for each instruction. */
-static void apply_relocations(const struct linking *linking, Elf_Scn *relocations, byte_vec *code,
+static void apply_relocations(const struct module *module, Elf_Scn *relocations, byte_vec *code,
 			      bool *certain)
 {
-	uint64_t place = place_of(linking, section_header(relocations).sh_info);
+	uint64_t place = place_of(module, section_header(relocations).sh_info);
 	struct relocation relocation;
 
 	for (size_t i = 0; place != UNPLACED && relocation_get(relocations, i, &relocation); i++) {
 		uint64_t at = add_saturating(place, relocation.offset);
 
 		if (add_saturating(at, 4) <= code->count &&
-		    !relocate(linking, &relocation, code->items + at,
-			      linking->module->address + at))
+		    !relocate(module, &relocation, code->items + at, module->address + at))
 			certain[at / 4] = false;
 	}
 }
 
-static struct bytes placed_bytes(const struct linking *linking, size_t section)
+struct binary *module_link(const struct module *module, range_vec *known)
 {
-	return place_of(linking, section) == UNPLACED
-		       ? (struct bytes){ 0 }
-		       : section_bytes(elf_getscn(linking->module->file->elf, section));
-}
+	byte_vec code = { 0 };
+	VEC(bool) certain = { 0 }; /* by instruction, and one more */
 
-static size_t code_size(const struct linking *linking)
-{
-	size_t size = 0;
-
-	for (size_t i = 0; i < linking->sections.count; i++)
-		if (placed_bytes(linking, i).size)
-			size = MAX(size, place_of(linking, i) + placed_bytes(linking, i).size);
-	return size;
-}
-
-static void copy_sections(const struct linking *linking, uint8_t *code, bool *certain)
-{
-	for (size_t i = 0; i < linking->sections.count; i++) {
-		struct bytes bytes = placed_bytes(linking, i);
+	if (module->file->machine != EM_AARCH64 || module->file->type != ET_REL)
+		return NULL;
+	section_each(section, module->file)
+	{
+		uint64_t place = place_of(module, elf_ndxscn(section));
+		struct bytes bytes =
+			place == UNPLACED ? (struct bytes){ 0 } : section_bytes(section);
 
 		if (!bytes.size)
 			continue;
-		memcpy(code + place_of(linking, i), bytes.data, bytes.size);
-		memset(certain + place_of(linking, i) / 4, true, bytes.size / 4);
+		(void)vec_at(&code, place + bytes.size - 1);
+		(void)vec_at(&certain, code.count / 4);
+		memcpy(code.items + place, bytes.data, bytes.size);
+		memset(certain.items + place / 4, true, bytes.size / 4);
 	}
-}
-
-void module_link(const struct module *module, struct symbols *vmlinux, uint64_t slide,
-		 byte_vec *code, range_vec *known)
-{
-	if (module->file->machine != EM_AARCH64 || module->file->type != ET_REL)
-		return;
-
-	struct linking linking = begin_linking(module);
-	size_t size = code_size(&linking);
-	autofree bool *certain = xcalloc(size / 4 + 1, sizeof(*certain));
-
-	linking.vmlinux = vmlinux;
-	linking.slide = slide;
-	*code = (byte_vec){ xcalloc(size, 1), size, size };
-	copy_sections(&linking, code->items, certain);
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(module->file->elf, section));)
-		apply_relocations(&linking, section, code, certain);
-	for (size_t first = 0, i = 0; i <= size / 4; i++) {
-		if (certain[i])
+	section_each(section, module->file)
+		apply_relocations(module, section, &code, certain.items);
+	for (size_t first = 0, i = 0; i < certain.count; i++) {
+		if (certain.items[i])
 			continue;
 		ranges_add(known, first * 4, i * 4, first * 4);
 		first = i + 1;
 	}
-	vec_free(&linking.sections);
+
+	struct binary *linked =
+		must_have(binary_copy(module->path, (struct bytes){ code.items, code.count }));
+
+	vec_free(&certain);
+	vec_free(&code);
+	return linked;
 }
 
-static void relocate_table(const struct linking *linking, Elf_Scn *relocations, byte_vec *table)
+static void relocate_table(const struct module *module, Elf_Scn *relocations, struct bytes table)
 {
 	struct relocation relocation;
 
@@ -243,32 +197,26 @@ static void relocate_table(const struct linking *linking, Elf_Scn *relocations, 
 		uint64_t target, distance = INT32_MAX;
 
 		if (relocation.type != R_AARCH64_PREL32 ||
-		    add_saturating(relocation.offset, 4) > table->count)
+		    add_saturating(relocation.offset, 4) > table.size)
 			continue;
-		if (resolve(linking, relocation.symbol, &target))
+		if (resolve(module, relocation.symbol, &target))
 			distance = target + (uint64_t)relocation.addend -
-				   (linking->module->address + relocation.offset);
-		memcpy(table->items + relocation.offset, &distance, 4);
+				   (module->address + relocation.offset);
+		memcpy((uint8_t *)table.data + relocation.offset, &distance, 4);
 	}
 }
 
-byte_vec module_link_table(const struct module *module, const char *name)
+struct bytes module_link_table(const struct module *module, const char *name)
 {
-	struct linking linking = begin_linking(module);
-	Elf *elf = module->file->elf;
 	Elf_Scn *target = binary_section(module->file, name);
-	struct bytes entries = section_bytes(target);
-	byte_vec table = { 0 };
 
-	vec_append(&table, entries.data, entries.size);
-	for (Elf_Scn *section = NULL; target && (section = elf_nextscn(elf, section));)
-		if (section_header(section).sh_info == elf_ndxscn(target))
-			relocate_table(&linking, section, &table);
-	vec_free(&linking.sections);
-	return table;
+	section_each(section, module->file) if (target && section_header(section).sh_info ==
+								  elf_ndxscn(target))
+		relocate_table(module, section, section_bytes(target));
+	return section_bytes(target);
 }
 
-static void relocate_dwarf(const struct linking *linking, Elf_Scn *relocations, struct bytes dwarf,
+static void relocate_dwarf(const struct module *module, Elf_Scn *relocations, struct bytes dwarf,
 			   uint64_t base)
 {
 	struct relocation relocation;
@@ -279,10 +227,10 @@ static void relocate_dwarf(const struct linking *linking, Elf_Scn *relocations, 
 
 		if ((relocation.type != R_AARCH64_ABS64 && relocation.type != R_AARCH64_ABS32) ||
 		    add_saturating(relocation.offset, size) > dwarf.size ||
-		    !symbol_table_get(&linking->table, relocation.symbol, &symbol))
+		    !symbol_table_get(&module->table, relocation.symbol, &symbol))
 			continue;
 
-		uint64_t place = place_of(linking, symbol.section);
+		uint64_t place = place_of(module, symbol.section);
 		uint64_t value = (place == UNPLACED ? 0 : base + place) + symbol.value +
 				 (uint64_t)relocation.addend;
 
@@ -292,12 +240,10 @@ static void relocate_dwarf(const struct linking *linking, Elf_Scn *relocations, 
 
 void module_link_dwarf(const struct module *module, uint64_t base)
 {
-	struct linking linking = begin_linking(module);
-	Elf *elf = module->file->elf;
-
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+	section_each(section, module->file)
+	{
 		GElf_Shdr header = section_header(section);
-		Elf_Scn *target = elf_getscn(elf, header.sh_info);
+		Elf_Scn *target = elf_getscn(module->file->elf, header.sh_info);
 
 		if (header.sh_type != SHT_RELA ||
 		    !starts_with(section_name(module->file, target), ".debug_"))
@@ -305,7 +251,6 @@ void module_link_dwarf(const struct module *module, uint64_t base)
 		if (section_header(target).sh_flags & SHF_COMPRESSED &&
 		    elf_compress(target, 0, 0) < 0)
 			continue;
-		relocate_dwarf(&linking, section, section_bytes(target), base);
+		relocate_dwarf(module, section, section_bytes(target), base);
 	}
-	vec_free(&linking.sections);
 }

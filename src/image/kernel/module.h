@@ -1,31 +1,37 @@
 /* A kernel module's file is not linked. This does what the kernel did in loading it. */
 #pragma once
 
+#include "image/elf/sections.h"
 #include "image/kernel/kallsyms.h"
 
+/* Set the first four members and zero the rest, and call module_place(). */
 struct module {
 	const struct binary *file; /* the module, or its debug file */
 	const char *path;	   /* as recorded */
 	uint64_t address;	   /* where it was loaded */
 	struct kallsyms *kallsyms; /* or NULL */
+
+	/* The kernel's symbols come from kallsyms, or else from these, which may be NULL. */
+	struct symbols *vmlinux;
+	uint64_t vmlinux_slide;
+
+	placement sections; /* each one's distance from the load address; the caller frees it */
+	struct symbol_table table;
 };
 
-/* The distance of each section of code from the load address. The caller frees it. */
-placement module_placement(const struct module *module);
+void module_place(struct module *module);
 
 /*
- * Sets `code` to the module's, and adds to `known` all of it that is certain: not a branch to an
- * unknown symbol, or one that the kernel had to send through a veneer. The symbols of the kernel
- * come from kallsyms, or else from `vmlinux`, moved by `slide`.
+ * Returns the module's code, or NULL, and adds to `known` all of it that is certain: not a branch
+ * to an unknown symbol, or one that the kernel had to send through a veneer.
  */
-void module_link(const struct module *module, struct symbols *vmlinux, uint64_t slide,
-		 byte_vec *code, range_vec *known);
+struct binary *module_link(const struct module *module, range_vec *known);
 
 /*
- * A copy of a section whose entries hold 32-bit distances to code, as if it lay at the load
- * address. Code with no place is put out of reach. The caller frees it.
+ * Relocates, in memory, a section whose entries hold 32-bit distances to code, as if it lay at the
+ * load address. Code with no place is put out of reach.
  */
-byte_vec module_link_table(const struct module *module, const char *name);
+struct bytes module_link_table(const struct module *module, const char *name);
 
-/* Relocates the DWARF in memory, as if loaded at `base`. Code with no place goes to address 0. */
+/* The same for the DWARF, as if loaded at `base`. Code with no place goes to address 0. */
 void module_link_dwarf(const struct module *module, uint64_t base);

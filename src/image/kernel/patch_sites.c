@@ -93,19 +93,19 @@ static range_vec without_sites(const range_vec *known, const site_vec *sites)
 	return rest;
 }
 
-void patch_sites_forget(struct loaded *loaded, struct site_table alternatives,
+void patch_sites_forget(struct image *image, struct site_table alternatives,
 			struct site_table jump_labels)
 {
 	site_vec sites = { 0 };
 
-	ranges_index(&loaded->known);
-	add_alternatives(&sites, &loaded->image, alternatives);
-	add_jump_labels(&sites, &loaded->image, jump_labels);
+	ranges_index(&image->known);
+	add_alternatives(&sites, image, alternatives);
+	add_jump_labels(&sites, image, jump_labels);
 	vec_sort(&sites, compare_sites);
 
-	range_vec rest = without_sites(&loaded->known, &sites);
+	range_vec rest = without_sites(&image->known, &sites);
 
-	vec_free(&loaded->known);
-	loaded->known = rest;
+	vec_free(&image->known);
+	image->known = rest;
 	vec_free(&sites);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "image/loaded.h"
+#include "image/image.h"
 
 /* Entries give places by their distance from the table, which lies at an offset in the image. */
 struct site_table {
@@ -13,5 +13,5 @@ struct site_table {
 };
 
 /* Takes those places out of the code that is known. */
-void patch_sites_forget(struct loaded *loaded, struct site_table alternatives,
+void patch_sites_forget(struct image *image, struct site_table alternatives,
 			struct site_table jump_labels);

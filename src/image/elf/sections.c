@@ -1,4 +1,4 @@
-#include "image/elf/elf_tables.h"
+#include "image/elf/sections.h"
 
 GElf_Shdr section_header(Elf_Scn *section)
 {
@@ -7,11 +7,37 @@ GElf_Shdr section_header(Elf_Scn *section)
 	return gelf_getshdr(section, &header) ? header : (GElf_Shdr){ 0 };
 }
 
+struct bytes section_bytes(Elf_Scn *section)
+{
+	const Elf_Data *data = elf_getdata(section, NULL);
+
+	return data && data->d_buf ? (struct bytes){ data->d_buf, data->d_size }
+				   : (struct bytes){ 0 };
+}
+
+const char *section_name(const struct binary *binary, Elf_Scn *section)
+{
+	size_t names;
+
+	if (elf_getshdrstrndx(binary->elf, &names))
+		return "";
+	return elf_strptr(binary->elf, names, section_header(section).sh_name) ?: "";
+}
+
+Elf_Scn *binary_section(const struct binary *binary, const char *name)
+{
+	section_each(section,
+		     binary) if (section_header(section).sh_type != SHT_NOBITS &&
+				 strcmp(section_name(binary, section), name) == 0) return section;
+	return NULL;
+}
+
 struct symbol_table symbol_table_of(const struct binary *binary, uint32_t type)
 {
 	struct symbol_table table = { .elf = binary->elf };
 
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+	section_each(section, binary)
+	{
 		GElf_Shdr header = section_header(section);
 
 		if (header.sh_type == type && !table.entries) {

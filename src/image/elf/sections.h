@@ -1,4 +1,4 @@
-/* The entries of ELF symbol and relocation tables, of either class. */
+/* The sections of an ELF file, and the entries of its symbol and relocation tables. */
 #pragma once
 
 #include <gelf.h>
@@ -33,5 +33,13 @@ struct symbol_table symbol_table_of(const struct binary *binary, uint32_t type);
 bool symbol_table_get(const struct symbol_table *table, size_t index, struct table_symbol *symbol);
 bool relocation_get(Elf_Scn *section, size_t index, struct relocation *relocation);
 
-/* Zeroed if there is no such section. */
+/* The first section with that name and any bytes in the file; or NULL. */
+Elf_Scn *binary_section(const struct binary *binary, const char *name);
+
+/* These take NULL, and then give zeros or "". Bytes and names last as long as the binary. */
 GElf_Shdr section_header(Elf_Scn *section);
+struct bytes section_bytes(Elf_Scn *section);
+const char *section_name(const struct binary *binary, Elf_Scn *section);
+
+#define section_each(section, binary)                                                              \
+	for (Elf_Scn * (section) = NULL; ((section) = elf_nextscn((binary)->elf, section));)

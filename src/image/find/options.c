@@ -1,4 +1,4 @@
-#include "image/find/given.h"
+#include "image/find/options.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -8,6 +8,12 @@
 #include "base/file.h"
 #include "image/elf/binary.h"
 
+static struct error *cannot_open(const char *path)
+{
+	return errno == EINVAL ? error_new("%s: not a regular file", path)
+			       : error_system("%s", path);
+}
+
 static struct error *check_directory(const char *path)
 {
 	struct stat status;
@@ -15,12 +21,6 @@ static struct error *check_directory(const char *path)
 	if (stat(path, &status))
 		return error_system("%s", path);
 	return S_ISDIR(status.st_mode) ? NULL : error_new("%s: not a directory", path);
-}
-
-static struct error *cannot_open(const char *path)
-{
-	return errno == EINVAL ? error_new("%s: not a regular file", path)
-			       : error_system("%s", path);
 }
 
 static struct error *check_file(const char *path)
@@ -53,7 +53,78 @@ static struct error *check_kernel(const char *path)
 	return error;
 }
 
-struct error *given_check(const struct finding_options *options)
+/* Cuts "@ADDRESS" off, unless it is part of a file's name. */
+static bool take_address(char *argument, uint64_t *address)
+{
+	char *at = strrchr(argument, '@'), *end;
+
+	if (!at || !isxdigit((unsigned char)at[1]) || access(argument, F_OK) == 0)
+		return false;
+	errno = 0;
+	*address = strtoull(at + 1, &end, 16);
+	if (errno || *end)
+		return false;
+	*at = '\0';
+	return true;
+}
+
+static void add_map(map_vec *maps, const char *path, struct segment segment)
+{
+	vec_push(maps, (struct map_record){ .pid = NONE,
+					    .tid = NONE,
+					    .start = segment.address,
+					    .size = segment.size,
+					    .offset = segment.offset,
+					    .kind = MAP_DUMP,
+					    .spaces = SPACE_ANY,
+					    .cpu = NONE,
+					    .path = path });
+}
+
+/* With an address, the file is moved so that its first segment lies there. */
+static struct error *add_segments(map_vec *maps, const char *path, const struct binary *file,
+				  const uint64_t *address)
+{
+	size_t before = maps->count;
+
+	TRY(check_arm(file, path));
+	vec_each(segment, &file->segments) {
+		struct segment moved = *segment;
+
+		if (address)
+			moved.address += *address - file->segments.items[0].address;
+		if (segment->executable)
+			add_map(maps, path, moved);
+	}
+	if (maps->count == before || !binary_has_code(file))
+		return error_new("%s: no segment holds code", path);
+	return NULL;
+}
+
+static struct error *add_image(const char *argument, struct names *names, map_vec *maps)
+{
+	autofree char *path = xstrdup(argument);
+	uint64_t address;
+	bool placed = take_address(path, &address);
+	struct binary *file = binary_open(path);
+	const char *name = file ? names_intern(names, file->name) : NULL;
+	struct error *error = NULL;
+
+	if (!file)
+		error = cannot_open(path);
+	else if (file->elf)
+		error = add_segments(maps, name, file, placed ? &address : NULL);
+	else if (placed)
+		add_map(maps, name,
+			(struct segment){ .address = address, .size = file->bytes.size });
+	else
+		error = error_new("%s: not an ELF file; say where it lies with FILE@ADDRESS", path);
+	binary_close(file);
+	return error_within(error, "--image");
+}
+
+struct error *finding_options_read(const struct finding_options *options, struct names *names,
+				   map_vec *maps)
 {
 	const struct {
 		const char *option, *path;
@@ -70,74 +141,7 @@ struct error *given_check(const struct finding_options *options)
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		if (all[i].path)
 			TRY(error_within(all[i].check(all[i].path), "%s", all[i].option));
+	vec_each(argument, &options->images)
+		TRY(add_image(*argument, names, maps));
 	return NULL;
-}
-
-/* Cuts "@ADDRESS" off, unless it is part of a file's name. */
-static bool take_address(char *argument, uint64_t *address)
-{
-	char *at = strrchr(argument, '@'), *end;
-
-	if (!at || !isxdigit((unsigned char)at[1]) || access(argument, F_OK) == 0)
-		return false;
-	errno = 0;
-	*address = strtoull(at + 1, &end, 16);
-	if (errno || *end)
-		return false;
-	*at = '\0';
-	return true;
-}
-
-static void add_map(map_vec *maps, const struct binary *file, struct segment segment)
-{
-	vec_push(maps, (struct map_record){ .pid = NONE,
-					    .tid = NONE,
-					    .start = segment.address,
-					    .size = segment.size,
-					    .offset = segment.offset,
-					    .kind = MAP_DUMP,
-					    .spaces = SPACE_ANY,
-					    .cpu = NONE,
-					    .path = xstrdup(file->name) });
-}
-
-/* With an address, the file is moved so that its first segment lies there. */
-static struct error *add_segments(map_vec *maps, const struct binary *file, const uint64_t *address)
-{
-	size_t before = maps->count;
-
-	TRY(check_arm(file, file->name));
-	for (size_t i = 0; i < file->segments.count; i++) {
-		const struct segment *segment = &file->segments.items[i];
-		struct segment moved = *segment;
-
-		if (address)
-			moved.address += *address - file->segments.items[0].address;
-		if (segment->executable)
-			add_map(maps, file, moved);
-	}
-	if (maps->count == before || !binary_has_code(file))
-		return error_new("%s: no segment holds code", file->name);
-	return NULL;
-}
-
-struct error *given_image(const char *argument, map_vec *maps)
-{
-	autofree char *path = xstrdup(argument);
-	uint64_t address;
-	bool placed = take_address(path, &address);
-	struct binary *file = binary_open(path);
-	struct error *error = NULL;
-
-	if (!file)
-		error = cannot_open(path);
-	else if (file->elf)
-		error = add_segments(maps, file, placed ? &address : NULL);
-	else if (placed)
-		add_map(maps, file,
-			(struct segment){ .address = address, .size = file->bytes.size });
-	else
-		error = error_new("%s: not an ELF file; say where it lies with FILE@ADDRESS", path);
-	binary_close(file);
-	return error_within(error, "--image");
 }
