@@ -87,7 +87,7 @@ enum mark_kind {
 	MARK_EXCEPTION, /* value: where it returns to, as a location or 0. detail: its class */
 	MARK_EXCEPTION_RETURN, /* the step before, if it is a taken one, returned from an exception
 				*/
-	MARK_PAUSE,	       /* trace stopped by design, or ended */
+	MARK_PAUSE,	       /* trace stopped by design, or ended. value: as for a gap */
 	MARK_GAP,	  /* detail: enum gap. value: the location that the flow reached, or 0 */
 	MARK_SKIPPED,	  /* value: the bytes of trace that the source's last gap cost */
 	MARK_NO_PATH,	  /* value: a number of instructions that ran, by an unknown path */

@@ -42,6 +42,8 @@ static bool event_is_sound(const struct mark *mark, const struct catalog *catalo
 		return mark->value < catalog->blocks.count && mark->detail <= EXCEPTION_FAULT;
 	case MARK_GAP:
 		return mark->value < catalog->blocks.count && mark->detail < GAP_COUNT;
+	case MARK_PAUSE:
+		return mark->value < catalog->blocks.count;
 	case MARK_TRANSACTION:
 		return mark->detail <= TRANSACTION_FAIL;
 	case MARK_FRAME:

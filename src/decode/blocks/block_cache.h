@@ -44,6 +44,12 @@ struct block_cache {
 void block_cache_init(struct block_cache *block_cache, struct memory *memory);
 void block_cache_free(struct block_cache *block_cache);
 
+static inline const struct known_block *block_cache_block(const struct block_cache *block_cache,
+							  uint32_t id)
+{
+	return &block_cache->blocks[id];
+}
+
 /* The ID of a range that OpenCSD reported, or of a location. It is 0 if the dictionary is full. */
 uint32_t block_cache_define(struct block_cache *block_cache, const struct viewpoint *from,
 			    struct block_definition range);

@@ -17,6 +17,27 @@ struct flow_buffer {
 	VEC(struct placed_mark) marks;
 };
 
+/*
+ * The ends of the pieces that lie ahead of a decoder. By default perf asks for a timestamp at every
+ * chance, so a piece can be three bytes, and the fast path must pass its end without leaving.
+ */
+struct piece_ends {
+	struct piece_end {
+		uint32_t end;			  /* an index */
+		struct flow_buffer_length length; /* noted by whoever passes it */
+	} * next, *last;
+};
+
+static inline void flow_buffer_add_step(struct flow_buffer *buffer, uint32_t step)
+{
+	vec_push(&buffer->steps, step);
+}
+
+static inline void flow_buffer_add_mark(struct flow_buffer *buffer, struct mark mark)
+{
+	vec_push(&buffer->marks, (struct placed_mark){ mark, buffer->steps.count });
+}
+
 static inline struct flow_buffer_length flow_buffer_length(const struct flow_buffer *buffer)
 {
 	return (struct flow_buffer_length){ (uint32_t)buffer->steps.count,
