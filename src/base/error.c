@@ -1,24 +1,6 @@
 #include "base/error.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
-
-#include "base/progress.h"
-#include "base/text.h"
-
-const char *program_name = "cs-pipe";
-
-/* Formats the variable arguments of the calling function. */
-#define FORMATTED(format)                                                                          \
-	({                                                                                         \
-		va_list arguments;                                                                 \
-		char *formatted;                                                                   \
-		va_start(arguments, format);                                                       \
-		int length = vasprintf(&formatted, format, arguments);                             \
-		va_end(arguments);                                                                 \
-		(char *)must_have(length < 0 ? NULL : formatted);                                  \
-	})
 
 static struct error *make(enum status status, char *message)
 {
@@ -31,13 +13,13 @@ static struct error *make(enum status status, char *message)
 
 struct error *error_new(const char *format, ...)
 {
-	return make(STATUS_FAILED, FORMATTED(format));
+	return make(STATUS_FAILED, FORMAT_ARGUMENTS(format));
 }
 
 struct error *error_system(const char *format, ...)
 {
 	int code = errno;
-	autofree char *what = FORMATTED(format);
+	autofree char *what = FORMAT_ARGUMENTS(format);
 
 	return error_new("%s: %s", what, strerror(code));
 }
@@ -52,7 +34,7 @@ struct error *error_within(struct error *error, const char *format, ...)
 	if (!error || !error->message)
 		return error;
 
-	autofree char *context = FORMATTED(format);
+	autofree char *context = FORMAT_ARGUMENTS(format);
 	char *cause = error->message;
 
 	error->message = xasprintf("%s: %s", context, cause);
@@ -82,13 +64,4 @@ enum status status_worse(enum status a, enum status b)
 	if (a == STATUS_INTERRUPTED || b == STATUS_DONE)
 		return a;
 	return b == STATUS_INCOMPLETE && a != STATUS_DONE ? a : b;
-}
-
-void warn_user(const char *format, ...)
-{
-	autofree char *message = FORMATTED(format);
-	autofree char *printable = text_printable(message);
-
-	progress_clear();
-	fprintf(stderr, "%s: %s\n", program_name, printable);
 }

@@ -17,8 +17,6 @@ struct error {
 	char *message; /* NULL when the user has been told already */
 };
 
-extern const char *program_name;
-
 /* These two make an error with STATUS_FAILED. error_system() appends the text of errno. */
 MUST_USE struct error *error_new(const char *format, ...) PRINTF(1, 2);
 MUST_USE struct error *error_system(const char *format, ...) PRINTF(1, 2);
@@ -36,7 +34,16 @@ void error_free(struct error *error);
 /* Interrupted outranks failed, which outranks incomplete. */
 enum status status_worse(enum status a, enum status b);
 
-/* One line on stderr. Arguments may hold text from a recording: it is made printable here. */
+/* After failure or Ctrl-C a result is partial, so a file that holds it must not appear. */
+static inline bool status_is_complete(enum status status)
+{
+	return status == STATUS_DONE || status == STATUS_INCOMPLETE;
+}
+
+/*
+ * One line for the user. Arguments may hold text from a recording: it is made printable. The program
+ * defines this (cmd/process.c); the library has none, so its code cannot print.
+ */
 void warn_user(const char *format, ...) PRINTF(1, 2);
 
 #define TRY(call)                                                                                  \

@@ -1,3 +1,4 @@
+/* System calls on files, with their retries. The caller closes the descriptors that it gets. */
 #pragma once
 
 #include "base/error.h"

@@ -2,15 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "base/file.h"
-#include "base/interrupt.h"
-#include "base/progress.h"
 
 /* Small enough that the window stays in the processor's cache. */
 #define READ_AHEAD (128 * KIB)
@@ -26,14 +22,14 @@ void input_adopt(struct input *in, int fd, const char *name)
 	*in = (struct input){ .name = name, .fd = fd };
 	in->regular = !fstat(fd, &status) && S_ISREG(status.st_mode);
 	in->seekable = in->regular && lseek(fd, 0, SEEK_CUR) == 0;
-	progress_start(in->regular ? (uint64_t)status.st_size : 0);
+	in->size = in->regular ? (uint64_t)status.st_size : 0;
 	file_enlarge_pipe(fd);
 }
 
 struct error *input_open(struct input *in, const char *path)
 {
 	bool is_stdin = !path || strcmp(path, "-") == 0;
-	int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
 	const char *name = is_stdin ? "stdin" : path;
 
 	if (fd < 0)
@@ -44,7 +40,6 @@ struct error *input_open(struct input *in, const char *path)
 
 void input_close(struct input *in)
 {
-	progress_clear();
 	close(in->fd);
 	vec_free(&in->window);
 	vec_free(&in->compressed);
@@ -59,31 +54,13 @@ static size_t stop(struct input *in, struct error *error)
 	return 0;
 }
 
-/* A stage that has nothing to write yet must still notice that its reader has gone. */
-static void await_input(struct input *in)
-{
-	struct pollfd files[] = { { .fd = in->fd, .events = POLLIN },
-				  { .fd = in->downstream->fd } };
-
-	if (poll(files, 2, 0) == 0) {
-		output_flush(in->downstream);
-		while (!in->downstream->error && poll(files, 2, -1) < 0 && errno == EINTR)
-			continue;
-	}
-	if (files[1].revents & POLLERR)
-		raise(SIGPIPE);
-}
-
 static size_t read_raw(struct input *in, uint8_t *to, size_t room)
 {
+	struct error *error = in->hook.before_read ? in->hook.before_read(in->hook.self, in) : NULL;
 	ssize_t got;
 
-	if (in->regular && interrupted())
-		return stop(in, error_status(STATUS_INTERRUPTED));
-	if (in->downstream)
-		await_input(in);
-	if (in->downstream && in->downstream->error)
-		return stop(in, error_status(STATUS_FAILED));
+	if (error)
+		return stop(in, error);
 	do
 		got = read(in->fd, to, room);
 	while (got < 0 && errno == EINTR);
@@ -93,7 +70,6 @@ static size_t read_raw(struct input *in, uint8_t *to, size_t room)
 		return stop(in,
 			    in->inside_zstd_frame ? error_new("the zstd data is cut short") : NULL);
 	in->bytes_read += (size_t)got;
-	progress_update(in->bytes_read);
 	return (size_t)got;
 }
 

@@ -6,26 +6,33 @@
 /* This many bytes can be loaded past any that input_peek() returns. */
 #define INPUT_SLACK 64
 
-struct input {
-	const char *name;
-	int fd;
-	bool regular;	   /* a file, which Ctrl-C stops, and not a pipe, which is drained */
-	bool seekable;	   /* `position` is an offset in the file, so pread() can look ahead */
-	uint64_t position; /* of the next byte */
+struct input;
 
-	/* Flushed before each wait for more input. Its failure ends the input. May be NULL. */
+/* Called before each read(), which may wait. An error ends the input. A zeroed hook does nothing. */
+struct input_hook {
+	struct error *(*before_read)(void *self, const struct input *in);
+	void *self;
+};
+
+struct input {
+	const char *name; /* borrowed */
+	int fd;
+	bool regular;	   /* a file, and not a pipe */
+	bool seekable;	   /* `position` is an offset in the file, so pread() can look ahead */
+	uint64_t position; /* of the next byte, once expanded */
+	uint64_t bytes_read, size; /* before expansion; a pipe's size is 0 */
+	struct error *error;	   /* see input_error() */
+	struct input_hook hook;	   /* the caller may set it after opening */
 	struct output *downstream;
 
 	/* private */
 	byte_vec window, compressed;
 	size_t consumed, compressed_consumed;
-	uint64_t bytes_read;
 	struct ZSTD_DCtx_s *zstd;
 	bool started, ended, inside_zstd_frame;
-	struct error *error;
 };
 
-/* A NULL or "-" path is stdin. */
+/* A NULL or "-" path is stdin. Close the input unless this fails. */
 struct error *input_open(struct input *in, const char *path);
 
 /* Takes over a descriptor. */
@@ -41,5 +48,5 @@ struct bytes input_peek(struct input *in, size_t size);
 /* Moves past bytes, peeked or not. Returns false if the input ends first. */
 bool input_skip(struct input *in, uint64_t size);
 
-/* Why a peek came up short: an I/O error, damaged compression or Ctrl-C. NULL at a plain end. */
+/* Hands over why a peek came up short: I/O, damaged compression or the hook. NULL at the end. */
 struct error *input_error(struct input *in);

@@ -3,19 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "base/file.h"
-#include "base/progress.h"
 #include "base/spool.h"
 
 void output_adopt(struct output *out, int fd, const char *name)
 {
-	*out = (struct output){ .name = name, .fd = fd, .terminal = isatty(fd) };
+	*out = (struct output){ .name = name, .fd = fd };
 	vec_reserve(&out->buffer, OUTPUT_BUFFER);
 	file_enlarge_pipe(fd);
 }
@@ -89,8 +87,8 @@ static void send_raw(struct output *out, const void *data, size_t size)
 {
 	if (out->error || !size)
 		return;
-	if (out->terminal)
-		progress_clear();
+	if (out->before_write)
+		out->before_write();
 	if (out->spool)
 		out->error = spool_write(out->spool, data, size);
 	else if (!file_write(out->fd, data, size))

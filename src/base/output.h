@@ -10,10 +10,10 @@
 #define OUTPUT_BUFFER (256 * KIB)
 
 struct output {
-	const char *name;
+	const char *name; /* borrowed */
 	int fd;
-	bool terminal; /* so the progress bar must make way */
 	struct error *error;
+	void (*before_write)(void); /* the caller may set it after opening */
 
 	/* private */
 	byte_vec buffer, compressed;

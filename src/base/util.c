@@ -1,10 +1,7 @@
 #include "base/util.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
-
-#include "base/error.h"
 
 void close_descriptor(const int *fd)
 {
@@ -14,10 +11,9 @@ void close_descriptor(const int *fd)
 
 void *must_have(void *allocation)
 {
-	if (allocation)
-		return allocation;
-	fprintf(stderr, "%s: out of memory\n", program_name);
-	_exit(STATUS_FAILED);
+	if (!allocation)
+		out_of_memory();
+	return allocation;
 }
 
 void *xcalloc(size_t count, size_t size)
@@ -42,13 +38,14 @@ char *xstrdup(const char *text)
 	return must_have(strdup(text));
 }
 
-char *xasprintf(const char *format, ...)
+char *xvasprintf(const char *format, va_list arguments)
 {
-	va_list arguments;
 	char *text;
 
-	va_start(arguments, format);
-	int length = vasprintf(&text, format, arguments);
-	va_end(arguments);
-	return must_have(length < 0 ? NULL : text);
+	return must_have(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+char *xasprintf(const char *format, ...)
+{
+	return FORMAT_ARGUMENTS(format);
 }

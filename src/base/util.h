@@ -2,6 +2,7 @@
 #pragma once
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -61,13 +62,27 @@ struct bytes {
 	size_t size;
 };
 
-/* No stage can go on without memory, so these end the program with status 1 and never fail. */
+/* The program defines this (cmd/process.c), and so does the library, which returns an error. */
+_Noreturn void out_of_memory(void);
+
+/* These never return a failure: they call out_of_memory(). */
 void *must_have(void *allocation) __attribute__((returns_nonnull));
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xrealloc(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
 void *xmemdup(const void *data, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) PRINTF(1, 2) __attribute__((returns_nonnull));
+char *xvasprintf(const char *format, va_list arguments) PRINTF(1, 0) __attribute__((returns_nonnull));
+
+/* xasprintf() of the calling function's variable arguments, which follow `format`. */
+#define FORMAT_ARGUMENTS(format) \
+	({ \
+		va_list arguments; \
+		va_start(arguments, format); \
+		char *formatted = xvasprintf(format, arguments); \
+		va_end(arguments); \
+		formatted; \
+	})
 
 static inline uint16_t load16(const void *from)
 {

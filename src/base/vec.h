@@ -1,4 +1,4 @@
-/* Growable arrays. A zeroed one is empty; growing moves the items. */
+/* Growable arrays, queues and heaps. A zeroed one is empty; growing moves the items. */
 #pragma once
 
 #include "base/util.h"
@@ -69,3 +69,52 @@ static inline void *vec_grown(void *items, size_t *capacity, size_t wanted, size
 #define vec_each(item, vec)                                                                        \
 	for (__typeof__(*(vec)->items) *(item) = (vec)->items;                                     \
 	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
+
+/* An array that is consumed from the front. vec_push(), vec_last() and vec_free() work on it. */
+#define FIFO(type)                                                                                 \
+	struct {                                                                                   \
+		__typeof__(type) *items;                                                           \
+		size_t count, capacity, head;                                                      \
+	}
+
+#define fifo_length(fifo) ((fifo)->count - (fifo)->head)
+
+/* NULL when it is empty. */
+#define fifo_front(fifo) (fifo_length(fifo) ? &(fifo)->items[(fifo)->head] : NULL)
+
+#define fifo_pop(fifo)                                                                             \
+	do {                                                                                       \
+		if (++(fifo)->head * 4 >= (fifo)->count) {                                         \
+			vec_remove(fifo, 0, (fifo)->head);                                         \
+			(fifo)->head = 0;                                                          \
+		}                                                                                  \
+	} while (0)
+
+/* A binary heap in a VEC, least item first. `precedes` takes pointers to two items. */
+#define heap_push(vec, item, precedes)                                                             \
+	do {                                                                                       \
+		__auto_type rising = (item);                                                       \
+		vec_reserve(vec, 1);                                                               \
+		size_t hole = (vec)->count++;                                                      \
+		for (; hole && precedes(&rising, &(vec)->items[(hole - 1) / 2]);                   \
+		     hole = (hole - 1) / 2)                                                        \
+			(vec)->items[hole] = (vec)->items[(hole - 1) / 2];                         \
+		(vec)->items[hole] = rising;                                                       \
+	} while (0)
+
+/* Puts `item` in place of the least one. */
+#define heap_replace(vec, item, precedes)                                                          \
+	do {                                                                                       \
+		__auto_type sinking = (item);                                                      \
+		size_t hole = 0;                                                                   \
+		for (size_t child; (child = 2 * hole + 1) < (vec)->count; hole = child) {          \
+			if (child + 1 < (vec)->count)                                              \
+				child += precedes(&(vec)->items[child + 1], &(vec)->items[child]); \
+			if (!precedes(&(vec)->items[child], &sinking))                             \
+				break;                                                             \
+			(vec)->items[hole] = (vec)->items[child];                                  \
+		}                                                                                  \
+		(vec)->items[hole] = sinking;                                                      \
+	} while (0)
+
+#define heap_pop(vec, precedes) heap_replace(vec, (vec)->items[--(vec)->count], precedes)

@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <poll.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/interrupt.h"
+#include "cmd/process.h"
 #include "etm/opencsd.h"
 
 enum {
@@ -50,14 +52,6 @@ static error_t parse_common(int key, char *argument, struct argp_state *state)
 	}
 }
 
-/* Otherwise a file would take a closed descriptor's number, and messages could land in it. */
-static void plug_closed_descriptors(void)
-{
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (fcntl(fd, F_GETFD) < 0)
-			open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
-}
-
 void stage_parse(struct stage *stage, const struct argp *argp, int argc, char **argv, void *options)
 {
 	const struct argp_option common[] = {
@@ -76,11 +70,9 @@ void stage_parse(struct stage *stage, const struct argp *argp, int argc, char **
 				    .parser = parse_common,
 				    .children = children };
 
-	program_name = stage->name;
+	process_init(stage->name);
 	argv[0] = (char *)stage->name;
 	argp_err_exit_status = STATUS_USAGE;
-	plug_closed_descriptors();
-	interrupt_install();
 	argp_parse(&whole, argc, argv, ARGP_NO_HELP, NULL, &(struct parsing){ stage, options });
 	if (!stage->input_count && isatty(STDIN_FILENO)) {
 		warn_user("no input: name a file or pipe one in; see %s --help", stage->name);
@@ -125,7 +117,6 @@ static struct error *open_printer(struct stage *stage)
 	posix_spawn_file_actions_destroy(&actions);
 	close(ends[0]);
 	output_adopt(&stage->out, ends[1], "stdout");
-	stage->out.terminal = true;
 	return error;
 }
 
@@ -146,8 +137,83 @@ void stage_open(struct stage *stage)
 	}
 	if (error)
 		exit((int)error_report(error));
+	if (terminal)
+		stage->out.before_write = progress_clear;
 	if (compress)
 		output_compress(&stage->out);
+}
+
+static struct error *before_read(void *self, const struct input *in)
+{
+	struct output *out = &((struct stage *)self)->out;
+	struct pollfd files[] = { { .fd = in->fd, .events = POLLIN }, { .fd = out->fd } };
+
+	if (in->regular && interrupted())
+		return error_status(STATUS_INTERRUPTED);
+	progress_update(in);
+	if (poll(files, 2, 0) == 0) {
+		output_flush(out);
+		while (!out->error && poll(files, 2, -1) < 0 && errno == EINTR)
+			continue;
+	}
+	/* A stage that has nothing to write yet must still notice that its reader has gone. */
+	if (files[1].revents & POLLERR)
+		raise(SIGPIPE);
+	return out->error ? error_status(STATUS_FAILED) : NULL;
+}
+
+struct input_hook stage_input_hook(struct stage *stage)
+{
+	return (struct input_hook){ before_read, stage };
+}
+
+static struct error *read_frames(struct stream_reader *reader, const struct stream_handler *handler,
+				 void *self)
+{
+	struct frame frame;
+	struct record record = { 0 };
+
+	TRY(handler->begin(self, reader->header.stages));
+	for (;;) {
+		TRY(stream_next(reader, &frame, &record));
+		if (frame.type == FRAME_END)
+			return error_status(record.end.status);
+		if (frame.type < FRAME_TYPE_END || !(frame.flags & FRAME_POSITIONAL && handler->rearranges))
+			TRY(stream_locate(reader, handler->frame(self, &frame, &record)));
+	}
+}
+
+static enum status read_stream(struct stream_reader *reader, const struct stream_handler *handler,
+			       void *self, struct output *relay)
+{
+	struct error *error = stream_begin(reader) ?: stream_check_stages(handler, reader->header.stages);
+	bool begun = !error;
+
+	if (relay && begun)
+		stream_relay_header(relay, &reader->header, handler->adds);
+	else if (relay)
+		stream_write_header(relay, STAGE_DEMUX);
+	error = error ?: read_frames(reader, handler, self);
+
+	enum status status = error_report(error_within(error, "%s", reader->in->name));
+
+	if (begun)
+		status = status_worse(status, error_report(handler->end(self, status)));
+	if (relay)
+		stream_write_end(relay, status);
+	return status;
+}
+
+enum status stream_read(struct input *in, const struct stream_handler *handler, void *self,
+			struct output *relay)
+{
+	struct stream_reader reader = { .in = in };
+	enum status status = STATUS_DONE;
+
+	do
+		status = status_worse(status, read_stream(&reader, handler, self, relay));
+	while (status != STATUS_INTERRUPTED && stream_follows(&reader));
+	return status;
 }
 
 enum status stage_read(struct stage *stage, const struct stream_handler *handler, void *self)
@@ -164,7 +230,7 @@ enum status stage_read(struct stage *stage, const struct stream_handler *handler
 				stream_write_failure(relay, STATUS_FAILED);
 			continue;
 		}
-		in.downstream = &stage->out;
+		in.hook = stage_input_hook(stage);
 		status = status_worse(status, stream_read(&in, handler, self, relay));
 		input_close(&in);
 		if (status == STATUS_INTERRUPTED || stage->out.error)
@@ -175,6 +241,7 @@ enum status stage_read(struct stage *stage, const struct stream_handler *handler
 
 int stage_finish(struct stage *stage, enum status status)
 {
+	progress_clear();
 	status = status_worse(status,
 			      error_report(output_close(&stage->out, status_is_complete(status))));
 	while (stage->printer && waitpid(stage->printer, NULL, 0) < 0 && errno == EINTR)

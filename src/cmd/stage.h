@@ -1,4 +1,7 @@
-/* What the programs share: common options, input and output, signals and the exit status. */
+/*
+ * What the programs share: common options, input and output, and the exit status. main() calls
+ * stage_parse(), stage_open(), stage_read() and stage_finish(), in that order.
+ */
 #pragma once
 
 #include <argp.h>
@@ -42,14 +45,21 @@ void stage_open(struct stage *stage);
 /* Reads each input. A stage that WRITES_STREAM relays headers and closing frames to `out`. */
 enum status stage_read(struct stage *stage, const struct stream_handler *handler, void *self);
 
+/*
+ * The same for one open input: reads every stream, reports errors, and returns the worst status. The
+ * `relay`, unless NULL, gets each stream's header and closing frame, even for what is not a stream.
+ */
+enum status stream_read(struct input *in, const struct stream_handler *handler, void *self,
+			struct output *relay);
+
+/*
+ * For an input that the program opens itself. Ctrl-C then stops the reading of a file, progress is
+ * shown, `out` is flushed before each wait, and its failure ends the input.
+ */
+struct input_hook stage_input_hook(struct stage *stage);
+
 /* Closes `out` and returns the exit status. */
 int stage_finish(struct stage *stage, enum status status);
-
-/* After failure or Ctrl-C a result is partial, so a file that holds it must not appear. */
-static inline bool status_is_complete(enum status status)
-{
-	return status == STATUS_DONE || status == STATUS_INCOMPLETE;
-}
 
 /* For option parsers: the index of `value` among `names`, which end with NULL; or a usage error. */
 unsigned stage_choice(struct argp_state *state, const char *option, const char *value,

@@ -1,5 +1,8 @@
 #include "stream/frame.h"
 
+const char *const stage_words[] = { "demux", "order",  "decode", "symbolize", "lines",
+				    "pack",  "filter", "split",	 "profile",   NULL };
+
 void stream_relay_header(struct output *out, const struct stream_header *input, uint32_t adds)
 {
 	struct stream_header header = { .major = STREAM_MAJOR,
@@ -20,6 +23,12 @@ void stream_write_end(struct output *out, enum status status)
 	uint32_t field = status;
 
 	frame_write(out, FRAME_END, &(struct bytes){ (const uint8_t *)&field, sizeof(field) }, 1);
+}
+
+void stream_write_failure(struct output *out, enum status status)
+{
+	stream_write_header(out, STAGE_DEMUX);
+	stream_write_end(out, status);
 }
 
 static void write_parts(struct output *out, struct frame_header header, const struct bytes *parts,

@@ -1,4 +1,7 @@
-/* The framing of cs-stream(5): a header, typed frames, and a closing frame. */
+/*
+ * The framing of cs-stream(5), and its writer: a header, typed frames, and a closing frame. Writing
+ * returns no error, because the output keeps it.
+ */
 #pragma once
 
 #include "base/output.h"
@@ -24,6 +27,9 @@ enum {
 	STAGE_SPLIT = 1 << 7,
 	STAGE_PROFILE = 1 << 8, /* counts in place of trace or flow */
 };
+
+/* The names of those bits, lowest first, up to a NULL. */
+extern const char *const stage_words[];
 
 struct stream_header {
 	char magic[8];
@@ -103,6 +109,9 @@ void stream_write_header(struct output *out, uint32_t stages);
 void stream_relay_header(struct output *out, const struct stream_header *input, uint32_t adds);
 void stream_write_end(struct output *out, enum status status);
 
-/* Writes a frame whose payload is the parts, end to end. */
+/* A stream that holds only a status, for a stage that failed before it had any input. */
+void stream_write_failure(struct output *out, enum status status);
+
+/* Writes a frame whose payload is the parts, end to end: FRAME_MAX_SIZE at most. */
 void frame_write(struct output *out, enum frame_type type, const struct bytes *parts, size_t count);
 void frame_copy(struct output *out, const struct frame *frame);

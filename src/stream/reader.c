@@ -15,14 +15,6 @@ static const struct {
 	{ STAGE_SPLIT, "cs-split", "split" },
 };
 
-struct reading {
-	struct input *in;
-	const struct stream_handler *handler;
-	void *self;
-	struct stream_header header;
-	bool lost_place; /* nothing more of the input can be read */
-};
-
 struct error *stream_require(uint32_t stages, uint32_t needs)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(stage_names); i++)
@@ -32,7 +24,7 @@ struct error *stream_require(uint32_t stages, uint32_t needs)
 	return NULL;
 }
 
-static struct error *check_stages(const struct stream_handler *handler, uint32_t stages)
+struct error *stream_check_stages(const struct stream_handler *handler, uint32_t stages)
 {
 	uint32_t needs = handler->needs;
 
@@ -86,160 +78,89 @@ static struct error *read_header(struct input *in, struct stream_header *header)
 	return NULL;
 }
 
-static size_t frame_length(size_t payload_size)
+/* The frame stays in the input's window until skip_frame(). */
+static struct error *peek_frame(struct stream_reader *reader, struct frame *frame)
 {
-	return sizeof(struct frame_header) + payload_size + frame_padding(payload_size);
-}
-
-/* The frame stays in the input's window until it is skipped. */
-static struct error *peek_frame(struct reading *reading, struct frame *frame)
-{
-	struct input *in = reading->in;
+	struct input *in = reader->in;
 	struct frame_header header;
 	struct bytes bytes = input_peek(in, sizeof(header));
 
-	if (bytes.size < sizeof(header))
+	reader->between_streams = begins_with(bytes, STREAM_MAGIC);
+	if (bytes.size < sizeof(header) || reader->between_streams)
 		return cut_short(in);
-	if (begins_with(bytes, STREAM_MAGIC)) {
-		reading->lost_place = false;
-		return cut_short(in);
-	}
 	memcpy(&header, bytes.data, sizeof(header));
 	if (header.size > FRAME_MAX_SIZE)
 		return error_new("at byte %" PRIu64 ": a frame of %u bytes; the limit is %zu",
 				 in->position, header.size, FRAME_MAX_SIZE);
 
-	size_t size = frame_length(header.size);
+	size_t length = sizeof(header) + header.size + frame_padding(header.size);
 
-	bytes = input_peek(in, size);
-	if (bytes.size < size)
+	bytes = input_peek(in, length);
+	if (bytes.size < length)
 		return cut_short(in);
-	*frame = (struct frame){ header.type,
-				 header.flags,
-				 { bytes.data + sizeof(header), header.size } };
+	*frame = (struct frame){ header.type, header.flags, { bytes.data + sizeof(header), header.size } };
+	reader->frame_length = length;
 	return NULL;
 }
 
-static struct error *deliver(struct reading *reading, const struct frame *frame,
-			     struct record *record)
+static void skip_frame(struct stream_reader *reader)
 {
-	TRY(record_parse(frame, record));
-	if (frame->type == FRAME_END)
-		return NULL;
-	if (!frame->type || frame->type >= FRAME_TYPE_END) {
-		if (!frame->type || frame->flags & FRAME_REQUIRED)
-			return error_new("frame type %u is damaged, or needs a newer cs-pipe",
-					 frame->type);
-		if (frame->flags & FRAME_POSITIONAL && reading->handler->rearranges)
-			return NULL;
-	}
-	return reading->handler->frame(reading->self, frame, record);
+	input_skip(reader->in, reader->frame_length);
+	reader->frame_length = 0;
 }
 
-static enum status closing_status(uint32_t field)
+struct error *stream_locate(const struct stream_reader *reader, struct error *error)
 {
-	bool known =
-		field == STATUS_DONE || field == STATUS_INCOMPLETE || field == STATUS_INTERRUPTED;
-
-	return known ? (enum status)field : STATUS_FAILED;
-}
-
-/* What looks like damage may be a value that a later version added. */
-static struct error *refusal(const struct reading *reading, struct error *error)
-{
-	if (reading->header.minor > STREAM_MINOR)
+	/* What looks like damage may be a value that a later version added. */
+	if (reader->header.minor > STREAM_MINOR)
 		error = error_within(error, "stream version %u.%u may need a newer cs-pipe",
-				     reading->header.major, reading->header.minor);
-	return error_within(error, "at byte %" PRIu64, reading->in->position);
+				     reader->header.major, reader->header.minor);
+	return error_within(error, "at byte %" PRIu64, reader->in->position);
 }
 
-static struct error *read_frames(struct reading *reading)
+static struct error *parse_frame(const struct frame *frame, struct record *record)
 {
-	struct input *in = reading->in;
+	if (!frame->type || (frame->type >= FRAME_TYPE_END && frame->flags & FRAME_REQUIRED))
+		return error_new("frame type %u is damaged, or needs a newer cs-pipe", frame->type);
+	return record_parse(frame, record);
+}
+
+struct error *stream_next(struct stream_reader *reader, struct frame *frame, struct record *record)
+{
+	skip_frame(reader);
+	TRY(peek_frame(reader, frame));
+	TRY(stream_locate(reader, parse_frame(frame, record)));
+	if (frame->type == FRAME_END) {
+		reader->between_streams = true;
+		if (!status_is_complete(record->end.status) && record->end.status != STATUS_INTERRUPTED)
+			record->end.status = STATUS_FAILED;
+	}
+	return NULL;
+}
+
+struct error *stream_begin(struct stream_reader *reader)
+{
+	struct frame frame = { 0 };
 	struct record record = { 0 };
 
-	while (record.type != FRAME_END) {
-		struct frame frame = { 0 };
+	reader->between_streams = false;
+	TRY(read_header(reader->in, &reader->header));
 
-		TRY(peek_frame(reading, &frame));
-		TRY(refusal(reading, deliver(reading, &frame, &record)));
-		input_skip(in, frame_length(frame.payload.size));
+	struct bytes first = input_peek(reader->in, sizeof(frame.type));
+
+	if (first.size < sizeof(frame.type) || load16(first.data) != FRAME_END)
+		return NULL;
+	TRY(stream_next(reader, &frame, &record));
+	/* An empty stream that is done has a kind like any other, so its end is read again. */
+	if (record.end.status == STATUS_DONE) {
+		reader->frame_length = 0;
+		reader->between_streams = false;
 	}
-	reading->lost_place = false;
-	return error_status(closing_status(record.end.status));
+	return error_status(record.end.status);
 }
 
-void stream_write_failure(struct output *out, enum status status)
+bool stream_follows(struct stream_reader *reader)
 {
-	stream_write_header(out, STAGE_DEMUX);
-	stream_write_end(out, status);
-}
-
-/* Such a stream has no kind: whatever reads it takes its status, and has nothing to add. */
-static enum status take_bare_failure(struct input *in)
-{
-	struct frame_header header;
-	struct bytes bytes = input_peek(in, sizeof(header) + FRAME_ALIGNMENT);
-
-	if (bytes.size < sizeof(header) + FRAME_ALIGNMENT)
-		return STATUS_DONE;
-	memcpy(&header, bytes.data, sizeof(header));
-	if (header.type != FRAME_END || header.size < sizeof(uint32_t) ||
-	    header.size > FRAME_MAX_SIZE)
-		return STATUS_DONE;
-
-	enum status status = closing_status(load32(bytes.data + sizeof(header)));
-
-	if (status != STATUS_DONE)
-		input_skip(in, frame_length(header.size));
-	return status;
-}
-
-static enum status report(const struct input *in, struct error *error)
-{
-	return error_report(error_within(error, "%s", in->name));
-}
-
-static enum status read_stream(struct reading *reading, struct output *relay)
-{
-	const struct stream_handler *handler = reading->handler;
-	struct input *in = reading->in;
-	enum status status = report(in, read_header(in, &reading->header));
-	uint32_t stages = reading->header.stages;
-
-	reading->lost_place = true;
-	if (!status && (status = take_bare_failure(in)))
-		reading->lost_place = false;
-	if (!status)
-		status = report(in, check_stages(handler, stages));
-	if (status) {
-		if (relay)
-			stream_write_failure(relay, status);
-		return status;
-	}
-	if (relay)
-		stream_relay_header(relay, &reading->header, handler->adds);
-	status = report(in, handler->begin(reading->self, stages) ?: read_frames(reading));
-	status = status_worse(status, error_report(handler->end(reading->self, status)));
-	if (relay)
-		stream_write_end(relay, status);
-	return status;
-}
-
-enum status stream_read(struct input *in, const struct stream_handler *handler, void *self,
-			struct output *relay)
-{
-	struct reading reading = { .in = in, .handler = handler, .self = self };
-	enum status status = STATUS_DONE;
-
-	do
-		status = status_worse(status, read_stream(&reading, relay));
-	while (!reading.lost_place && status != STATUS_INTERRUPTED && input_peek(in, 1).size);
-
-	/* Compressed input can turn out damaged, and Ctrl-C can come, between two streams. */
-	enum status late = reading.lost_place ? STATUS_DONE : report(in, input_error(in));
-
-	if (late && relay)
-		stream_write_failure(relay, late);
-	return status_worse(status, late);
+	skip_frame(reader);
+	return reader->between_streams && (input_peek(reader->in, 1).size || reader->in->error);
 }

@@ -37,15 +37,34 @@ static bool parse_field(struct cursor *cursor, const struct field *field, void *
 	return field->kind != FIELD_ENUM || is_named(field->values, value);
 }
 
+static void set_default(const struct field *field, void *member)
+{
+	if (field->kind == FIELD_STRING)
+		*(const char **)member = "";
+	else if (field->kind == FIELD_BYTES)
+		*(struct bytes *)member = (struct bytes){ (const uint8_t *)"", 0 };
+	else
+		memcpy(member, &field->absent, field->size);
+}
+
 struct error *record_parse(const struct frame *frame, struct record *record)
 {
 	struct cursor cursor = cursor_over(frame->payload.data, frame->payload.size);
+	const struct field *field = fields_of(frame->type);
 
 	record->type = frame->type;
-	for (const struct field *field = fields_of(frame->type); field && field->name; field++)
-		if (!parse_field(&cursor, field, (char *)record + field->offset) || cursor.overrun)
+	for (unsigned version = field ? field->since : 0; field && field->name; field++) {
+		void *member = (char *)record + field->offset;
+
+		/* A record may end only where the fields of a later version begin. */
+		if (cursor.left)
+			version = field->since;
+		if (field->since > version)
+			set_default(field, member);
+		else if (!parse_field(&cursor, field, member) || cursor.overrun)
 			return error_new("bad %s in a %s record", field->name,
 					 record_layouts[frame->type].name);
+	}
 	if ((frame->type == FRAME_SOURCE && record->source.id >= MAX_SOURCES) ||
 	    (frame->type == FRAME_TOTALS && record->totals.source >= MAX_SOURCES))
 		return error_new("more than %d sources", MAX_SOURCES);

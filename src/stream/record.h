@@ -320,6 +320,8 @@ struct field {
 	enum field_kind kind;
 	size_t offset, size;	   /* in struct record */
 	const char *const *values; /* an enum's names, up to a NULL */
+	uint16_t since;		   /* the minor version that brought it */
+	int64_t absent; /* its value in an older record; there a string or bytes are empty */
 };
 
 struct record_layout {
@@ -329,12 +331,14 @@ struct record_layout {
 
 extern const struct record_layout record_layouts[FRAME_TYPE_END];
 
-extern const char *const origin_names[],
-	*const protocol_names[], *const loss_names[], *const timebase_names[],
-							      *const image_kind_names[],
-								      *const image_status_names[];
+/* The names of each enum's values, up to a NULL. */
+extern const char *const origin_names[], *const protocol_names[], *const loss_names[];
+extern const char *const timebase_names[], *const image_kind_names[], *const image_status_names[];
 
-/* Checks enums and limits. Sets only the type, for a frame that is unknown or holds no record. */
+/*
+ * Checks enums and limits, fills in the fields that an older writer left out, and ignores those that
+ * a newer one added. Sets only the type, for a frame that is unknown or holds no record.
+ */
 struct error *record_parse(const struct frame *frame, struct record *record);
 
 /* Names longer than MAX_NAME are cut. */
@@ -345,3 +349,21 @@ void record_write(struct output *out, const struct record *record);
 
 /* Copies a record's strings and bytes, so that it outlives its frame. Free the result with it. */
 void *record_keep(struct record *record);
+
+/* Every CPU has an idle thread of its own, with TID 0; unknown threads are kept apart likewise. */
+static inline uint64_t thread_key(int32_t tid, uint16_t source)
+{
+	return (uint32_t)tid | (tid > 0 ? 0 : (uint64_t)source << 32);
+}
+
+/* As perf names it, or "[unknown]". The caller frees it. */
+static inline char *image_name(const struct image_record *image)
+{
+	char *name = xstrdup(*image->path ? image->path : "[unknown]");
+	char *bracket = strchr(name, ']');
+
+	/* The kernel's recorded path ends in the symbol that it is placed by. */
+	if (image->kind == IMAGE_KERNEL && bracket)
+		bracket[1] = '\0';
+	return name;
+}

@@ -1,4 +1,7 @@
-/* Each record's fields, in their order in a frame. A new field goes last. */
+/*
+ * Each record's fields, in their order in a frame. A new field goes last, with the version that
+ * brings it and any default other than 0: NUMBER(map, inode, .since = 1, .absent = 0).
+ */
 #include "stream/record.h"
 
 const char *const origin_names[] = { "perf", "simpleperf", "snapshot", "raw", NULL };
@@ -18,15 +21,16 @@ static const char *const file_role_names[] = { "code", "debug", "kcore", "kallsy
 
 /* clang-format off */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a member's name cannot stand in parentheses */
-#define FIELD(kind, of, name, values) \
-	{ #name, kind, offsetof(struct record, of.name), sizeof((struct record){ 0 }.of.name), values }
+#define FIELD(type, of, member, ...) \
+	{ .name = #member, .kind = type, .offset = offsetof(struct record, of.member), \
+	  .size = sizeof((struct record){ 0 }.of.member), __VA_ARGS__ }
 /* NOLINTEND(bugprone-macro-parentheses) */
-#define NUMBER(of, name) FIELD(FIELD_NUMBER, of, name, NULL)
-#define SIGNED(of, name) FIELD(FIELD_SIGNED, of, name, NULL)
-#define HEX(of, name) FIELD(FIELD_HEX, of, name, NULL)
-#define ENUM(of, name, values) FIELD(FIELD_ENUM, of, name, values)
-#define STRING(of, name) FIELD(FIELD_STRING, of, name, NULL)
-#define BYTES(of, name) FIELD(FIELD_BYTES, of, name, NULL)
+#define NUMBER(...) FIELD(FIELD_NUMBER, __VA_ARGS__)
+#define SIGNED(...) FIELD(FIELD_SIGNED, __VA_ARGS__)
+#define HEX(...) FIELD(FIELD_HEX, __VA_ARGS__)
+#define ENUM(of, member, ...) FIELD(FIELD_ENUM, of, member, .values = __VA_ARGS__)
+#define STRING(...) FIELD(FIELD_STRING, __VA_ARGS__)
+#define BYTES(...) FIELD(FIELD_BYTES, __VA_ARGS__)
 #define FIELDS(...) (const struct field[]){ __VA_ARGS__, { 0 } }
 
 const struct record_layout record_layouts[FRAME_TYPE_END] = {

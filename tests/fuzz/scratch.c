@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cmd/stage.h"
 
 int scratch_open(struct output *out)
 {

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "cmd/stage.h"
 #include "base/table.h"
 #include "image/embedded_files.h"
 #include "stream/counts.h"
