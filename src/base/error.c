@@ -49,6 +49,14 @@ void error_free(struct error *error)
 	free(error);
 }
 
+struct error *error_first(struct error *first, struct error *second)
+{
+	if (!first)
+		return second;
+	error_free(second);
+	return first;
+}
+
 enum status error_report(struct error *error)
 {
 	enum status status = error ? error->status : STATUS_DONE;

@@ -27,6 +27,9 @@ MUST_USE struct error *error_status(enum status status);
 /* Puts "context: " before the message. Passes NULL through. */
 MUST_USE struct error *error_within(struct error *error, const char *format, ...) PRINTF(2, 3);
 
+/* Returns `first` and frees `second`; or `second`, if `first` is NULL. */
+MUST_USE struct error *error_first(struct error *first, struct error *second);
+
 /* Prints the message, frees the error and returns its status. Takes NULL. */
 enum status error_report(struct error *error);
 void error_free(struct error *error);
@@ -41,8 +44,8 @@ static inline bool status_is_complete(enum status status)
 }
 
 /*
- * One line for the user. Arguments may hold text from a recording: it is made printable. The program
- * defines this (cmd/process.c); the library has none, so its code cannot print.
+ * One line for the user. Arguments may hold text from a recording: it is made printable. The
+ * program defines this (cmd/process.c); the library has none, so its code cannot print.
  */
 void warn_user(const char *format, ...) PRINTF(1, 2);
 

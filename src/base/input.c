@@ -29,7 +29,8 @@ void input_adopt(struct input *in, int fd, const char *name)
 struct error *input_open(struct input *in, const char *path)
 {
 	bool is_stdin = !path || strcmp(path, "-") == 0;
-	int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+	int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+			  : open(path, O_RDONLY | O_CLOEXEC);
 	const char *name = is_stdin ? "stdin" : path;
 
 	if (fd < 0)

@@ -176,14 +176,8 @@ static bool publish(struct output *out)
 struct error *output_close(struct output *out, bool complete)
 {
 	send_buffer(out, ZSTD_e_end);
-	if (out->spool) {
-		struct error *error = spool_finish(out->spool);
-
-		if (out->error)
-			error_free(error);
-		else
-			out->error = error;
-	}
+	if (out->spool)
+		out->error = error_first(out->error, spool_finish(out->spool));
 	/* Closing a copy reports NFS's late errors while the file can still be withheld. */
 	if (!out->error && (close(dup(out->fd)) || (complete && out->path && !publish(out))))
 		out->error = error_system("cannot write %s", out->name);

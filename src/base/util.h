@@ -72,16 +72,17 @@ void *xrealloc(void *old, size_t count, size_t size) __attribute__((returns_nonn
 void *xmemdup(const void *data, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) PRINTF(1, 2) __attribute__((returns_nonnull));
-char *xvasprintf(const char *format, va_list arguments) PRINTF(1, 0) __attribute__((returns_nonnull));
+char *xvasprintf(const char *format, va_list arguments) PRINTF(1, 0)
+	__attribute__((returns_nonnull));
 
 /* xasprintf() of the calling function's variable arguments, which follow `format`. */
-#define FORMAT_ARGUMENTS(format) \
-	({ \
-		va_list arguments; \
-		va_start(arguments, format); \
-		char *formatted = xvasprintf(format, arguments); \
-		va_end(arguments); \
-		formatted; \
+#define FORMAT_ARGUMENTS(format)                                                                   \
+	({                                                                                         \
+		va_list arguments;                                                                 \
+		va_start(arguments, format);                                                       \
+		char *formatted = xvasprintf(format, arguments);                                   \
+		va_end(arguments);                                                                 \
+		formatted;                                                                         \
 	})
 
 static inline uint16_t load16(const void *from)

@@ -178,7 +178,8 @@ static struct error *read_frames(struct stream_reader *reader, const struct stre
 		TRY(stream_next(reader, &frame, &record));
 		if (frame.type == FRAME_END)
 			return error_status(record.end.status);
-		if (frame.type < FRAME_TYPE_END || !(frame.flags & FRAME_POSITIONAL && handler->rearranges))
+		if (frame.type < FRAME_TYPE_END ||
+		    !(frame.flags & FRAME_POSITIONAL && handler->rearranges))
 			TRY(stream_locate(reader, handler->frame(self, &frame, &record)));
 	}
 }
@@ -186,7 +187,8 @@ static struct error *read_frames(struct stream_reader *reader, const struct stre
 static enum status read_stream(struct stream_reader *reader, const struct stream_handler *handler,
 			       void *self, struct output *relay)
 {
-	struct error *error = stream_begin(reader) ?: stream_check_stages(handler, reader->header.stages);
+	struct error *error =
+		stream_begin(reader) ?: stream_check_stages(handler, reader->header.stages);
 	bool begun = !error;
 
 	if (relay && begun)

@@ -46,8 +46,9 @@ void stage_open(struct stage *stage);
 enum status stage_read(struct stage *stage, const struct stream_handler *handler, void *self);
 
 /*
- * The same for one open input: reads every stream, reports errors, and returns the worst status. The
- * `relay`, unless NULL, gets each stream's header and closing frame, even for what is not a stream.
+ * The same for one open input: reads every stream, reports errors, and returns the worst status.
+ * The `relay`, unless NULL, gets each stream's header and closing frame, even for what is not a
+ * stream.
  */
 enum status stream_read(struct input *in, const struct stream_handler *handler, void *self,
 			struct output *relay);

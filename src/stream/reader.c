@@ -98,7 +98,9 @@ static struct error *peek_frame(struct stream_reader *reader, struct frame *fram
 	bytes = input_peek(in, length);
 	if (bytes.size < length)
 		return cut_short(in);
-	*frame = (struct frame){ header.type, header.flags, { bytes.data + sizeof(header), header.size } };
+	*frame = (struct frame){ header.type,
+				 header.flags,
+				 { bytes.data + sizeof(header), header.size } };
 	reader->frame_length = length;
 	return NULL;
 }
@@ -132,7 +134,8 @@ struct error *stream_next(struct stream_reader *reader, struct frame *frame, str
 	TRY(stream_locate(reader, parse_frame(frame, record)));
 	if (frame->type == FRAME_END) {
 		reader->between_streams = true;
-		if (!status_is_complete(record->end.status) && record->end.status != STATUS_INTERRUPTED)
+		if (!status_is_complete(record->end.status) &&
+		    record->end.status != STATUS_INTERRUPTED)
 			record->end.status = STATUS_FAILED;
 	}
 	return NULL;

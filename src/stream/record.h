@@ -336,8 +336,8 @@ extern const char *const origin_names[], *const protocol_names[], *const loss_na
 extern const char *const timebase_names[], *const image_kind_names[], *const image_status_names[];
 
 /*
- * Checks enums and limits, fills in the fields that an older writer left out, and ignores those that
- * a newer one added. Sets only the type, for a frame that is unknown or holds no record.
+ * Checks enums and limits, fills in the fields that an older writer left out, and ignores those
+ * that a newer one added. Sets only the type, for a frame that is unknown or holds no record.
  */
 struct error *record_parse(const struct frame *frame, struct record *record);
 

@@ -336,7 +336,8 @@ start_live() {
 @test "long work on a file shows a progress bar, on a terminal only" {
 	needs script
 	large=$BATS_FILE_TMPDIR/large
-	stall='{ head -c 1; sleep 1.1; cat; } >/dev/null'
+	# The first byte shows that the work has begun, and the rest cannot go until the second is over.
+	stall='{ dd bs=1 count=1 status=none; sleep 1.1; cat; } >/dev/null'
 	on_terminal "cs-demux $large | $stall & cs-demux $large 2>err | $stall; wait" >out
 	grep -qE $'^\rcs-demux: \\[#+ +\\] +[0-9]+% [0-9.]+ MB/s, 0:[0-9]+ left.*\r\e\\[K$' out
 	same "$(<err)" ""

@@ -2,8 +2,8 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "cmd/stage.h"
 #include "base/table.h"
+#include "cmd/stage.h"
 #include "image/embedded_files.h"
 #include "stream/counts.h"
 #include "stream/flow_reader.h"
