@@ -17,7 +17,7 @@ void shards_init(struct shards *shards, struct split_stage *stage, uint32_t stag
 				   .stages = stages | STAGE_SPLIT,
 				   .newest = TABLE(struct newest_shard, cpu) };
 	journal_init(&shards->journal);
-	depot_init(&shards->depot);
+	shards->files = embedded_files_new();
 }
 
 static bool is_embedded(const struct record *record)
@@ -28,7 +28,7 @@ static bool is_embedded(const struct record *record)
 static struct error *write_frame(const struct shards *shards, struct shard *shard,
 				 const struct frame *frame, const struct record *record)
 {
-	TRY(depot_lend(&shards->depot, &shard->loan, &shard->out, record));
+	TRY(embedded_files_copy_for(shards->files, &shard->files, &shard->out, record));
 	if (!is_embedded(record))
 		frame_copy(&shard->out, frame);
 	return NULL;
@@ -44,7 +44,7 @@ struct error *shards_add_frame(struct shards *shards, const struct frame *frame,
 		*count = add_saturating(*count, record->loss.count);
 		return NULL;
 	}
-	TRY(depot_add(&shards->depot, record));
+	TRY(embedded_files_add(shards->files, record));
 	vec_each(shard, &shards->open)
 		TRY(write_frame(shards, *shard, frame, record));
 	return is_embedded(record) ? NULL
@@ -59,7 +59,7 @@ static struct error *write_journal(struct shards *shards, struct shard *shard)
 
 		TRY(write_frame(shards, shard, &entry->frame, &record));
 		if (record.type == FRAME_RECORDING)
-			TRY(depot_lend_common(&shards->depot, &shard->loan, &shard->out));
+			TRY(embedded_files_copy_common(shards->files, &shard->files, &shard->out));
 	}
 	return NULL;
 }
@@ -94,7 +94,7 @@ static struct error *compress_shard(const struct shard *shard)
 
 static void free_shard(struct shard *shard)
 {
-	vec_free(&shard->loan.ids);
+	vec_free(&shard->files.ids);
 	free(shard->path);
 	free(shard);
 }
@@ -255,6 +255,6 @@ struct error *shards_finish(struct shards *shards, enum status status)
 	vec_free(&shards->open);
 	table_free(&shards->newest);
 	journal_free(&shards->journal);
-	depot_free(&shards->depot);
+	embedded_files_free(shards->files);
 	return first;
 }

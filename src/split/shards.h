@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "split/depot.h"
+#include "image/embedded_files.h"
 #include "split/journal.h"
 #include "split/split.h"
 #include "stream/trace.h"
@@ -17,7 +17,7 @@ struct shard {
 
 	/* private */
 	struct output out;
-	struct loan loan;
+	struct embedded_copy files;
 	char *path;
 	uint64_t frame; /* counts the frames written */
 	VEC(struct run) runs;
@@ -45,7 +45,7 @@ struct shards {
 	VEC(struct shard *) open;
 	struct table newest; /* by CPU */
 	struct journal journal;
-	struct depot depot;
+	struct embedded_files *files;
 	uint64_t losses[LOSS_KIND_COUNT];
 };
 
