@@ -6,7 +6,6 @@ struct decoding {
 	struct image_cache *image_cache;
 	struct decode_context context;
 	struct schedule schedule;
-	bool saw_trace, saw_host, saw_guest;
 };
 
 static struct error *begin(void *self, uint32_t stages)
@@ -26,59 +25,24 @@ static struct error *begin(void *self, uint32_t stages)
 	return NULL;
 }
 
-static struct error *put_map(struct decoding *decoding, const struct map_record *map)
+static struct error *add_map(struct decode_context *context, const struct map_record *map)
 {
-	return machine_add(&decoding->context.machine,
-			   &(struct record){ .type = FRAME_MAP, .map = *map });
-}
-
-static bool *saw_kernel(struct decoding *decoding, enum map_kind kind)
-{
-	return kind == MAP_GUEST ? &decoding->saw_guest : &decoding->saw_host;
-}
-
-/* A kernel that the user supplied, and no map names, lies under all its modules. */
-static struct error *add_unmapped_kernel(struct decoding *decoding, enum map_kind kind)
-{
-	const struct map_record *map =
-		*saw_kernel(decoding, kind)
-			? NULL
-			: image_cache_unmapped_kernel(decoding->image_cache, kind);
-
-	*saw_kernel(decoding, kind) = true;
-	return map ? put_map(decoding, map) : NULL;
-}
-
-static struct error *add_map(struct decoding *decoding, const struct map_record *map)
-{
-	if (map->kind == MAP_DUMP) {
-		decode_context_forget_addresses(&decoding->context);
-	} else if (map->kind != MAP_USER) {
-		if (image_cache_image(decoding->image_cache, map)->record.kind == IMAGE_KERNEL)
-			*saw_kernel(decoding, map->kind) = true;
-		TRY(add_unmapped_kernel(decoding, map->kind));
-	}
-	return put_map(decoding, map);
-}
-
-static struct error *add_given_maps(struct decoding *decoding)
-{
-	size_t count;
-	const struct map_record *maps = image_cache_given_maps(decoding->image_cache, &count);
-
-	for (size_t i = 0; i < count; i++)
-		TRY(add_map(decoding, &maps[i]));
-	return add_unmapped_kernel(decoding, MAP_KERNEL)
-		       ?: add_unmapped_kernel(decoding, MAP_GUEST);
+	if (map->kind == MAP_DUMP)
+		decode_context_forget_addresses(context);
+	return machine_map(&context->machine, map);
 }
 
 static struct error *take_trace(struct decoding *decoding, const struct frame *frame)
 {
 	struct trace trace;
+	struct map_record map;
+	uint64_t until = 0;
 
 	TRY(trace_parse(frame, true, &trace));
-	TRY(decoding->saw_trace ? NULL : add_given_maps(decoding));
-	decoding->saw_trace = true;
+	for (size_t i = 0; i < trace.header.run_count; i++)
+		until = MAX(until, trace.runs[i].before);
+	while (image_cache_next_map(decoding->image_cache, until, &map))
+		TRY(add_map(&decoding->context, &map));
 	return schedule_decode(&decoding->schedule, &decoding->context, &trace);
 }
 
@@ -97,9 +61,6 @@ static struct error *take_record(struct decoding *decoding, const struct record 
 	struct decode_context *context = &decoding->context;
 
 	switch (record->type) {
-	case FRAME_RECORDING:
-		context->memory.of_snapshot = record->recording.origin == ORIGIN_SNAPSHOT;
-		break;
 	case FRAME_TIMEBASE:
 		context->dates_sideband = record->timebase.dates_sideband;
 		break;
@@ -111,15 +72,15 @@ static struct error *take_record(struct decoding *decoding, const struct record 
 			record->loss.count && record->loss.kind != LOSS_NO_AUX;
 		break;
 	case FRAME_MAP:
-		return add_map(decoding, &record->map);
+		return add_map(context, &record->map);
 	case FRAME_POKE:
 		memory_add_poke(&context->memory, &record->poke);
 		break;
 	default:
 		break;
 	}
-	return frame_is_sideband(record->type) ? machine_add(&context->machine, record)
-					       : image_cache_add(decoding->image_cache, record);
+	machine_add(&context->machine, record);
+	return image_cache_add(decoding->image_cache, record);
 }
 
 static struct error *take(void *self, const struct frame *frame, const struct record *record)

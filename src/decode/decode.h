@@ -21,5 +21,9 @@ struct decode_stage {
 	struct decoding *decoding; /* private */
 };
 
-/* Its `self` is a struct decode_stage. */
+/*
+ * Its `self` is a struct decode_stage, whose first two fields the caller sets. Each stream's end
+ * warns of what was lost, and gives STATUS_INCOMPLETE if nothing decoded, or under `strict` for any
+ * loss.
+ */
 extern const struct stream_handler decode_handler;

@@ -21,35 +21,35 @@ void losses_free(struct losses *losses)
 	vec_free(&losses->by_source);
 }
 
-static struct loss *account_of(struct losses *losses, const struct blame *blame)
+static struct loss *account_of(struct losses *losses, const struct last_gap *gap)
 {
-	if (blame->reason != GAP_UNREADABLE)
-		return &losses->by_reason[blame->reason];
-	if (blame->image)
-		return vec_at(&losses->by_image, blame->image - 1);
-	return blame->in_kernel ? &losses->unmapped_kernel : &losses->unmapped_user;
+	if (gap->reason != GAP_UNREADABLE)
+		return &losses->by_reason[gap->reason];
+	if (gap->image)
+		return vec_at(&losses->by_image, gap->image - 1);
+	return gap->in_kernel ? &losses->unmapped_kernel : &losses->unmapped_user;
 }
 
 void losses_add(struct losses *losses, const struct block_cache *block_cache,
 		const struct mark *mark)
 {
-	struct blame *blame = vec_at(&losses->by_source, mark->source);
+	struct last_gap *gap = vec_at(&losses->by_source, mark->source);
 
 	if (mark->kind == MARK_LEAD_IN) {
-		blame->leading_in = mark->detail;
+		gap->leading_in = mark->detail;
 	} else if (mark->kind == MARK_GAP) {
 		const struct block_definition *location =
 			&block_cache->blocks[mark->value].definition;
 
-		blame->reason = mark->detail;
-		blame->in_kernel = location->address >> 63;
-		blame->image = location->region
-				       ? block_cache->regions.items[location->region - 1].image
-				       : 0;
-		if (!blame->leading_in)
-			account_of(losses, blame)->gaps++;
-	} else if (mark->kind == MARK_SKIPPED && !blame->leading_in) {
-		account_of(losses, blame)->bytes += mark->value;
+		gap->reason = mark->detail;
+		gap->in_kernel = location->address >> 63;
+		gap->image = location->region
+				     ? block_cache->regions.items[location->region - 1].image
+				     : 0;
+		if (!gap->leading_in)
+			account_of(losses, gap)->gaps++;
+	} else if (mark->kind == MARK_SKIPPED && !gap->leading_in) {
+		account_of(losses, gap)->bytes += mark->value;
 	} else if (mark->kind == MARK_NO_PATH) {
 		losses->any_decoded = true;
 	}

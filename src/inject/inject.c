@@ -1,5 +1,24 @@
 #include "inject/inject.h"
 
+#include "machine/maps.h"
+#include "stream/identity.h"
+
+struct told_thread {
+	int32_t pid;
+	uint64_t program;
+	char comm[PERF_COMM_SIZE];
+	struct maps *maps; /* of the process that has this thread's ID */
+};
+
+static struct perf_sample_id sample_id(const struct injector *injector, int32_t pid, int32_t tid,
+				       uint16_t source)
+{
+	const struct flow_reader *reader = &injector->sampler.reader;
+
+	return (struct perf_sample_id){ pid, tid, reader->catalog.sources.items[source].cpu,
+					reader->time };
+}
+
 static bool in_kernel(const struct injector *injector, uint64_t address)
 {
 	return address >= injector->kernel_start;
@@ -67,16 +86,14 @@ static void write_sample(void *self, const struct sample *sample)
 	struct injector *injector = self;
 	const struct catalog *catalog = &injector->sampler.reader.catalog;
 	const struct actor *actor = &sample->actor;
-	struct perf_stamp stamp = { actor->pid, actor->tid,
-				    catalog->sources.items[actor->source].cpu,
-				    injector->sampler.reader.time };
+	struct perf_sample_id id = sample_id(injector, actor->pid, actor->tid, actor->source);
 	struct perf_sample written = { .event = EVENT_BRANCHES,
 				       .period = 1,
 				       .ip = place_site(catalog, sample->from).address,
 				       .target = catalog->blocks.items[sample->to.block].address };
 
 	if (sample->kind == SAMPLE_GAP) {
-		perf_write_error(&injector->file, &stamp, written.ip, sample->flags,
+		perf_write_error(&injector->file, &id, written.ip, sample->flags,
 				 gap_names[sample->flags]);
 		return;
 	}
@@ -88,13 +105,79 @@ static void write_sample(void *self, const struct sample *sample)
 		if (injector->itrace.chain)
 			add_chain(injector, actor->source, &written);
 	}
-	perf_write_sample(&injector->file, &stamp, &written);
+	perf_write_sample(&injector->file, &id, &written);
 }
 
+static void tell_thread(struct injector *injector, const struct track *track)
+{
+	const struct task_record *task = &injector->sampler.reader.catalog.tasks.items[track->task];
+	struct told_thread *thread = thread_table_get(&injector->threads, track->tid, 0);
+	struct perf_sample_id id = sample_id(injector, track->pid, track->tid, track->source);
+	bool same_program = thread->program == task->program && thread->pid == track->pid;
+	bool exec = *thread->comm && !same_program && track->pid == track->tid;
+
+	if (!*task->comm ||
+	    (same_program && strncmp(thread->comm, task->comm, sizeof(thread->comm) - 1) == 0))
+		return;
+	if (exec)
+		maps_free(thread->maps);
+	*thread = (struct told_thread){ track->pid, task->program, "", exec ? NULL : thread->maps };
+	strncpy(thread->comm, task->comm, sizeof(thread->comm) - 1);
+	perf_write_comm(&injector->file, &id, thread->comm, exec);
+}
+
+static void tell_region(struct injector *injector, const struct track *track,
+			const struct region_record *region)
+{
+	const struct image_record *image =
+		&injector->sampler.reader.catalog.images.items[region->image];
+	struct told_thread *process = thread_table_get(&injector->threads, track->pid, 0);
+	struct perf_sample_id id = sample_id(injector, track->pid, track->tid, track->source);
+	bool is_kernel = image->kind == IMAGE_KERNEL || image->kind == IMAGE_MODULE;
+	bool *identified = vec_at(&injector->identified, region->image);
+
+	/* Each image has its own copy of its path, which never moves. */
+	struct mapping mapping = { region->start, region->end, region->start, region->offset,
+				   (void *)image->path };
+	struct mapping told = EVERYWHERE;
+
+	if (!*identified && image->build_id.size && !(track->context & CONTEXT_GUEST)) {
+		autofree char *name = image_name(image);
+
+		perf_write_build_id(&injector->file,
+				    is_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER,
+				    name, image->build_id);
+	}
+	*identified = true;
+
+	/* The kernel's maps belong to no process, and are copied as they were recorded. */
+	if (is_kernel || region->start >= region->end ||
+	    (maps_find(process->maps, region->start, &told) && told.end >= region->end &&
+	     mappings_agree(&told, &mapping)))
+		return;
+	maps_add(&process->maps, &mapping);
+	perf_write_map(&injector->file, &id,
+		       &(struct map_record){ .start = region->start,
+					     .size = region->end - region->start,
+					     .offset = region->offset,
+					     .path = image->path });
+}
+
+/* Writes the records that a sample in this block needs before it. */
 static void observe_block(struct injector *injector, const struct track *track, uint64_t block)
 {
-	mirror_update(&injector->mirror, track,
-		      injector->sampler.reader.catalog.blocks.items[block].region);
+	const struct catalog *catalog = &injector->sampler.reader.catalog;
+	uint64_t context = context_value(track->task, track->tid);
+	uint32_t region = catalog->blocks.items[block].region;
+
+	if (unlikely(!injector->last.valid || context != injector->last.context)) {
+		injector->last = (struct told){ context, 0, true };
+		tell_thread(injector, track);
+	}
+	if (unlikely(region != injector->last.region) && region) {
+		injector->last.region = region;
+		tell_region(injector, track, &catalog->regions.items[region]);
+	}
 }
 
 static void observe_step(void *self, const struct track *track, const uint32_t *step, size_t count)
@@ -129,7 +212,7 @@ static void observe_reset(void *self)
 {
 	struct injector *injector = self;
 
-	mirror_doubt(&injector->mirror);
+	injector->last.valid = false;
 	stacks_reset(&injector->stacks);
 }
 
@@ -158,7 +241,8 @@ static struct error *begin(void *self, uint32_t stages)
 					.observer = &observer };
 
 	sampler_init(&injector->sampler, stages, &client, injector);
-	mirror_init(&injector->mirror, &injector->file, &injector->sampler.reader);
+	injector->threads = THREAD_TABLE(struct told_thread);
+	injector->last.valid = false;
 	stacks_init(&injector->stacks, &injector->sampler.reader, NULL, NULL);
 	injector->kernel_start = UINT64_C(1) << 63; /* as perf assumes, without a map */
 	return NULL;
@@ -166,12 +250,12 @@ static struct error *begin(void *self, uint32_t stages)
 
 static void copy_kernel_map(struct injector *injector, const struct map_record *map)
 {
-	struct perf_stamp stamp = { map->pid, map->tid, NONE, injector->sampler.reader.time };
+	struct perf_sample_id id = { map->pid, map->tid, NONE, injector->sampler.reader.time };
 
 	/* The address is 0 where perf was not allowed to see it. */
 	if (map->kind == MAP_KERNEL && map->start)
 		injector->kernel_start = MIN(injector->kernel_start, map->start);
-	perf_write_map(&injector->file, &stamp, map);
+	perf_write_map(&injector->file, &id, map);
 }
 
 static struct error *take_frame(void *self, const struct frame *frame, const struct record *record)
@@ -183,7 +267,7 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 						 ? &record->recording
 						 : &reader->catalog.recording);
 	if (frame->type == FRAME_TASK)
-		mirror_doubt(&injector->mirror);
+		injector->last.valid = false;
 	if (frame->type == FRAME_MAP &&
 	    (record->map.kind == MAP_KERNEL || record->map.kind == MAP_GUEST))
 		copy_kernel_map(injector, &record->map);
@@ -198,7 +282,9 @@ static struct error *end(void *self, UNUSED enum status status)
 	sampler_finish(&injector->sampler);
 	perf_file_settle(&injector->file);
 	stacks_free(&injector->stacks);
-	mirror_free(&injector->mirror);
+	thread_table_each(struct told_thread, thread, &injector->threads) maps_free(thread->maps);
+	thread_table_free(&injector->threads);
+	vec_free(&injector->identified);
 	sampler_free(&injector->sampler);
 	return NULL;
 }

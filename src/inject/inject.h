@@ -1,9 +1,13 @@
-/* Writes the samples of decoded streams as one perf.data. */
+/*
+ * Writes the samples of decoded streams as one perf.data. perf is told of a thread or a map when
+ * flow first uses it, and not at the time of the recording's record: only flow is exact at an exec.
+ */
 #pragma once
 
 #include "flow/sample.h"
 #include "flow/stack.h"
-#include "inject/mirror.h"
+#include "flow/threads.h"
+#include "inject/perf_file.h"
 #include "stream/reader.h"
 
 struct injector {
@@ -13,8 +17,14 @@ struct injector {
 
 	/* For each stream */
 	struct sampler sampler;
-	struct mirror mirror;
 	struct stacks stacks;
+	struct thread_table threads; /* what perf has been told */
+	VEC(bool) identified;	     /* by image: its build ID has been written */
+	struct told {
+		uint64_t context; /* see context_value() */
+		uint32_t region;
+		bool valid; /* the IDs still mean what they did */
+	} last;
 	uint64_t kernel_start;
 	VEC(uint64_t) chain;
 	VEC(struct perf_branch_entry) branches;

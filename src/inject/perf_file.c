@@ -5,42 +5,11 @@
 
 #include "base/file.h"
 
-#define MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
 #define ATTR_SIZE PERF_ATTR_SIZE_VER5
-#define COMM_SIZE 16
 #define MESSAGE_SIZE 64
-#define BUILD_ID_SIZE 20
-#define MISC_BUILD_ID_SIZE (1 << 15)
 
 /* A reader holds records to sort them, until the second FINISHED_ROUND after. */
 #define ROUND_SIZE MIB
-
-/* The records of perf itself, which the kernel's header does not have. */
-enum {
-	RECORD_ATTR = 64,
-	RECORD_BUILD_ID = 67,
-	RECORD_FINISHED_ROUND = 68,
-	RECORD_AUXTRACE_ERROR = 72,
-	RECORD_FEATURE = 80,
-};
-
-enum {
-	FEATURE_BUILD_ID = 2,
-	FEATURE_HOSTNAME = 3,
-	FEATURE_OSRELEASE = 4,
-	FEATURE_ARCH = 6,
-	FEATURE_BRANCH_STACK = 15,
-};
-
-struct section {
-	uint64_t offset, size;
-};
-
-struct file_header {
-	uint64_t magic, size, attr_size;
-	struct section attrs, data, event_types;
-	uint64_t features[4];
-};
 
 static void put32(byte_vec *to, uint32_t value)
 {
@@ -76,8 +45,10 @@ static byte_vec *begin_record(struct perf_file *file, uint32_t type, uint16_t mi
 	return &file->record;
 }
 
+/* perf refuses a record that is not a whole number of words. */
 static void seal_record(struct perf_file *file)
 {
+	(void)vec_at(&file->record, (file->record.count - 1) | 7);
 	((struct perf_event_header *)file->record.items)->size = (uint16_t)file->record.count;
 }
 
@@ -122,19 +93,20 @@ static struct perf_event_attr attr_of(const struct perf_events *events, enum per
 }
 
 /* A file's header is followed by every event's ID, and then by the attrs that point at them. */
-#define IDS_OFFSET sizeof(struct file_header)
+#define IDS_OFFSET sizeof(struct perf_header)
 #define ATTRS_OFFSET (IDS_OFFSET + EVENT_COUNT * sizeof(uint64_t))
 
 static void write_attrs(struct perf_file *file, bool user_only)
 {
 	for (enum perf_event event = 0; event < EVENT_COUNT; event++) {
 		struct perf_event_attr attr = attr_of(&file->events, event, user_only);
-		struct section ids = { IDS_OFFSET + event * sizeof(uint64_t), sizeof(uint64_t) };
+		struct perf_section ids = { IDS_OFFSET + event * sizeof(uint64_t),
+					    sizeof(uint64_t) };
 
 		if (!attr.sample_period)
 			continue;
 		if (file->piped) {
-			byte_vec *record = begin_record(file, RECORD_ATTR, 0);
+			byte_vec *record = begin_record(file, PERF_RECORD_HEADER_ATTR, 0);
 
 			vec_append(record, &attr, ATTR_SIZE);
 			put64(record, id_of(event));
@@ -159,7 +131,7 @@ static void add_text_feature(struct perf_file *file, unsigned number, const char
 static bool has_feature(const struct perf_file *file, size_t number)
 {
 	return file->features[number].count ||
-	       (number == FEATURE_BRANCH_STACK && file->events.has_branch_stacks);
+	       (number == PERF_FEATURE_BRANCH_STACK && file->events.has_branch_stacks);
 }
 
 static void write_feature_records(struct perf_file *file)
@@ -168,11 +140,10 @@ static void write_feature_records(struct perf_file *file)
 		if (!has_feature(file, number))
 			continue;
 
-		byte_vec *record = begin_record(file, RECORD_FEATURE, 0);
+		byte_vec *record = begin_record(file, PERF_RECORD_HEADER_FEATURE, 0);
 
 		put64(record, number);
 		vec_append(record, file->features[number].items, file->features[number].count);
-		(void)vec_at(record, (record->count - 1) | 7);
 		write_record(file);
 	}
 }
@@ -182,17 +153,18 @@ void perf_file_begin(struct perf_file *file, const struct recording_record *reco
 	if (file->begun)
 		return;
 	file->begun = true;
-	add_text_feature(file, FEATURE_HOSTNAME, recording->hostname);
-	add_text_feature(file, FEATURE_OSRELEASE, recording->release);
-	add_text_feature(file, FEATURE_ARCH, recording->arch);
+	add_text_feature(file, PERF_FEATURE_HOSTNAME, recording->hostname);
+	add_text_feature(file, PERF_FEATURE_OSRELEASE, recording->release);
+	add_text_feature(file, PERF_FEATURE_ARCH, recording->arch);
 	if (file->piped) {
-		uint64_t header[2] = { MAGIC, sizeof(header) };
-
-		write_bytes(file, header, sizeof(header));
+		write_bytes(
+			file,
+			&(struct perf_header){ .magic = PERF_MAGIC, .size = PERF_PIPE_HEADER_SIZE },
+			PERF_PIPE_HEADER_SIZE);
 	} else {
 		uint64_t ids[EVENT_COUNT] = { id_of(EVENT_BRANCHES), id_of(EVENT_INSTRUCTIONS) };
 
-		write_bytes(file, &(struct file_header){ 0 }, sizeof(struct file_header));
+		write_bytes(file, &(struct perf_header){ 0 }, sizeof(struct perf_header));
 		write_bytes(file, ids, sizeof(ids));
 	}
 	write_attrs(file, recording->user_only);
@@ -203,7 +175,7 @@ void perf_file_begin(struct perf_file *file, const struct recording_record *reco
 
 static void finish_round(struct perf_file *file)
 {
-	begin_record(file, RECORD_FINISHED_ROUND, 0);
+	begin_record(file, PERF_RECORD_FINISHED_ROUND, 0);
 	write_record(file);
 	file->last_round = file->position;
 }
@@ -214,13 +186,13 @@ void perf_file_settle(struct perf_file *file)
 	finish_round(file);
 }
 
-static void put_thread(byte_vec *record, const struct perf_stamp *stamp)
+static void put_thread(byte_vec *record, const struct perf_sample_id *id)
 {
-	put32(record, (uint32_t)stamp->pid);
-	put32(record, (uint32_t)stamp->tid);
+	put32(record, (uint32_t)id->pid);
+	put32(record, (uint32_t)id->tid);
 }
 
-void perf_write_sample(struct perf_file *file, const struct perf_stamp *stamp,
+void perf_write_sample(struct perf_file *file, const struct perf_sample_id *id,
 		       const struct perf_sample *sample)
 {
 	byte_vec *record = begin_record(file, PERF_RECORD_SAMPLE, sample->mode);
@@ -228,11 +200,11 @@ void perf_write_sample(struct perf_file *file, const struct perf_stamp *stamp,
 
 	put64(record, id_of(sample->event));
 	put64(record, sample->ip);
-	put_thread(record, stamp);
-	put64(record, stamp->time);
+	put_thread(record, id);
+	put64(record, id->time);
 	if (is_branch)
 		put64(record, sample->target);
-	put64(record, (uint32_t)stamp->cpu);
+	put64(record, (uint32_t)id->cpu);
 	put64(record, sample->period);
 	if (!is_branch && file->events.has_chains) {
 		put64(record, sample->chain_size);
@@ -248,29 +220,29 @@ void perf_write_sample(struct perf_file *file, const struct perf_stamp *stamp,
 		finish_round(file);
 }
 
-static void write_stamped(struct perf_file *file, const struct perf_stamp *stamp)
+static void write_with_id(struct perf_file *file, const struct perf_sample_id *id)
 {
 	bool has_branches = file->events.periods[EVENT_BRANCHES];
 
-	put_thread(&file->record, stamp);
-	put64(&file->record, stamp->time);
-	put64(&file->record, (uint32_t)stamp->cpu);
+	put_thread(&file->record, id);
+	put64(&file->record, id->time);
+	put64(&file->record, (uint32_t)id->cpu);
 	put64(&file->record, id_of(has_branches ? EVENT_BRANCHES : EVENT_INSTRUCTIONS));
 	write_record(file);
 }
 
-void perf_write_comm(struct perf_file *file, const struct perf_stamp *stamp, const char *comm,
+void perf_write_comm(struct perf_file *file, const struct perf_sample_id *id, const char *comm,
 		     bool exec)
 {
 	byte_vec *record =
 		begin_record(file, PERF_RECORD_COMM, exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
 
-	put_thread(record, stamp);
-	put_text(record, comm, COMM_SIZE);
-	write_stamped(file, stamp);
+	put_thread(record, id);
+	put_text(record, comm, PERF_COMM_SIZE);
+	write_with_id(file, id);
 }
 
-void perf_write_map(struct perf_file *file, const struct perf_stamp *stamp,
+void perf_write_map(struct perf_file *file, const struct perf_sample_id *id,
 		    const struct map_record *map)
 {
 	static const uint8_t no_inode[24];
@@ -279,7 +251,7 @@ void perf_write_map(struct perf_file *file, const struct perf_stamp *stamp,
 						 : PERF_RECORD_MISC_USER;
 	byte_vec *record = begin_record(file, PERF_RECORD_MMAP2, mode);
 
-	put_thread(record, stamp);
+	put_thread(record, id);
 	put64(record, map->start);
 	put64(record, map->size);
 	put64(record, map->offset);
@@ -287,22 +259,22 @@ void perf_write_map(struct perf_file *file, const struct perf_stamp *stamp,
 	put32(record, PROT_READ | PROT_EXEC);
 	put32(record, MAP_PRIVATE);
 	put_text(record, map->path, PATH_MAX);
-	write_stamped(file, stamp);
+	write_with_id(file, id);
 }
 
-void perf_write_error(struct perf_file *file, const struct perf_stamp *stamp, uint64_t ip,
+void perf_write_error(struct perf_file *file, const struct perf_sample_id *id, uint64_t ip,
 		      uint32_t code, const char *message)
 {
 	const uint32_t of_trace = 1, with_time = 1;
-	byte_vec *record = begin_record(file, RECORD_AUXTRACE_ERROR, 0);
+	byte_vec *record = begin_record(file, PERF_RECORD_AUXTRACE_ERROR, 0);
 
 	put32(record, of_trace);
 	put32(record, code);
-	put32(record, (uint32_t)stamp->cpu);
-	put_thread(record, stamp);
+	put32(record, (uint32_t)id->cpu);
+	put_thread(record, id);
 	put32(record, with_time);
 	put64(record, ip);
-	put64(record, stamp->time);
+	put64(record, id->time);
 	put_text(record, message, MESSAGE_SIZE);
 	write_record(file);
 }
@@ -310,8 +282,9 @@ void perf_write_error(struct perf_file *file, const struct perf_stamp *stamp, ui
 void perf_write_build_id(struct perf_file *file, uint16_t mode, const char *path,
 			 struct bytes build_id)
 {
-	byte_vec *record = begin_record(file, RECORD_BUILD_ID, mode | MISC_BUILD_ID_SIZE);
-	uint8_t id[BUILD_ID_SIZE] = { 0 };
+	byte_vec *record = begin_record(file, PERF_RECORD_HEADER_BUILD_ID,
+					mode | PERF_RECORD_MISC_BUILD_ID_SIZE);
+	uint8_t id[PERF_BUILD_ID_SIZE] = { 0 };
 	size_t size = MIN(build_id.size, sizeof(id));
 
 	memcpy(id, build_id.data, size);
@@ -323,13 +296,13 @@ void perf_write_build_id(struct perf_file *file, uint16_t mode, const char *path
 	if (file->piped)
 		write_record(file);
 	else
-		vec_append(&file->features[FEATURE_BUILD_ID], record->items, record->count);
+		vec_append(&file->features[PERF_FEATURE_BUILD_ID], record->items, record->count);
 }
 
 /* A table of sections follows the data, and they follow it. Returns a bit for each feature. */
 static uint64_t write_feature_sections(struct perf_file *file)
 {
-	struct section section = { .offset = file->position };
+	struct perf_section section = { .offset = file->position };
 	uint64_t present = 0;
 
 	for (size_t number = 0; number < ARRAY_SIZE(file->features); number++)
@@ -348,10 +321,10 @@ static uint64_t write_feature_sections(struct perf_file *file)
 
 static struct error *complete_header(struct perf_file *file)
 {
-	struct file_header header = {
-		.magic = MAGIC,
+	struct perf_header header = {
+		.magic = PERF_MAGIC,
 		.size = sizeof(header),
-		.attr_size = ATTR_SIZE + sizeof(struct section),
+		.attr_size = ATTR_SIZE + sizeof(struct perf_section),
 		.attrs = { ATTRS_OFFSET, file->data_offset - ATTRS_OFFSET },
 		.data = { file->data_offset, file->position - file->data_offset },
 	};

@@ -1,15 +1,10 @@
 /* Writes perf.data, in a form old enough for every reader: see perf.data-file-format.txt. */
 #pragma once
 
-#include <linux/perf_event.h>
-
+#include "perf/format.h"
 #include "stream/record.h"
 
-/* What every record is stamped with. */
-struct perf_stamp {
-	int32_t pid, tid, cpu;
-	uint64_t time;
-};
+#define PERF_COMM_SIZE 16
 
 /* In the order of their IDs. */
 enum perf_event {
@@ -48,13 +43,13 @@ struct perf_file {
 void perf_file_begin(struct perf_file *file, const struct recording_record *recording);
 
 /* Times must not decrease between two calls of perf_file_settle(). */
-void perf_write_sample(struct perf_file *file, const struct perf_stamp *stamp,
+void perf_write_sample(struct perf_file *file, const struct perf_sample_id *id,
 		       const struct perf_sample *sample);
-void perf_write_comm(struct perf_file *file, const struct perf_stamp *stamp, const char *comm,
+void perf_write_comm(struct perf_file *file, const struct perf_sample_id *id, const char *comm,
 		     bool exec);
-void perf_write_map(struct perf_file *file, const struct perf_stamp *stamp,
+void perf_write_map(struct perf_file *file, const struct perf_sample_id *id,
 		    const struct map_record *map);
-void perf_write_error(struct perf_file *file, const struct perf_stamp *stamp, uint64_t ip,
+void perf_write_error(struct perf_file *file, const struct perf_sample_id *id, uint64_t ip,
 		      uint32_t code, const char *message);
 void perf_write_build_id(struct perf_file *file, uint16_t mode, const char *path,
 			 struct bytes build_id);

@@ -1,84 +1,113 @@
 #include "machine/machine.h"
 
-#include "machine/address_space.h"
-
 /* A thread's last trace comes after its EXIT record, so it is kept for this many further exits. */
 #define EXITS_REMEMBERED 32768
 
 struct exited_thread {
 	int32_t tid;
-	uint64_t space;
+	uint64_t time;
 };
+
+/* The start of a thread's new task, of a space's new version, or (with neither) of new code. */
+struct machine_change {
+	uint64_t time;
+	int32_t tid;
+	struct address_space *space;
+};
+
+static struct address_space *new_space(struct machine *machine, const struct address_space *parent)
+{
+	struct address_space *space = xcalloc(1, sizeof(*space));
+	struct map_version first =
+		parent ? *vec_last(&parent->versions) : (struct map_version){ 0 };
+
+	vec_push(&space->versions,
+		 (struct map_version){ .maps = maps_copy(first.maps), .serial = first.serial });
+	space->serial = ++machine->last_serial;
+	space->references = 1;
+	return space;
+}
+
+static struct address_space *retain_space(struct address_space *space)
+{
+	space->references++;
+	return space;
+}
+
+static void drop_versions(struct address_space *space, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		maps_free(space->versions.items[i].maps);
+	vec_remove(&space->versions, 0, count);
+}
+
+static void release_space(struct address_space *space)
+{
+	if (--space->references)
+		return;
+	drop_versions(space, space->versions.count);
+	vec_free(&space->versions);
+	free(space);
+}
 
 void machine_init(struct machine *machine, struct image_cache *image_cache, struct output *out)
 {
-	*machine = (struct machine){
-		.threads = TABLE(struct thread, tid),
-		.cpus = TABLE(struct cpu_switches, cpu),
-		.image_cache = image_cache,
-		.out = out,
-		.exited = xcalloc(EXITS_REMEMBERED, sizeof(struct exited_thread)),
-	};
-	machine->kernel = address_space_new(++machine->last_serial, NULL);
-	machine->guest = address_space_new(++machine->last_serial, NULL);
+	*machine = (struct machine){ .threads = TABLE(struct machine_thread, tid),
+				     .cpus = TABLE(struct cpu, number),
+				     .image_cache = image_cache,
+				     .out = out };
+	machine->kernel = new_space(machine, NULL);
+	machine->guest = new_space(machine, NULL);
 }
 
-static void note_change(struct machine *machine, struct change change)
+/* Returns the change's time, which is moved up if the record came late, to keep them in order. */
+static uint64_t note_change(struct machine *machine, struct machine_change change)
 {
-	/* A record that came late must not unsort them. */
 	if (machine->changes.count)
 		change.time = MAX(change.time, vec_last(&machine->changes)->time);
 	vec_push(&machine->changes, change);
+	return change.time;
 }
 
-static void drop_oldest_task(struct machine *machine, struct thread *thread)
+static void drop_tasks(struct machine *machine, struct machine_thread *thread, size_t count)
 {
-	struct task *task = thread->oldest;
-
-	thread->oldest = task->next;
-	if (thread->current == task)
-		thread->current = task->next;
-	vec_push(&machine->free_ids, task->record.id);
-	address_space_release(task->space);
-	free((char *)task->record.comm);
-	free(task);
+	for (struct task *task = thread->tasks.items; task < thread->tasks.items + count; task++) {
+		vec_push(&machine->free_task_ids, task->record.id);
+		release_space(task->space);
+		free((char *)task->record.comm);
+	}
+	vec_remove(&thread->tasks, 0, count);
+	if (!thread->tasks.count)
+		vec_free(&thread->tasks);
 }
 
 static struct task *latest_task(const struct machine *machine, int32_t tid)
 {
-	const struct thread *thread = table_find(&machine->threads, &tid);
+	const struct machine_thread *thread = table_find(&machine->threads, &tid);
 
-	return thread ? thread->latest : NULL;
+	return thread ? vec_last(&thread->tasks) : NULL;
 }
 
-/* Takes over the reference to the program. */
+/* Takes over the reference to the space. */
 static struct task *add_task(struct machine *machine, int32_t pid, int32_t tid, const char *comm,
 			     struct address_space *space, uint64_t since)
 {
-	struct task *task = xcalloc(1, sizeof(*task));
-	struct thread *thread = table_get(&machine->threads, &tid);
-	uint32_t id = machine->free_ids.count ? machine->free_ids.items[--machine->free_ids.count]
-					      : ++machine->last_id;
+	struct machine_thread *thread = table_get(&machine->threads, &tid);
+	uint32_t id = machine->free_task_ids.count
+			      ? machine->free_task_ids.items[--machine->free_task_ids.count]
+			      : ++machine->last_task_id;
+	struct task task = { { id, pid, tid, space->serial, xstrdup(comm) }, space, 0 };
 
-	*task = (struct task){ { id, pid, tid, space->serial, xstrdup(comm) }, space, since, NULL };
-	RECORD_WRITE(machine->out, FRAME_TASK, task, task->record);
-	if (thread->latest) {
-		thread->latest->next = task;
-		note_change(machine,
-			    (struct change){ .time = since, .kind = CHANGE_THREAD, .id = tid });
-	} else {
-		thread->oldest = thread->current = task;
-	}
-	return thread->latest = task;
+	if (thread->tasks.count)
+		task.since = note_change(machine, (struct machine_change){ since, tid, NULL });
+	if (machine->out)
+		RECORD_WRITE(machine->out, FRAME_TASK, task, task.record);
+	thread->exit_time = UINT64_MAX;
+	vec_push(&thread->tasks, task);
+	return vec_last(&thread->tasks);
 }
 
-static struct address_space *new_address_space(struct machine *machine,
-					       const struct address_space *parent)
-{
-	return address_space_new(++machine->last_serial, parent);
-}
-
-/* The thread's latest task; a thread not seen before joins its process. */
+/* The thread's latest task. One that is new joins its process, and has the name if any is given. */
 static struct task *task_of(struct machine *machine, int32_t pid, int32_t tid, const char *comm)
 {
 	struct task *task = latest_task(machine, tid);
@@ -86,31 +115,27 @@ static struct task *task_of(struct machine *machine, int32_t pid, int32_t tid, c
 	if (task)
 		return task;
 	if (pid == tid)
-		return add_task(machine, pid, tid, comm, new_address_space(machine, NULL), 0);
+		return add_task(machine, pid, tid, comm, new_space(machine, NULL), 0);
 
 	struct task *leader = task_of(machine, pid, pid, comm);
 
 	return add_task(machine, pid, tid, *comm ? comm : leader->record.comm,
-			address_space_retain(leader->space), 0);
+			retain_space(leader->space), 0);
 }
 
-void machine_meet(struct machine *machine, int32_t pid, int32_t tid)
+const struct task *machine_meet(struct machine *machine, int32_t pid, int32_t tid)
 {
-	if (pid != NONE && tid != NONE)
-		task_of(machine, pid, tid, "");
+	return pid != NONE && tid != NONE ? task_of(machine, pid, tid, "") : NULL;
 }
 
 static void add_comm(struct machine *machine, const struct comm_record *comm)
 {
-	bool known = latest_task(machine, comm->tid);
+	bool execs = comm->exec && latest_task(machine, comm->tid);
 	struct task *task = task_of(machine, comm->pid, comm->tid, comm->name);
 
-	if (known && comm->exec)
+	if (execs || strcmp(task->record.comm, comm->name) != 0)
 		add_task(machine, comm->pid, comm->tid, comm->name,
-			 new_address_space(machine, NULL), comm->time);
-	else if (strcmp(task->record.comm, comm->name) != 0)
-		add_task(machine, comm->pid, comm->tid, comm->name,
-			 address_space_retain(task->space), comm->time);
+			 execs ? new_space(machine, NULL) : retain_space(task->space), comm->time);
 }
 
 static void add_fork(struct machine *machine, const struct fork_record *fork)
@@ -122,162 +147,198 @@ static void add_fork(struct machine *machine, const struct fork_record *fork)
 	}
 
 	struct task *parent = task_of(machine, fork->parent_pid, fork->parent_tid, "");
-	struct address_space *space = fork->pid == fork->parent_pid
-					      ? address_space_retain(parent->space)
-					      : new_address_space(machine, parent->space);
 
-	add_task(machine, fork->pid, fork->tid, parent->record.comm, space, fork->time);
+	add_task(machine, fork->pid, fork->tid, parent->record.comm,
+		 fork->pid == fork->parent_pid ? retain_space(parent->space)
+					       : new_space(machine, parent->space),
+		 fork->time);
 }
 
-static void add_exit(struct machine *machine, int32_t tid)
+static void add_exit(struct machine *machine, const struct exit_record *exit)
 {
-	const struct task *task = latest_task(machine, tid);
+	struct machine_thread *thread = table_find(&machine->threads, &exit->tid);
 
-	if (!task)
+	if (!thread)
 		return;
+	thread->exit_time = exit->time;
 
-	struct exited_thread *slot = &machine->exited[machine->exit_count++ % EXITS_REMEMBERED];
-	struct exited_thread forgotten = *slot;
-	struct thread *thread = table_find(&machine->threads, &forgotten.tid);
+	bool wrapped = machine->exit_count >= EXITS_REMEMBERED;
+	struct exited_thread *slot =
+		vec_at(&machine->exited, machine->exit_count++ % EXITS_REMEMBERED);
+	struct machine_thread *oldest = wrapped ? table_find(&machine->threads, &slot->tid) : NULL;
 
-	*slot = (struct exited_thread){ tid, task->space->serial };
-	if (!thread || thread->oldest != thread->latest ||
-	    thread->latest->space->serial != forgotten.space)
-		return;
-	drop_oldest_task(machine, thread);
-	table_remove(&machine->threads, &forgotten.tid);
+	/* With another time, the ID has been used again. */
+	if (oldest && oldest->exit_time == slot->time) {
+		drop_tasks(machine, oldest, oldest->tasks.count);
+		table_remove(&machine->threads, &slot->tid);
+	}
+	*slot = (struct exited_thread){ exit->tid, exit->time };
 }
 
-static struct address_space *mapping_space(struct machine *machine, const struct map_record *map)
+static void add_switch(struct machine *machine, struct switch_record record)
+{
+	struct cpu *cpu = table_get(&machine->cpus, &record.cpu);
+
+	if (cpu->switches.count)
+		record.time = MAX(record.time, vec_last(&cpu->switches)->time);
+	vec_push(&cpu->switches, record);
+	machine_meet(machine, record.pid, record.tid);
+}
+
+void machine_add(struct machine *machine, const struct record *record)
+{
+	if (record->type == FRAME_COMM)
+		add_comm(machine, &record->comm);
+	else if (record->type == FRAME_FORK)
+		add_fork(machine, &record->fork);
+	else if (record->type == FRAME_EXIT)
+		add_exit(machine, &record->exit);
+	else if (record->type == FRAME_SWITCH)
+		add_switch(machine, record->switch_in);
+	else if (record->type == FRAME_POKE)
+		note_change(machine, (struct machine_change){ record->time, NONE, NULL });
+}
+
+struct address_space *machine_space_of(struct machine *machine, const struct map_record *map)
 {
 	if (map->kind != MAP_USER)
 		return map->kind == MAP_KERNEL ? machine->kernel : machine->guest;
 
-	const struct task *mapper = latest_task(machine, map->tid);
+	const struct task *task = latest_task(machine, map->tid);
 
-	return (mapper && mapper->record.pid == map->pid ? mapper
-							 : task_of(machine, map->pid, map->pid, ""))
-		->space;
+	if (!task || task->record.pid != map->pid)
+		task = task_of(machine, map->pid, map->pid, "");
+	return task->space;
 }
 
-static struct error *add_map(struct machine *machine, const struct map_record *map)
+static bool is_anonymous(const struct mapping *mapping)
 {
-	struct mapping mapping = mapping_of(map, image_cache_image(machine->image_cache, map));
-	bool replaced;
+	return ((const struct image *)mapping->image)->record.kind == IMAGE_ANONYMOUS;
+}
+
+static bool replaces_code(const struct maps *maps, const struct mapping *mapping)
+{
+	for (struct mapping old = { .end = mapping->start }; old.end < mapping->end;) {
+		uint64_t address = old.end;
+
+		old = EVERYWHERE;
+		if (maps_find(maps, address, &old) && !mappings_agree(&old, mapping) &&
+		    !(is_anonymous(&old) && is_anonymous(mapping)))
+			return true;
+	}
+	return false;
+}
+
+/* Maps only the addresses that have no mapping. */
+static void fill_holes(struct maps **maps, const struct mapping *mapping)
+{
+	for (struct mapping part = { .end = mapping->start }; part.end < mapping->end;) {
+		uint64_t address = part.end;
+
+		part = *mapping;
+		if (!maps_find(*maps, address, &part))
+			maps_add(maps, &part);
+	}
+}
+
+struct error *machine_map(struct machine *machine, const struct map_record *map)
+{
+	/* perf gives a kernel no size when it may not read its addresses. It lies under modules. */
+	bool is_open = !map->size && (map->kind == MAP_KERNEL || map->kind == MAP_GUEST);
+	struct mapping mapping = { map->start,
+				   is_open ? UINT64_MAX : add_saturating(map->start, map->size),
+				   map->start, map->offset,
+				   image_cache_image(machine->image_cache, map) };
 
 	if (mapping.start == mapping.end)
 		return NULL;
 	if (map->kind == MAP_DUMP) {
 		if (machine->dumps.count == MAX_DUMPS)
 			return error_new("more than %d memory dumps", MAX_DUMPS);
-		vec_push(&machine->dumps, (struct dump){ mapping, map->cpu, map->spaces });
+		vec_push(&machine->dumps, (struct memory_dump){ mapping, map->cpu, map->spaces });
 		return NULL;
 	}
 
-	struct address_space *space = mapping_space(machine, map);
-	struct error *error =
-		address_space_map(space, &mapping, map->time, &machine->last_serial, &replaced);
+	struct address_space *space = machine_space_of(machine, map);
+	struct map_version latest = *vec_last(&space->versions);
 
-	if (replaced)
-		note_change(machine, (struct change){ .time = map->time,
-						      .kind = CHANGE_PROGRAM,
-						      .space = address_space_retain(space) });
-	return error;
-}
+	if (maps_count(latest.maps) >= MAX_MAPPINGS)
+		return error_new("a process has more than %d mappings", MAX_MAPPINGS);
+	if (!is_open && map->time > latest.since && replaces_code(latest.maps, &mapping)) {
+		struct machine_change change = { map->time, NONE, retain_space(space) };
 
-static void add_switch(struct machine *machine, const struct switch_record *record)
-{
-	machine_meet(machine, record->pid, record->tid);
-
-	struct cpu_switches *cpu = table_get(&machine->cpus, &record->cpu);
-
-	vec_push(&cpu->switches, *record);
-	note_change(machine,
-		    (struct change){ .time = record->time, .kind = CHANGE_CPU, .id = record->cpu });
-}
-
-struct error *machine_add(struct machine *machine, const struct record *record)
-{
-	switch (record->type) {
-	case FRAME_MAP:
-		return add_map(machine, &record->map);
-	case FRAME_COMM:
-		add_comm(machine, &record->comm);
-		break;
-	case FRAME_FORK:
-		add_fork(machine, &record->fork);
-		break;
-	case FRAME_EXIT:
-		add_exit(machine, record->exit.tid);
-		break;
-	case FRAME_SWITCH:
-		add_switch(machine, &record->switch_in);
-		break;
-	default:
-		note_change(machine, (struct change){ .time = record->time, .kind = CHANGE_CODE });
+		latest = (struct map_version){ .maps = maps_copy(latest.maps),
+					       .since = note_change(machine, change),
+					       .tid = map->tid };
+		vec_push(&space->versions, latest);
 	}
+	(is_open ? fill_holes : maps_add)(&latest.maps, &mapping);
+	latest.serial = ++machine->last_serial;
+	*vec_last(&space->versions) = latest;
+	space->last_map = MAX(space->last_map, map->time);
 	return NULL;
+}
+
+/* How many items of an array, which is in the order of their `field`, have one up to `time`. */
+#define COUNT_UNTIL(vec, field, time)                                                              \
+	PARTITION_POINT(i, (vec)->count, (vec)->items[i].field <= (time))
+
+uint64_t machine_next_change(const struct machine *machine, int32_t number, uint64_t from)
+{
+	const struct cpu *cpu = table_find(&machine->cpus, &number);
+	size_t next = COUNT_UNTIL(&machine->changes, time, from);
+	uint64_t time =
+		next < machine->changes.count ? machine->changes.items[next].time : UINT64_MAX;
+
+	if (cpu && (next = COUNT_UNTIL(&cpu->switches, time, from)) < cpu->switches.count)
+		time = MIN(time, cpu->switches.items[next].time);
+	return time;
 }
 
 bool machine_changes_within(const struct machine *machine, uint64_t from, uint64_t until)
 {
-	size_t low = machine->first_change, high = machine->changes.count;
+	uint64_t next = machine_next_change(machine, NONE, from);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (machine->changes.items[middle].time <= from)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < machine->changes.count && machine->changes.items[low].time <= until;
-}
-
-static void settle_change(struct machine *machine, const struct change *change, uint64_t time)
-{
-	if (change->kind == CHANGE_PROGRAM) {
-		address_space_settle(change->space, time);
-		address_space_release(change->space);
-	} else if (change->kind == CHANGE_THREAD) {
-		struct thread *thread = table_find(&machine->threads, &change->id);
-
-		while (thread && thread->oldest->next && thread->oldest->next->since <= time)
-			drop_oldest_task(machine, thread);
-	} else if (change->kind == CHANGE_CPU) {
-		struct cpu_switches *cpu = table_find(&machine->cpus, &change->id);
-		size_t half = cpu->switches.count / 2;
-
-		if (cpu->switches.items[half].time <= time)
-			vec_remove(&cpu->switches, 0, half);
-	}
+	table_each(struct cpu, cpu, &machine->cpus)
+		next = MIN(next, machine_next_change(machine, cpu->number, from));
+	return next <= until && next != UINT64_MAX;
 }
 
 void machine_settle(struct machine *machine, uint64_t time)
 {
-	while (machine->first_change < machine->changes.count &&
-	       machine->changes.items[machine->first_change].time <= time)
-		settle_change(machine, &machine->changes.items[machine->first_change++], time);
-	if (machine->first_change > machine->changes.count / 2) {
-		vec_remove(&machine->changes, 0, machine->first_change);
-		machine->first_change = 0;
+	size_t passed = COUNT_UNTIL(&machine->changes, time, time);
+
+	for (size_t n = 0; n < passed; n++) {
+		struct address_space *space = machine->changes.items[n].space;
+		struct machine_thread *thread =
+			table_find(&machine->threads, &machine->changes.items[n].tid);
+
+		if (thread)
+			drop_tasks(machine, thread, index_at(&thread->tasks, time));
+		if (space) {
+			drop_versions(space, index_at(&space->versions, time));
+			release_space(space);
+		}
 	}
+	vec_remove(&machine->changes, 0, passed);
+	table_each(struct cpu, cpu, &machine->cpus)
+		vec_remove(&cpu->switches, 0,
+			   subtract_saturating(COUNT_UNTIL(&cpu->switches, time, time), 1));
 }
 
 void machine_free(struct machine *machine)
 {
 	machine_settle(machine, UINT64_MAX);
-	table_each(struct thread, thread, &machine->threads)
-		while (thread->oldest)
-			drop_oldest_task(machine, thread);
-	table_each(struct cpu_switches, cpu, &machine->cpus)
+	table_each(struct machine_thread, thread, &machine->threads)
+		drop_tasks(machine, thread, thread->tasks.count);
+	table_each(struct cpu, cpu, &machine->cpus)
 		vec_free(&cpu->switches);
 	table_free(&machine->threads);
 	table_free(&machine->cpus);
-	address_space_release(machine->kernel);
-	address_space_release(machine->guest);
+	release_space(machine->kernel);
+	release_space(machine->guest);
 	vec_free(&machine->dumps);
 	vec_free(&machine->changes);
-	vec_free(&machine->free_ids);
-	free(machine->exited);
+	vec_free(&machine->exited);
+	vec_free(&machine->free_task_ids);
 }

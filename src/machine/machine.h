@@ -1,96 +1,106 @@
 /*
- * The threads and address spaces of the traced machine, over time. cs-order puts a record ahead of
- * any trace that it might fall inside. So a record that only adds something applies at once, and
- * one that replaces something starts a new version, which waits in a chain until its time.
+ * The threads, processes and address spaces of the traced machine, over time.
  *
- * Decoding threads only read this; records are added between batches.
+ * cs-order puts a record ahead of any trace that it may fall inside. So a record that only adds
+ * something applies at once, and one that replaces something starts a new version, which is kept
+ * beside the old until machine_settle() passes its time. time_bounds.h chooses among versions.
+ *
+ * Decoding only reads the machine, on any number of threads. The functions that change it must run
+ * alone, and they move its threads, tasks and versions.
  */
 #pragma once
 
 #include "base/table.h"
-#include "machine/map_version.h"
+#include "image/image_cache.h"
+#include "machine/maps.h"
 
-/* An address space from one exec to the next. */
-struct address_space {
-	struct map_version *oldest, *latest;
-	uint64_t serial;
-	size_t references;
+#define MAX_MAPPINGS (1 << 20) /* in one address space */
+#define MAX_DUMPS 4096
 
-	/* What the trace has shown so far; see moment.h. */
-	struct address_space_progress {
-		struct map_version *version;
-		unsigned returns; /* from system calls that may have mapped the next layout */
-	} progress;
-	bool entered; /* some of its code has run */
+struct map_version {
+	struct maps *maps;
+	uint64_t serial; /* versions with the same one have the same maps */
+	uint64_t since;	 /* when it replaced the one before */
+	int32_t tid;	 /* of the thread that replaced it */
 };
 
+/* The kernel's memory, or a process's from its fork or exec to its next exec. */
+struct address_space {
+	VEC(struct map_version) versions; /* oldest first; never empty */
+	uint64_t serial;
+	uint64_t last_map; /* the time of its latest map record; 0 without one of its own */
+	size_t references;
+};
+
+/* A thread while it has one name and one address space. */
 struct task {
 	struct task_record record;
 	struct address_space *space;
 	uint64_t since;
-	struct task *next;
 };
 
-struct thread {
+struct machine_thread {
 	int32_t tid;
-	struct task *oldest, *current, *latest;
+	VEC(struct task) tasks; /* oldest first; never empty */
+	uint64_t exit_time;	/* UINT64_MAX while it lives */
 };
 
-#define MAX_DUMPS 4096
+struct cpu {
+	int32_t number;
+	VEC(struct switch_record) switches; /* oldest first; never empty */
+};
 
-struct dump {
+/* The index of the task or version that is in force at a time. The first always has been. */
+#define index_at(vec, time)                                                                        \
+	PARTITION_POINT(nth, (vec)->count - 1, (vec)->items[nth + 1].since <= (time))
+
+/* Memory that every process sees: see MAP_DUMP. */
+struct memory_dump {
 	struct mapping mapping;
 	int32_t cpu;
 	uint8_t spaces;
 };
 
-struct cpu_switches {
-	int32_t cpu;
-	VEC(struct switch_record) switches;
-};
-
-/* A time at which a version starts, and whose. */
-struct change {
-	uint64_t time;
-	enum {
-		CHANGE_THREAD,
-		CHANGE_PROGRAM,
-		CHANGE_CPU,
-		CHANGE_CODE
-	} kind;
-	int32_t id; /* a TID or a CPU */
-	struct address_space *space;
-};
-
 struct machine {
 	struct table threads, cpus;
 	struct address_space *kernel, *guest;
-	VEC(struct dump) dumps;
-	uint64_t last_serial;
+	VEC(struct memory_dump) dumps;
 
 	/* private */
 	struct image_cache *image_cache;
 	struct output *out;
-	VEC(struct change) changes;
-	size_t first_change;
-	VEC(uint32_t) free_ids;
-	uint32_t last_id;
-	struct exited_thread *exited; /* a ring */
+	VEC(struct machine_change) changes; /* oldest first */
+	VEC(struct exited_thread) exited;   /* a ring */
 	size_t exit_count;
+	VEC(uint32_t) free_task_ids;
+	uint32_t last_task_id;
+	uint64_t last_serial;
 };
 
-/* It writes a TASK record to `out` for each task. */
+/*
+ * The cache gives maps their images, and must outlive the machine, which writes a TASK record to
+ * `out` for each new task. Both may be NULL, for a machine that is given no maps.
+ */
 void machine_init(struct machine *machine, struct image_cache *image_cache, struct output *out);
 void machine_free(struct machine *machine);
 
-/* Takes sideband records. Of a POKE it notes only the time. */
-struct error *machine_add(struct machine *machine, const struct record *record);
+/* Takes any record, in stream order, and ignores a MAP. Of a POKE it notes only the time. */
+void machine_add(struct machine *machine, const struct record *record);
 
-/* Makes sure that a thread which an AUX record names belongs to its process. */
-void machine_meet(struct machine *machine, int32_t pid, int32_t tid);
+/* Fails only at a limit. */
+struct error *machine_map(struct machine *machine, const struct map_record *map);
 
-/* Whether a version starts after `from` and by `until`. */
+/* The thread's latest task. One that is new joins its process. NULL if an ID is NONE. */
+const struct task *machine_meet(struct machine *machine, int32_t pid, int32_t tid);
+
+/* The latest address space of the process that made the map, or a kernel's. Not for a dump. */
+struct address_space *machine_space_of(struct machine *machine, const struct map_record *map);
+
+/* The first time after `from` at which trace of this CPU may mean something else; or UINT64_MAX. */
+uint64_t machine_next_change(const struct machine *machine, int32_t cpu, uint64_t from);
+
+/* Whether there is such a time for any CPU, by `until`. */
 bool machine_changes_within(const struct machine *machine, uint64_t from, uint64_t until);
 
-/* Forgets the versions that ended by this time. */
+/* Forgets what ended by this time, which no trace that is still to come precedes. */
 void machine_settle(struct machine *machine, uint64_t time);

@@ -40,47 +40,31 @@ static bool find_dump(const struct machine *machine, const struct view *view, ui
 	return false;
 }
 
-static bool has_rival(const struct map_version *version, uint64_t until, uint64_t address,
-		      struct mapping *found)
+static bool find_in_process(const struct view *view, uint64_t address, struct mapping *found,
+			    bool *ambiguous)
 {
-	bool rival = false;
+	for (const struct map_version *version = view->versions[0]; version; version++) {
+		struct mapping next = *found;
 
-	for (; version && version->since <= until; version = version->next) {
-		struct mapping later = *found;
-
-		if (map_version_find(version, address, &later))
-			rival |= !mappings_agree(&later, found);
-		found->start = later.start;
-		found->end = later.end;
+		if (maps_find(version->maps, address, &next) && found->image)
+			*ambiguous |= !mappings_agree(&next, found);
+		*found = next;
+		if (!view->until || version->serial == view->until ||
+		    (found->image && !view->doubtful))
+			break;
 	}
-	return rival;
-}
-
-static struct mapping find_mapping(const struct machine *machine, const struct view *view,
-				   uint64_t address, bool *ambiguous)
-{
-	struct mapping found = EVERYWHERE;
-
-	if (find_dump(machine, view, address, &found))
-		return found;
-	for (size_t i = 0; i < ARRAY_SIZE(view->versions); i++) {
-		for (const struct map_version *version = view->versions[i]; version;
-		     version = version->next) {
-			if (!map_version_find(version, address, &found))
-				continue;
-			*ambiguous = !found.image ||
-				     (view->doubtful &&
-				      has_rival(version->next, view->until, address, &found));
-			return found;
-		}
-	}
-	return found;
+	return found->image;
 }
 
 struct extent memory_find(struct memory *memory, const struct view *view, uint64_t address)
 {
+	struct mapping found = EVERYWHERE;
 	bool ambiguous = false;
-	struct mapping found = find_mapping(memory->machine, view, address, &ambiguous);
+
+	if (!find_dump(memory->machine, view, address, &found) &&
+	    !find_in_process(view, address, &found, &ambiguous) && view->versions[1])
+		maps_find(view->versions[1]->maps, address, &found);
+
 	struct extent extent = { .start = found.start, .end = found.end, .ambiguous = ambiguous };
 
 	if (!found.image || ambiguous)
@@ -126,7 +110,7 @@ size_t memory_read(const struct memory *memory, const struct view *view,
 		apply_patches(memory, address, to, got);
 
 	/* OpenCSD reads four bytes for any instruction, even a 16-bit one that ends the image. */
-	if (got == 2 && size >= 4 && !memory->of_snapshot && !view->is_64_bit && code[1] < 0xe8) {
+	if (got == 2 && size >= 4 && !view->is_64_bit && code[1] < 0xe8) {
 		code[2] = code[3] = 0;
 		return 4;
 	}
@@ -146,6 +130,13 @@ void memory_add_poke(struct memory *memory, const struct poke_record *poke)
 	vec_push(&memory->pokes, (struct waiting_poke){ poke->time, poke->address,
 							xmemdup(poke->code.data, poke->code.size),
 							poke->code.size });
+}
+
+uint64_t memory_next_poke(const struct memory *memory)
+{
+	return memory->first_poke < memory->pokes.count
+		       ? memory->pokes.items[memory->first_poke].time
+		       : UINT64_MAX;
 }
 
 bool memory_apply_pokes(struct memory *memory, uint64_t time)

@@ -5,42 +5,47 @@
 
 #include "machine/machine.h"
 
+/* time_bounds.h makes one. It is valid until the machine changes. */
 struct view {
-	const struct map_version
-		*versions[2]; /* searched in turn, each with its successors; may be NULL */
-	bool doubtful;	      /* the first may have been replaced by now */
-	uint64_t until;	      /* by a successor that starts no later than this */
-	uint8_t spaces;	      /* of dumps */
-	bool is_64_bit, is_guest;
+	const struct map_version *versions[2]; /* a process's and a kernel's; either may be NULL */
+
+	/* If not 0, the process's later versions are searched too, up to the one with this serial.
+	 */
+	uint64_t until;
+	bool doubtful; /* they may be in force, and do not only fill the first one's holes */
+
+	uint8_t spaces; /* with `cpu`, which dumps are seen */
 	int32_t cpu;
+	bool is_64_bit, is_guest;
 };
 
-/* Shared by the decoding threads. */
+/* Any number of threads may find and read code, while none adds or applies a poke. */
 struct memory {
 	struct machine *machine;
 	struct image_cache *image_cache;
-	bool of_snapshot; /* which decodes as in OpenCSD's own tools, for better or worse */
 
 	/* private */
-	pthread_mutex_t lock;
+	pthread_mutex_t lock; /* of the image cache */
 	VEC(struct waiting_poke) pokes;
 	size_t first_poke;
 	struct table patches;
 };
 
-/* Code over a range of addresses, with an image that is open; or with none. */
+/* A range of addresses that hold an open image from `offset` on, or that hold none. */
 struct extent {
 	uint64_t start, end, offset;
 	struct image *image;
-	bool ambiguous; /* there is no image because there are two */
+	bool ambiguous; /* there is no image because either of two may be there */
 };
 
+/* The machine and the cache must outlive it. */
 void memory_init(struct memory *memory, struct machine *machine, struct image_cache *image_cache);
 void memory_free(struct memory *memory);
 
+/* The extent that holds the address. An image's files are looked for when it is first found. */
 struct extent memory_find(struct memory *memory, const struct view *view, uint64_t address);
 
-/* Reads as far as the extent goes. */
+/* Reads no further than the extent goes, and returns the number of bytes. */
 size_t memory_read(const struct memory *memory, const struct view *view,
 		   const struct extent *extent, uint64_t address, void *to, size_t size);
 
@@ -48,8 +53,11 @@ size_t memory_read(const struct memory *memory, const struct view *view,
 size_t memory_fetch(struct memory *memory, const struct view *view, struct extent *recent,
 		    uint64_t address, void *to, size_t size);
 
-/* Between batches: the kernel's patches to its own code wait for their time. */
+/* Copies a patch that the kernel made to its own code, to wait for its time. */
 void memory_add_poke(struct memory *memory, const struct poke_record *poke);
 
-/* Returns whether any code changed. */
+/* The time of the first patch that waits, or UINT64_MAX. */
+uint64_t memory_next_poke(const struct memory *memory);
+
+/* Applies the patches up to this time, and returns whether there were any. */
 bool memory_apply_pokes(struct memory *memory, uint64_t time);

@@ -5,7 +5,7 @@
 void statistics_init(struct statistics *statistics)
 {
 	*statistics = (struct statistics){ .sources = TABLE(struct source_stat, key),
-					   .images = TABLE(struct image_stat, key) };
+					   .images = STRING_TABLE(struct image_stat) };
 }
 
 void statistics_free(struct statistics *statistics)
@@ -78,33 +78,20 @@ static void add_source(struct statistics *statistics, uint16_t id)
 	statistics->expected_bytes += expected_bytes(source, tally);
 }
 
-static char *identity(const struct image_record *image)
-{
-	autofree char *build_id = text_hex(image->build_id);
-
-	return xasprintf("%u %s %s", image->status, build_id, image->path);
-}
-
 static struct image_stat *image_stat_of(struct statistics *statistics,
 					const struct image_record *image)
 {
-	autofree char *wanted = identity(image);
+	autofree char *build_id = text_hex(image->build_id);
+	autofree char *key = xasprintf("%u %s %s", image->status, build_id, image->path);
+	struct image_stat *found = table_get(&statistics->images, key);
 
-	for (uint64_t key = hash_bytes(wanted, strlen(wanted));; key++) {
-		struct image_stat *found = table_get(&statistics->images, &key);
+	if (!found->storage) {
+		struct record record = { .type = FRAME_IMAGE, .image = *image };
 
-		if (!found->storage) {
-			struct record record = { .type = FRAME_IMAGE, .image = *image };
-
-			found->storage = record_keep(&record);
-			found->image = record.image;
-		}
-
-		autofree char *held = identity(&found->image);
-
-		if (strcmp(held, wanted) == 0)
-			return found;
+		found->storage = record_keep(&record);
+		found->image = record.image;
 	}
+	return found;
 }
 
 static struct error *end(void *self, UNUSED enum status status)

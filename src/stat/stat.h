@@ -18,11 +18,12 @@ struct source_stat {
 	uint64_t expected_bytes; /* the instruction trace that there should have been */
 };
 
+/* Images of different streams that agree in path, build ID and status are one. */
 struct image_stat {
-	uint64_t key;
+	const char *key;
 	struct image_record image;
 	uint64_t gaps, lost;
-	void *storage;
+	void *storage; /* of the record's strings */
 };
 
 struct statistics {
@@ -43,7 +44,7 @@ struct statistics {
 void statistics_init(struct statistics *statistics);
 void statistics_free(struct statistics *statistics);
 
-/* Its functions take the statistics. */
+/* Its `self` is the statistics. Each stream is added to them as it ends. */
 extern const struct stream_handler statistics_handler;
 
 /* `status` is the worst of the streams'. */

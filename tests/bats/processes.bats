@@ -88,3 +88,17 @@ SPIN='start a_spin; timestamp; atoms E; timestamp'
 	same "$(ran_as <<<'mmap a; start a_spin; atoms E; on a_spin el=1; atoms E')" 100:a_spin
 	grep -q 'no map names' stderr
 }
+
+@test "a child and its parent do not see each other's later maps" {
+	same "$(ran_as <<<"mmap a; fork pid=101; fork pid=102; mmap b pid=101
+		mmap b start=a_leaf size=8 pgoff=a_leaf&0xffff; timestamp
+		select pid=101 tid=101; $SPIN; select pid=102 tid=102; $SPIN; start a_leaf; atoms E
+		select pid=100 tid=100; $SPIN; start a_leaf; atoms E")" \
+		'101:b_spin 102:a_spin 102:a_leaf 100:a_spin 100:b_leaf'
+}
+
+@test "with no timestamps, what another thread maps is in doubt for the whole chunk" {
+	same "$(ran_as <<<'recording no-timestamps; mmap a; fork pid=100 tid=101
+		start a_spin; atoms E; flush; mmap b pid=100 tid=101; start a_spin; atoms E')" 100:a_spin
+	grep -q 'either of two mappings' stderr
+}

@@ -1,4 +1,4 @@
-/* The half of a follower that knows whose code is running. */
+/* The part of the flow builder that works out which thread is running, and what code it sees. */
 #include "decode/engine/flow_builder.h"
 
 #define ARM32_ASID_BITS 8
@@ -47,7 +47,7 @@ static int32_t running_tid(const struct flow_builder *builder, struct machine *m
 
 void flow_builder_look(struct flow_builder *builder)
 {
-	const struct flow_builder_state *state = &builder->state;
+	struct flow_builder_state *state = &builder->state;
 	const struct time_bounds *bounds = &builder->place.bounds;
 	struct machine *machine = builder->place.block_cache->memory->machine;
 	struct view *view = &builder->viewpoint.view;
@@ -56,7 +56,7 @@ void flow_builder_look(struct flow_builder *builder)
 
 	builder->tid = running_tid(builder, machine);
 
-	const struct task *task = time_bounds_task(bounds, machine, builder->tid);
+	const struct task *task = time_bounds_task(bounds, machine, &state->progress, builder->tid);
 
 	*view = (struct view){ .is_64_bit = state->is_64_bit, .is_guest = guest };
 	if (machine->dumps.count) {
@@ -64,7 +64,7 @@ void flow_builder_look(struct flow_builder *builder)
 		view->cpu = builder->viewpoint.source->cpu;
 	}
 	if (level <= 0 && task && !guest)
-		time_bounds_version(bounds, task->space, view);
+		time_bounds_view(bounds, &state->progress, task, view);
 	if (level != 0 && level != 3)
 		view->versions[1] = time_bounds_kernel_version(bounds, guest ? machine->guest
 									     : machine->kernel);
@@ -114,10 +114,15 @@ void flow_builder_reach(struct flow_builder *builder, uint64_t address)
 		state->host_at_el2 = true;
 	if (level > 0 || state->in_guest)
 		return;
-	time_bounds_enter(&builder->place.bounds, memory, builder->tid, address,
-			  !state->interrupted);
+
+	struct change_progress before = state->progress;
+
+	time_bounds_enter(&builder->place.bounds, memory, &state->progress,
+			  &(struct user_entry){ builder->tid, address, !state->interrupted,
+						state->entered_tid == builder->tid });
 	state->interrupted = false;
-	if (builder->place.bounds.verdicts)
+	state->entered_tid = builder->tid;
+	if (memcmp(&before, &state->progress, sizeof(before)) != 0)
 		flow_builder_look(builder);
 }
 
