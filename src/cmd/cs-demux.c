@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "cmd/stage.h"
-#include "demux/open.h"
+#include "demux/input.h"
 #include "demux/units.h"
 
 enum {
@@ -14,12 +14,12 @@ enum {
 	OPTION_TRACE_ID,
 };
 
-struct options {
+struct demux_arguments {
 	struct demux_options demux;
 	bool spool;
 	const char *spool_directory;
 
-	struct raw_options raw;
+	struct bare_options raw;
 	bool describes_raw;
 	enum protocol protocol;
 	const char *core;
@@ -43,7 +43,7 @@ static const struct argp_option option_list[] = {
 	{ 0 },
 };
 
-static void add_id(struct argp_state *state, struct raw_options *raw, uint64_t id)
+static void add_id(struct argp_state *state, struct bare_options *raw, uint64_t id)
 {
 	if (id == ID_PADDING || id >= ID_FIRST_RESERVED)
 		argp_error(state, "a trace ID is from 0x1 to 0x6f, not 0x%" PRIx64, id);
@@ -51,7 +51,7 @@ static void add_id(struct argp_state *state, struct raw_options *raw, uint64_t i
 		vec_push(&raw->ids, (uint8_t)id);
 }
 
-static void parse_ids(struct argp_state *state, struct raw_options *raw, char *list)
+static void parse_ids(struct argp_state *state, struct bare_options *raw, char *list)
 {
 	for (const char *item; (item = strsep(&list, ","));) {
 		uint64_t id = 0;
@@ -75,9 +75,9 @@ static void parse_register(struct argp_state *state, struct source_record *unit,
 	unit_set_register(unit, name, (uint32_t)value);
 }
 
-static void describe_unit(struct argp_state *state, struct options *options)
+static void describe_unit(struct argp_state *state, struct demux_arguments *options)
 {
-	struct raw_options *raw = &options->raw;
+	struct bare_options *raw = &options->raw;
 
 	if (options->describes_raw && !options->demux.raw)
 		argp_error(state, "--protocol, --framing, --core, --reg and --trace-id need --raw");
@@ -96,7 +96,7 @@ static void describe_unit(struct argp_state *state, struct options *options)
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
 	static const char *const framings[] = { "memory", "tpiu", "dstream", "none", NULL };
-	struct options *options = state->input;
+	struct demux_arguments *options = state->input;
 
 	options->describes_raw |= key >= OPTION_PROTOCOL && key <= OPTION_TRACE_ID;
 	switch (key) {
@@ -138,7 +138,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 	}
 }
 
-static enum status run(struct stage *stage, const struct options *options)
+static enum status run(struct stage *stage, const struct demux_arguments *options)
 {
 	enum status status = STATUS_DONE;
 
@@ -166,10 +166,12 @@ int main(int argc, char **argv)
 		       "one byte stream for each trace source, with the records that decoding needs.",
 	};
 	struct stage stage = { .name = "cs-demux", .writes = WRITES_STREAM };
-	struct options options = { .protocol = PROTOCOL_ETM4, .raw.framing = FRAMING_FRAMES };
+	struct demux_arguments options = { .protocol = PROTOCOL_ETM4,
+					   .raw.framing = FRAMING_FRAMES };
 
 	stage_parse(&stage, &argp, argc, argv, &options);
 	stage_open(&stage);
+	options.demux.hook = stage_input_hook(&stage);
 
 	enum status status = run(&stage, &options);
 

@@ -13,55 +13,55 @@ void chunk_open(struct demux *demux, struct chunk *chunk, const struct chunk_ori
 {
 	chunk->open = true;
 	chunk->origin = *origin;
-	chunk->origin.time = writer_allowed_time(&demux->writer, origin->time);
+	chunk->origin.time = run_writer_allowed_time(&demux->writer, origin->time);
 	chunk->serial = ++demux->chunk_count;
 	chunk->gap = GAP_NONE;
 	chunk->truncated = false;
 	chunk->deframer = DEFRAMER_START;
-	chunk->shares.count = 0;
+	chunk->parts.count = 0;
 }
 
 void chunk_free(struct chunk *chunk)
 {
-	vec_free(&chunk->shares);
+	vec_free(&chunk->parts);
 }
 
-static struct chunk_share *share_of(struct chunk *chunk, uint8_t id)
+static struct chunk_part *part_of(struct chunk *chunk, uint8_t id)
 {
-	vec_each(share, &chunk->shares)
-		if (share->id == id)
-			return share;
-	vec_push(&chunk->shares, (struct chunk_share){ .id = id });
-	return vec_last(&chunk->shares);
+	vec_each(part, &chunk->parts)
+		if (part->id == id)
+			return part;
+	vec_push(&chunk->parts, (struct chunk_part){ .id = id });
+	return vec_last(&chunk->parts);
 }
 
-static void send(struct demux *demux, const struct chunk *chunk, struct chunk_share *share,
+static void send(struct demux *demux, const struct chunk *chunk, struct chunk_part *part,
 		 struct bytes bytes, uint64_t lost)
 {
 	const struct chunk_origin *origin = &chunk->origin;
-	struct parcel parcel = {
+	struct unrouted_run run = {
 		.run = {
-			.flags = share->size ? 0 : RUN_FIRST,
-			.gap = (uint8_t)(share->size ? GAP_NONE : chunk->gap),
+			.flags = part->size ? 0 : RUN_FIRST,
+			.gap = (uint8_t)(part->size ? GAP_NONE : chunk->gap),
 			.queue = origin->queue,
 			.pid = origin->pid,
 			.tid = origin->tid,
 			.lost = (uint32_t)MIN(lost, UINT32_MAX),
 			.chunk = chunk->serial,
-			.offset = share->size,
+			.offset = part->size,
 			.before = origin->time,
 		},
 		.cpu = origin->cpu,
-		.id = share->id,
+		.id = part->id,
 		.one_thread = origin->one_thread,
 	};
 
-	router_send(&demux->router, &parcel, bytes);
-	share->size += bytes.size;
+	router_send(&demux->router, &run, bytes);
+	part->size += bytes.size;
 }
 
-/* What follows is another chunk, with a gap before it. */
-static void break_off(struct demux *demux, struct chunk *chunk, enum gap gap)
+/* The bytes after a gap are a new chunk in the stream. */
+static void begin_gap(struct demux *demux, struct chunk *chunk, enum gap gap)
 {
 	/* The kernel tells of one wrap twice: with a barrier, and with a flag. */
 	if (gap == GAP_TRUNCATED && !chunk->truncated) {
@@ -70,48 +70,48 @@ static void break_off(struct demux *demux, struct chunk *chunk, enum gap gap)
 	}
 	chunk->serial = ++demux->chunk_count;
 	chunk->gap = gap;
-	vec_each(share, &chunk->shares)
-		share->size = 0;
+	vec_each(part, &chunk->parts)
+		part->size = 0;
 }
 
-/* Zeros are memory that was never written. */
-static void drop_unowned(struct demux *demux, const struct chunk *chunk, struct bytes bytes)
+/* Zeros are memory that was never written, and so no loss. */
+static void drop_without_id(struct demux *demux, const struct chunk *chunk, struct bytes bytes)
 {
 	if (!chunk->origin.overwritten && count_leading(bytes, 0) < bytes.size)
 		demux->losses[LOSS_NO_ID] += bytes.size;
 }
 
-static void empty_lanes(struct demux *demux, struct chunk *chunk)
+static void send_deframed(struct demux *demux, struct chunk *chunk)
 {
-	for (size_t i = 0; i < demux->lanes.used_count; i++) {
-		uint8_t id = demux->lanes.used[i];
-		struct bytes bytes = lanes_bytes(&demux->lanes, id);
+	for (size_t i = 0; i < demux->deframed.id_count; i++) {
+		uint8_t id = demux->deframed.ids[i];
+		struct bytes bytes = deframed_bytes(&demux->deframed, id);
 
 		if (id == ID_UNKNOWN)
-			drop_unowned(demux, chunk, bytes);
+			drop_without_id(demux, chunk, bytes);
 		else if (id >= ID_FIRST_RESERVED)
 			demux->losses[LOSS_RESERVED_ID] += bytes.size;
 		else if (id != ID_PADDING && bytes.size)
-			send(demux, chunk, share_of(chunk, id), bytes, 0);
+			send(demux, chunk, part_of(chunk, id), bytes, 0);
 	}
-	lanes_clear(&demux->lanes);
+	deframed_clear(&demux->deframed);
 }
 
 static void feed_formatted(struct demux *demux, struct chunk *chunk, struct bytes slice)
 {
 	while (slice.size) {
-		bool barrier = deframe(&chunk->deframer, &slice, &demux->lanes);
+		bool barrier = deframe(&chunk->deframer, &slice, &demux->deframed);
 
-		empty_lanes(demux, chunk);
+		send_deframed(demux, chunk);
 		if (barrier)
-			break_off(demux, chunk, GAP_TRUNCATED);
+			begin_gap(demux, chunk, GAP_TRUNCATED);
 	}
 }
 
 static void feed_raw(struct demux *demux, struct chunk *chunk, struct bytes slice)
 {
-	if (chunk->shares.count || count_leading(slice, ETE_IGNORE) < slice.size)
-		send(demux, chunk, share_of(chunk, ID_OF_CPU), slice, 0);
+	if (chunk->parts.count || count_leading(slice, ETE_IGNORE) < slice.size)
+		send(demux, chunk, part_of(chunk, ID_OF_CPU), slice, 0);
 }
 
 void chunk_feed(struct demux *demux, struct chunk *chunk, struct bytes bytes)
@@ -132,22 +132,22 @@ void chunk_feed(struct demux *demux, struct chunk *chunk, struct bytes bytes)
 /* Empty runs carry the gap for the sources that have no bytes after it. */
 static void mark_gap(struct demux *demux, struct chunk *chunk, uint64_t lost)
 {
-	if (!chunk->shares.count)
-		share_of(chunk, ID_OF_CPU);
-	vec_each(share, &chunk->shares) {
-		if (share->size)
+	if (!chunk->parts.count)
+		part_of(chunk, ID_OF_CPU);
+	vec_each(part, &chunk->parts) {
+		if (part->size)
 			continue;
-		send(demux, chunk, share, (struct bytes){ 0 }, lost);
+		send(demux, chunk, part, (struct bytes){ 0 }, lost);
 		lost = 0;
 	}
 }
 
 void chunk_close(struct demux *demux, struct chunk *chunk, enum gap gap, uint64_t lost)
 {
-	drop_unowned(demux, chunk,
-		     (struct bytes){ chunk->deframer.partial, chunk->deframer.partial_size });
+	drop_without_id(demux, chunk,
+			(struct bytes){ chunk->deframer.partial, chunk->deframer.partial_size });
 	if (gap)
-		break_off(demux, chunk, gap);
+		begin_gap(demux, chunk, gap);
 	if (chunk->gap)
 		mark_gap(demux, chunk, lost);
 	demux->missing_bytes = add_saturating(demux->missing_bytes, lost);

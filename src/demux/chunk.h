@@ -6,6 +6,7 @@
 /* The packet that TRBE pads its buffer with. */
 #define ETE_IGNORE 0x70
 
+/* What the AUX record says of a chunk. For a bare buffer the time is 0, and the IDs NONE. */
 struct chunk_origin {
 	uint64_t time;
 	int32_t queue, cpu, pid, tid;
@@ -25,13 +26,14 @@ struct chunk {
 	enum gap gap; /* before each source's first run */
 	bool truncated;
 	struct deframer deframer;
-	VEC(struct chunk_share {
+	VEC(struct chunk_part {
 		uint8_t id;
 		uint64_t size; /* since the last barrier */
 	})
-	shares;
+	parts; /* one for each trace ID */
 };
 
+/* A chunk is opened, fed any number of bytes and closed, as often as needed; and then freed. */
 void chunk_open(struct demux *demux, struct chunk *chunk, const struct chunk_origin *origin);
 void chunk_feed(struct demux *demux, struct chunk *chunk, struct bytes bytes);
 

@@ -1,28 +1,31 @@
 #include "demux/demux.h"
 
-#define MAX_STRANGERS_NAMED 8
+#define MAX_SOURCES_NAMED 8
+#define SPILL_MEMORY (32 * MIB)
 
 void demux_init(struct demux *demux, struct output *out)
 {
 	*demux = (struct demux){
 		.writer = { .out = out },
+		.spill = { .memory_limit = SPILL_MEMORY },
 		.router = { .writer = &demux->writer,
 			    .sources = &demux->sources,
-			    .stash = &demux->stash },
+			    .spill = &demux->spill },
 	};
 	sources_init(&demux->sources, out);
 }
 
-struct error *demux_check(struct demux *demux)
+struct error *demux_flush(struct demux *demux)
 {
-	const struct error *error = demux->sources.error ?: demux->stash.error;
-
-	if (error)
-		return error_new("%s", error->message);
+	run_writer_flush(&demux->writer);
+	if (demux->sources.overflowed)
+		return error_new("more than %d trace sources", MAX_SOURCES);
+	if (demux->router.error)
+		return error_new("%s", demux->router.error->message);
 	return demux->writer.out->error ? error_status(STATUS_FAILED) : NULL;
 }
 
-static void report_strangers(const struct sources *sources, const char *name)
+static void report_undescribed(const struct source_table *sources, const char *name)
 {
 	size_t count = 0;
 
@@ -30,7 +33,7 @@ static void report_strangers(const struct sources *sources, const char *name)
 		const struct source_record *record = &source->record;
 
 		if (record->protocol != PROTOCOL_UNKNOWN || !source->bytes ||
-		    ++count > MAX_STRANGERS_NAMED)
+		    ++count > MAX_SOURCES_NAMED)
 			continue;
 
 		autofree char *who = record->cpu == NONE
@@ -40,9 +43,8 @@ static void report_strangers(const struct sources *sources, const char *name)
 		warn_user("%s: %s has no metadata; its %" PRIu64 " bytes cannot be decoded", name,
 			  who, source->bytes);
 	}
-	if (count > MAX_STRANGERS_NAMED)
-		warn_user("%s: %zu more sources have no metadata", name,
-			  count - MAX_STRANGERS_NAMED);
+	if (count > MAX_SOURCES_NAMED)
+		warn_user("%s: %zu more sources have no metadata", name, count - MAX_SOURCES_NAMED);
 }
 
 static void report_losses(const struct demux *demux, const char *name)
@@ -69,12 +71,11 @@ static void report_losses(const struct demux *demux, const char *name)
 		if (lines[i].count)
 			warn_user("%s: %" PRIu64 " %s%s %s", name, lines[i].count, lines[i].unit,
 				  lines[i].count == 1 ? "" : "s", lines[i].fate);
-	report_strangers(&demux->sources, name);
+	report_undescribed(&demux->sources, name);
 }
 
 static void write_losses(struct demux *demux)
 {
-	writer_flush(&demux->writer);
 	for (size_t kind = 0; kind < LOSS_KIND_COUNT; kind++)
 		if (demux->losses[kind])
 			RECORD_WRITE(demux->writer.out, FRAME_LOSS, loss,
@@ -84,6 +85,7 @@ static void write_losses(struct demux *demux)
 enum status demux_finish(struct demux *demux, const char *name, struct error *error)
 {
 	router_finish(&demux->router);
+	error = error_first(error, demux_flush(demux));
 	if (demux->writer.started && !demux->writer.out->error) {
 		write_losses(demux);
 		/* After Ctrl-C, bytes are missing only because they were not read. */
@@ -91,11 +93,12 @@ enum status demux_finish(struct demux *demux, const char *name, struct error *er
 			report_losses(demux, name);
 	}
 
-	enum status status = error_report(error_within(error ?: demux_check(demux), "%s", name));
+	enum status status = error_report(error_within(error, "%s", name));
 
-	writer_finish(&demux->writer, status);
+	run_writer_finish(&demux->writer, status);
 	sources_free(&demux->sources);
-	stash_free(&demux->stash);
-	lanes_free(&demux->lanes);
+	error_free(demux->router.error);
+	spill_free(&demux->spill);
+	deframed_free(&demux->deframed);
 	return status;
 }

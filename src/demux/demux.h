@@ -1,16 +1,16 @@
-/* What every kind of input feeds: chunks of trace go in, and sources' runs come out. */
+/* What every kind of input feeds: chunks of trace go in (chunk.h), and a stream comes out. */
 #pragma once
 
-#include "demux/deframe.h"
 #include "demux/router.h"
+#include "etm/formatter.h"
 
 /* It points into itself, so it must not move. */
 struct demux {
-	struct writer writer;
-	struct sources sources;
-	struct stash stash;
+	struct run_writer writer;
+	struct source_table sources;
+	struct spill spill; /* for trace that waits for the records that place it */
 	struct router router;
-	struct lanes lanes;
+	struct deframed deframed;
 	uint64_t chunk_count;
 
 	/* For the summary. */
@@ -20,8 +20,11 @@ struct demux {
 
 void demux_init(struct demux *demux, struct output *out);
 
-/* A limit that was passed, or a failure to write; either should end the reading. */
-struct error *demux_check(struct demux *demux);
+/*
+ * Call it before waiting for input. It writes the runs that were gathered, and fails if a limit was
+ * passed or a write has failed, which should end the reading.
+ */
+struct error *demux_flush(struct demux *demux);
 
 /*
  * Writes what is still held, reports the losses and the error that ended the reading, if any,

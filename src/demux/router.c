@@ -1,82 +1,91 @@
 #include "demux/router.h"
 
 /* A record is at most a round behind the bytes that need it. */
-#define PATIENCE_ROUNDS 2
+#define MAX_WAIT_ROUNDS 2
 
 /* Recordings without rounds need other limits; a low one if IDs may never be announced at all. */
-#define PATIENCE_RUNS (STASH_MAX_ITEMS / 8)
-#define PATIENCE_BYTES (1024 * MIB)
-#define PATIENCE_BYTES_LEGACY (16 * MIB)
+#define MAX_WAIT_RUNS (1u << 17)
+#define MAX_WAIT_BYTES (1024 * MIB)
+#define MAX_WAIT_BYTES_LEGACY (16 * MIB)
 
 /* Returns false if the source is not known, and may not be guessed. */
-static bool find_source(struct router *router, const struct parcel *parcel, bool guess,
-			struct source **source)
+static bool find_source(struct router *router, const struct unrouted_run *unrouted, bool guess,
+			struct demux_source **source)
 {
-	if (parcel->id == ID_OF_CPU) {
-		*source = sources_get_cpu(router->sources, parcel->cpu);
+	if (unrouted->id == ID_OF_CPU) {
+		*source = sources_get_cpu(router->sources, unrouted->cpu);
 		return true;
 	}
-	*source = sources_find_id(router->sources, parcel->cpu, parcel->id);
-	if (*source || !(guess || router->impatient))
+	*source = sources_find_id(router->sources, unrouted->cpu, unrouted->id);
+	if (*source || !(guess || router->ids_final))
 		return *source;
-	*source = sources_guess_id(router->sources, parcel->cpu, parcel->id);
+	*source = sources_guess_id(router->sources, unrouted->cpu, unrouted->id);
 
 	/* A kernel that announces IDs would have announced one by now. */
 	if (!sources_any_confirmed(router->sources))
-		router->impatient = true;
+		router->ids_final = true;
 	return true;
 }
 
-static void deliver(struct router *router, const struct parcel *parcel, struct source *source,
-		    struct bytes bytes)
+static void deliver(struct router *router, const struct unrouted_run *unrouted,
+		    struct demux_source *source, struct bytes bytes)
 {
-	struct run run = parcel->run;
+	struct run run = unrouted->run;
 
 	if (!source)
 		return;
-	if (!parcel->one_thread && source->record.cpu != parcel->cpu)
+	if (!unrouted->one_thread && source->record.cpu != unrouted->cpu)
 		run.pid = run.tid = NONE;
 	run.source = source->record.id;
 	source->bytes += bytes.size;
-	writer_run(router->writer, run, bytes);
+	run_writer_add(router->writer, run, bytes);
 }
 
-static bool is_overdue(const struct router *router, const struct waiting_parcel *waiting)
+static bool is_overdue(const struct router *router, const struct waiting_run *waiting)
 {
 	bool legacy = !router->expects_ids && !sources_any_confirmed(router->sources);
 
-	return router->round - waiting->round >= PATIENCE_ROUNDS ||
-	       fifo_length(&router->waiting) > PATIENCE_RUNS ||
-	       router->waiting_bytes > (legacy ? PATIENCE_BYTES_LEGACY : PATIENCE_BYTES);
+	return router->round - waiting->round >= MAX_WAIT_ROUNDS ||
+	       fifo_length(&router->waiting) > MAX_WAIT_RUNS ||
+	       router->waiting_bytes > (legacy ? MAX_WAIT_BYTES_LEGACY : MAX_WAIT_BYTES);
 }
 
 void router_retry(struct router *router)
 {
-	struct waiting_parcel *next;
-	struct source *source;
+	struct waiting_run *next;
+	struct demux_source *source;
 
 	while ((next = fifo_front(&router->waiting)) &&
-	       find_source(router, &next->parcel, is_overdue(router, next), &source)) {
-		struct bytes bytes = { stash_get(router->stash, &next->bytes), next->bytes.size };
+	       find_source(router, &next->run, is_overdue(router, next), &source)) {
+		autofree uint8_t *data = xrealloc(NULL, next->bytes.size + 1, 1);
+		struct error *error = spill_take(router->spill, next->bytes, data);
 
-		deliver(router, &next->parcel, source, bytes);
-		router->waiting_bytes -= bytes.size;
-		stash_drop(router->stash, &next->bytes);
+		if (!error)
+			deliver(router, &next->run, source,
+				(struct bytes){ data, next->bytes.size });
+		router->error = error_first(router->error, error);
+		router->waiting_bytes -= next->bytes.size;
 		fifo_pop(&router->waiting);
 	}
 }
 
-void router_send(struct router *router, const struct parcel *parcel, struct bytes bytes)
+void router_send(struct router *router, const struct unrouted_run *unrouted, struct bytes bytes)
 {
-	struct source *source;
+	struct demux_source *source;
 
-	if (!fifo_length(&router->waiting) && find_source(router, parcel, false, &source)) {
-		deliver(router, parcel, source, bytes);
+	if (!fifo_length(&router->waiting) && find_source(router, unrouted, false, &source)) {
+		deliver(router, unrouted, source, bytes);
 		return;
 	}
-	vec_push(
-		&router->waiting,
-		(struct waiting_parcel){ *parcel, stash_put(router->stash, bytes), router->round });
+
+	struct waiting_run waiting = { .run = *unrouted, .round = router->round };
+
+	if (!router->error)
+		router->error =
+			spill_put(router->spill, (struct bytes){ 0 }, bytes, &waiting.bytes);
+	if (router->error)
+		return;
+	vec_push(&router->waiting, waiting);
 	router->waiting_bytes += bytes.size;
 	router_retry(router);
 }
@@ -90,7 +99,7 @@ bool router_end_round(struct router *router)
 
 void router_finish(struct router *router)
 {
-	router->impatient = true;
+	router->ids_final = true;
 	router_retry(router);
 	vec_free(&router->waiting);
 }

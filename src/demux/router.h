@@ -1,44 +1,46 @@
 /*
- * Gives each run its source. The HW_ID record that says whose a trace ID is can come after the
- * bytes, from another CPU's ring, so runs wait for it, in order.
+ * Gives each run its source, and writes it. The HW_ID record that says whose a trace ID is can come
+ * after the bytes, from another CPU's ring, so runs wait for it, in order.
  */
 #pragma once
 
 #include "base/fifo.h"
+#include "base/spill.h"
 #include "demux/sources.h"
-#include "demux/stash.h"
 #include "demux/writer.h"
 
-/* As a parcel's ID: the source is the CPU's own. */
+/* In place of a trace ID: the source is the CPU's own. */
 #define ID_OF_CPU 0xff
 
-/* A run whose source is still to be found. */
-struct parcel {
+struct unrouted_run {
 	struct run run;
 	int32_t cpu; /* that drained the buffer */
 	uint8_t id;
 	bool one_thread; /* the run's thread holds for every CPU's bytes, and not just that one's */
 };
 
-struct waiting_parcel {
-	struct parcel parcel;
-	struct stashed bytes;
+struct waiting_run {
+	struct unrouted_run run;
+	struct spilled bytes;
 	uint64_t round;
 };
 
+/* Starts zeroed but for the first three members. */
 struct router {
-	struct writer *writer;
-	struct sources *sources;
-	struct stash *stash;
-	bool expects_ids; /* by the recording's format */
-	bool impatient;	  /* no more IDs will be confirmed */
+	struct run_writer *writer;
+	struct source_table *sources;
+	struct spill *spill;
+	bool expects_ids;    /* the recording's format has HW_ID records */
+	bool ids_final;	     /* no more will come, so nothing waits */
+	struct error *error; /* the spill's first failure, which cost a run; the caller's to free */
 
 	/* private */
-	FIFO(struct waiting_parcel) waiting;
+	FIFO(struct waiting_run) waiting;
 	uint64_t waiting_bytes, round;
 };
 
-void router_send(struct router *router, const struct parcel *parcel, struct bytes bytes);
+/* The bytes are not needed after the call. */
+void router_send(struct router *router, const struct unrouted_run *run, struct bytes bytes);
 
 /* Call it when an ID has been confirmed. */
 void router_retry(struct router *router);

@@ -1,64 +1,65 @@
 #include "demux/sources.h"
 
-/* From a CPU, from a sink and trace ID, or from the draining CPU's source and a trace ID. */
-struct link {
-	struct link_key {
+/*
+ * An entry of the three tables. Its scope is a CPU, a sink, or the source of the "drainer": the CPU
+ * that moved a sink's bytes to its AUX buffer.
+ */
+struct source_link {
+	struct source_key {
 		uint32_t scope, id;
 	} key;
 	uint16_t source;
 };
 
-void sources_init(struct sources *sources, struct output *out)
+void sources_init(struct source_table *sources, struct output *out)
 {
-	*sources = (struct sources){
+	*sources = (struct source_table){
 		.out = out,
-		.stranger = { .cpu = NONE, .queue = NONE },
-		.by_cpu = TABLE(struct link, key),
-		.by_sink = TABLE(struct link, key),
-		.guesses = TABLE(struct link, key),
+		.undescribed = { .cpu = NONE, .queue = NONE },
+		.by_cpu = TABLE(struct source_link, key),
+		.by_sink = TABLE(struct source_link, key),
+		.guesses = TABLE(struct source_link, key),
 	};
 }
 
-void sources_free(struct sources *sources)
+void sources_free(struct source_table *sources)
 {
 	vec_free(&sources->all);
 	table_free(&sources->by_cpu);
 	table_free(&sources->by_sink);
 	table_free(&sources->guesses);
-	error_free(sources->error);
 }
 
-static struct source *follow(struct sources *sources, const struct table *table, uint32_t scope,
-			     uint8_t id)
+static struct demux_source *follow(struct source_table *sources, const struct table *table,
+				   uint32_t scope, uint8_t id)
 {
-	const struct link *link = table_find(table, &(struct link_key){ scope, id });
+	const struct source_link *link = table_find(table, &(struct source_key){ scope, id });
 
 	return link ? &sources->all.items[link->source] : NULL;
 }
 
-static void set_link(struct table *table, uint32_t scope, uint8_t id, const struct source *source)
+static void set_link(struct table *table, uint32_t scope, uint8_t id,
+		     const struct demux_source *source)
 {
-	struct link *link = table_get(table, &(struct link_key){ scope, id });
+	struct source_link *link = table_get(table, &(struct source_key){ scope, id });
 
 	link->source = source->record.id;
 }
 
-static void announce(struct sources *sources, const struct source *source)
+static void announce(struct source_table *sources, const struct demux_source *source)
 {
 	RECORD_WRITE(sources->out, FRAME_SOURCE, source, source->record);
 }
 
-struct source *sources_add(struct sources *sources, struct source_record record)
+struct demux_source *sources_add(struct source_table *sources, struct source_record record)
 {
-	if (sources->all.count == MAX_SOURCES) {
-		if (!sources->error)
-			sources->error = error_new("more than %d trace sources", MAX_SOURCES);
+	sources->overflowed = sources->all.count == MAX_SOURCES;
+	if (sources->overflowed)
 		return NULL;
-	}
 	record.id = (uint16_t)sources->all.count;
-	vec_push(&sources->all, (struct source){ .record = record });
+	vec_push(&sources->all, (struct demux_source){ .record = record });
 
-	struct source *source = vec_last(&sources->all);
+	struct demux_source *source = vec_last(&sources->all);
 
 	if (record.cpu != NONE)
 		set_link(&sources->by_cpu, (uint32_t)record.cpu, 0, source);
@@ -66,12 +67,12 @@ struct source *sources_add(struct sources *sources, struct source_record record)
 	return source;
 }
 
-struct source *sources_find_cpu(struct sources *sources, int32_t cpu)
+struct demux_source *sources_find_cpu(struct source_table *sources, int32_t cpu)
 {
 	return follow(sources, &sources->by_cpu, (uint32_t)cpu, 0);
 }
 
-struct source *sources_get_cpu(struct sources *sources, int32_t cpu)
+struct demux_source *sources_get_cpu(struct source_table *sources, int32_t cpu)
 {
 	if (cpu == NONE)
 		return sources->all.items;
@@ -79,7 +80,7 @@ struct source *sources_get_cpu(struct sources *sources, int32_t cpu)
 		       ?: sources_add(sources, (struct source_record){ .cpu = cpu, .queue = NONE });
 }
 
-void sources_set_queue(struct sources *sources, struct source *source, int32_t queue)
+void sources_set_queue(struct source_table *sources, struct demux_source *source, int32_t queue)
 {
 	if (source->record.queue == queue)
 		return;
@@ -87,7 +88,8 @@ void sources_set_queue(struct sources *sources, struct source *source, int32_t q
 	announce(sources, source);
 }
 
-void sources_confirm(struct sources *sources, struct source *source, uint32_t sink, uint8_t id)
+void sources_confirm(struct source_table *sources, struct demux_source *source, uint32_t sink,
+		     uint8_t id)
 {
 	source->confirmed = true;
 	set_link(&sources->by_sink, sink, id, source);
@@ -98,19 +100,19 @@ void sources_confirm(struct sources *sources, struct source *source, uint32_t si
 	announce(sources, source);
 }
 
-static uint32_t sink_of(const struct source *drainer)
+static uint32_t sink_of(const struct demux_source *drainer)
 {
 	return drainer ? drainer->record.sink : 0;
 }
 
-static uint32_t scope_of(const struct source *drainer)
+static uint32_t scope_of(const struct demux_source *drainer)
 {
 	return drainer ? drainer->record.id : MAX_SOURCES;
 }
 
-struct source *sources_find_id(struct sources *sources, int32_t cpu, uint8_t id)
+struct demux_source *sources_find_id(struct source_table *sources, int32_t cpu, uint8_t id)
 {
-	struct source *drainer = sources_find_cpu(sources, cpu);
+	struct demux_source *drainer = sources_find_cpu(sources, cpu);
 
 	/* Kernels that do not name sinks can still reuse an ID on another one. */
 	if (drainer && drainer->confirmed && drainer->record.trace_id == id)
@@ -120,9 +122,10 @@ struct source *sources_find_id(struct sources *sources, int32_t cpu, uint8_t id)
 }
 
 /* The metadata's IDs follow from CPU numbers, and so repeat on a large machine. */
-static struct source *likeliest(struct sources *sources, struct source *drainer, uint8_t id)
+static struct demux_source *likeliest(struct source_table *sources, struct demux_source *drainer,
+				      uint8_t id)
 {
-	struct source *best = NULL;
+	struct demux_source *best = NULL;
 
 	if (drainer && drainer->record.trace_id == id)
 		return drainer;
@@ -138,16 +141,17 @@ static struct source *likeliest(struct sources *sources, struct source *drainer,
 	return best;
 }
 
-struct source *sources_guess_id(struct sources *sources, int32_t cpu, uint8_t id)
+struct demux_source *sources_guess_id(struct source_table *sources, int32_t cpu, uint8_t id)
 {
-	struct source *drainer = sources_find_cpu(sources, cpu);
-	struct source_record stranger = sources->stranger;
+	struct demux_source *drainer = sources_find_cpu(sources, cpu);
+	struct source_record undescribed = sources->undescribed;
 	uint32_t scope = scope_of(drainer);
 
-	stranger.trace_id = id;
-	stranger.sink = sink_of(drainer);
+	undescribed.trace_id = id;
+	undescribed.sink = sink_of(drainer);
 
-	struct source *source = likeliest(sources, drainer, id) ?: sources_add(sources, stranger);
+	struct demux_source *source =
+		likeliest(sources, drainer, id) ?: sources_add(sources, undescribed);
 
 	if (source)
 		set_link(&sources->guesses, scope, id, source);

@@ -7,7 +7,7 @@
 #define BATCH_BYTES (64 * KIB)
 #define BATCH_RUNS 1024
 
-void writer_start(struct writer *writer, const struct recording_record *recording)
+void run_writer_start(struct run_writer *writer, const struct recording_record *recording)
 {
 	stream_write_header(writer->out, STAGE_DEMUX);
 	RECORD_WRITE(writer->out, FRAME_RECORDING, recording, *recording);
@@ -15,7 +15,7 @@ void writer_start(struct writer *writer, const struct recording_record *recordin
 	writer->started = true;
 }
 
-void writer_flush(struct writer *writer)
+void run_writer_flush(struct run_writer *writer)
 {
 	struct trace_header header = { .run_count = (uint32_t)writer->runs.count };
 	struct bytes parts[BATCH_RUNS];
@@ -31,11 +31,11 @@ void writer_flush(struct writer *writer)
 	writer->runs.count = writer->bytes.count = 0;
 }
 
-void writer_run(struct writer *writer, struct run run, struct bytes bytes)
+void run_writer_add(struct run_writer *writer, struct run run, struct bytes bytes)
 {
 	run.size = (uint32_t)bytes.size;
 	if (bytes.size >= LARGE_RUN) {
-		writer_flush(writer);
+		run_writer_flush(writer);
 		trace_write(writer->out, &(struct trace_header){ .run_count = 1 }, &run, NULL,
 			    &bytes);
 		return;
@@ -43,21 +43,21 @@ void writer_run(struct writer *writer, struct run run, struct bytes bytes)
 	vec_push(&writer->runs, run);
 	vec_append(&writer->bytes, bytes.data, bytes.size);
 	if (writer->runs.count == BATCH_RUNS || writer->bytes.count >= BATCH_BYTES)
-		writer_flush(writer);
+		run_writer_flush(writer);
 }
 
-void writer_round(struct writer *writer, uint64_t time)
+void run_writer_round(struct run_writer *writer, uint64_t time)
 {
-	if (time <= writer->promised)
+	if (time <= writer->last_round)
 		return;
-	writer_flush(writer);
+	run_writer_flush(writer);
 	RECORD_WRITE(writer->out, FRAME_ROUND, round, { time });
-	writer->promised = time;
+	writer->last_round = time;
 }
 
-void writer_finish(struct writer *writer, enum status status)
+void run_writer_finish(struct run_writer *writer, enum status status)
 {
-	writer_flush(writer);
+	run_writer_flush(writer);
 	if (writer->started)
 		stream_write_end(writer->out, status);
 	else

@@ -23,15 +23,18 @@ select cpu=0; piece 3; flush'
 	done
 }
 
-@test "a file's build IDs come first if it can seek, and still come through a pipe" {
+@test "a file's build IDs come first, even if it is piped or compressed" {
 	record <<<"buildid /bin/prog id=00112233445566778899aabbccddeeff00112233; $TWO_CPUS"
 	clean
 	same "$(shown --records | grep -Eo '^(build_id|map)' | xargs)" "build_id map"
-	clean - < <(cat in)
 	same "$(row build_id path build_id)" "/bin/prog 00112233445566778899aabbccddeeff00112233"
+	cs-demux < <(cat in) | cmp - out
+	zstd -q in
+	cs-demux in.zst | cmp - out
 	same "$(pieces)" "0:1 1:2 0:3"
 }
 
+# bats test_tags=slow
 @test "how the input arrives never changes the stream" {
 	for form in '' --pipe; do
 		record $form <<-EOF
@@ -135,6 +138,7 @@ select cpu=0; piece 3; flush'
 	same "$(pieces)" "0:1 1:2 0:3"
 }
 
+# bats test_tags=slow
 @test "a recording that is cut anywhere fails, and keeps the trace before the cut" {
 	record <<<"$TWO_CPUS"
 	mv in whole
@@ -166,6 +170,7 @@ select cpu=0; piece 3; flush'
 	same "$(pieces)" "0:1"
 }
 
+# bats test_tags=slow
 @test "past the limit on a header's sections or a compressed record, the recording is refused" {
 	record <<<'piece 1'
 	poke in 32 '\0\0\0\0\1' # the size of the attributes
@@ -180,6 +185,7 @@ select cpu=0; piece 3; flush'
 	same "$(pieces)" "0:1"
 }
 
+# bats test_tags=slow
 @test "past the limit on events, the recording is refused" {
 	# With cs_etm and the dummy event, 65536 in all.
 	record <<<'repeat 65534; event; end; piece 1'
@@ -290,6 +296,7 @@ can_record() {
 	real_perf probe || skip "perf cannot record here"
 }
 
+# bats test_tags=slow
 @test "what perf really records is read to its end, and found to hold no trace" {
 	can_record
 	for options in '' -z --buildid-mmap; do
@@ -304,6 +311,7 @@ can_record() {
 	done
 }
 
+# bats test_tags=slow
 @test "in what perf really records, the maps and tasks are those that perf reads" {
 	can_record
 	for options in '' -z; do

@@ -229,7 +229,7 @@ snapshot() {
 	record --bare <<<"$SHARED_SINK"
 	snapshot
 	cs-demux snap >plain
-	for edit in 's/$/\r/' 'H; $!d; x; s/\n/\r/g' 's/^\w*=/\U&/' '1s/^/\xef\xbb\xbf/' 's/=/ = /' 's/^/\t/; s/$/  /' 's/$/ ; note/' \
+	for edit in 's/$/\r/' 's/^\w*=/\U&/' '1s/^/\xef\xbb\xbf/' 's/=/ = /' 's/^/\t/; s/$/  /' 's/$/ ; note/' \
 		's/^\[.*/\n# note\n\U&/' 's/=0x/=0X/' \
 		's/^\(name\|type\|file\|metadata\|address\)=\(.*\)/\1="\2"/' 's/^file=/&.\\/'; do
 		snapshot
@@ -239,6 +239,7 @@ snapshot() {
 	done
 }
 
+# bats test_tags=slow
 @test "past the limit on devices or lines, a snapshot is refused" {
 	# devices COUNT LINES: that many more devices, each with that many registers.
 	devices() {

@@ -125,6 +125,7 @@ load demux
 	same "$(pieces)" "0:1 0:2"
 }
 
+# bats test_tags=slow
 @test "how perf cuts a queue, and when its AUX records come, never changes the trace" {
 	formats=('' raw)
 	for seed in {1..12}; do
@@ -274,6 +275,7 @@ load demux
 		| .kept and .rounds > 3'
 }
 
+# bats test_tags=slow
 @test "trace that waits for its records overflows into a file that has no name" {
 	mkdir spill
 	record <<<'recording raw; repeat 48; sync; info; timestamp 1+i; ignore 1<<20; cut; auxtrace; end
@@ -285,6 +287,7 @@ load demux
 	says "cannot make a temporary file in nowhere"
 }
 
+# bats test_tags=slow
 @test "past the limit on sources or queues, the recording is refused" {
 	record <<<'recording raw; repeat 8200; hex 01; aux cpu=1+i offset=0; auxtrace cpu=1+i offset=0; end'
 	demux 1
@@ -294,6 +297,7 @@ load demux
 	says "more than 65536 AUX queues"
 }
 
+# bats test_tags=slow
 @test "past the limit on records or trace that wait for each other, the recording is refused" {
 	record --pipe <<<'recording raw; repeat 2097153; aux offset=i size=1; end'
 	demux 1

@@ -2,7 +2,7 @@
  * The deframer, fed in slices of any size, against one that takes a byte at a time as the
  * architecture describes it. The first byte of the input is the size of a slice.
  */
-#include "demux/tpiu.h"
+#include "etm/formatter.h"
 
 /* What each ID received; BARRIER is appended to all of them. */
 typedef VEC(uint16_t) received[ID_COUNT];
@@ -49,18 +49,18 @@ static void deframe_plainly(struct bytes input, received got)
 
 static void deframe_slice(struct deframer *deframer, struct bytes slice, received got)
 {
-	static struct lanes lanes;
+	static struct deframed deframed;
 
 	while (slice.size) {
-		bool barrier = deframe(deframer, &slice, &lanes);
+		bool barrier = deframe(deframer, &slice, &deframed);
 
-		for (size_t i = 0; i < lanes.used_count; i++) {
-			struct bytes bytes = lanes_bytes(&lanes, lanes.used[i]);
+		for (size_t i = 0; i < deframed.id_count; i++) {
+			struct bytes bytes = deframed_bytes(&deframed, deframed.ids[i]);
 
 			for (size_t at = 0; at < bytes.size; at++)
-				vec_push(&got[lanes.used[i]], bytes.data[at]);
+				vec_push(&got[deframed.ids[i]], bytes.data[at]);
 		}
-		lanes_clear(&lanes);
+		deframed_clear(&deframed);
 		if (barrier)
 			note_barrier(got);
 	}

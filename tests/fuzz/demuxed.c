@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "demux/open.h"
+#include "demux/input.h"
 #include "stream/reader.h"
 
 struct progress {

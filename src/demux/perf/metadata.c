@@ -1,4 +1,4 @@
-#include "demux/metadata.h"
+#include "demux/perf/metadata.h"
 
 #include "demux/units.h"
 #include "perf/format.h"
@@ -83,26 +83,48 @@ static struct error *refuse_other(uint32_t type)
 	return error_new("this is a recording of AUX trace type %u, not of CoreSight trace", type);
 }
 
-struct error *metadata_parse(struct bytes body, struct metadata *metadata)
+struct error *metadata_parse(struct bytes body, struct etm_metadata *metadata)
 {
 	struct cursor cursor = cursor_in(body);
 	uint32_t type = (uint32_t)cursor_u64(&cursor);
+	uint64_t version = cursor_u64(&cursor);
 	struct source_record unit;
 
 	if (type != AUXTRACE_CORESIGHT)
 		return refuse_other(type);
-	metadata->version = cursor_u64(&cursor);
-	if (metadata->version > NEWEST_VERSION)
+	if (version > NEWEST_VERSION)
 		return error_new("CoreSight metadata version %" PRIu64 " needs a newer cs-pipe",
-				 metadata->version);
+				 version);
 
 	uint32_t count = cursor_u32(&cursor);
 
+	metadata->has_hw_ids = version >= 2;
 	metadata->pmu = cursor_u32(&cursor);
 	metadata->snapshot = cursor_u64(&cursor);
 
 	/* A record has room for some 600 CPUs. Any that it leaves out lose only their trace. */
-	while (metadata->units.count < count && parse_unit(&cursor, metadata->version, &unit))
+	while (metadata->units.count < count && parse_unit(&cursor, version, &unit))
 		vec_push(&metadata->units, unit);
 	return metadata->units.count ? NULL : error_new("the CoreSight metadata describes no CPU");
+}
+
+void metadata_parse_clock(struct bytes body, struct clock_record *clock)
+{
+	struct cursor cursor = cursor_in(body);
+	struct clock_record parsed;
+
+	parsed.shift = cursor_u64(&cursor);
+	parsed.multiplier = cursor_u64(&cursor);
+	parsed.zero = cursor_u64(&cursor);
+	if (cursor.overrun || parsed.shift >= 64)
+		return;
+	parsed.cycles = cursor_u64(&cursor);
+	parsed.mask = cursor_u64(&cursor);
+
+	bool usable = cursor_u8(&cursor) || cursor.overrun, wraps = cursor_u8(&cursor);
+
+	if (!wraps)
+		parsed.cycles = parsed.mask = 0;
+	if (usable)
+		*clock = parsed;
 }

@@ -3,7 +3,6 @@
 
 #include "base/input.h"
 #include "demux/chunk.h"
-#include "demux/tpiu.h"
 
 enum framing {
 	FRAMING_MEMORY, /* aligned frames, from an ETB, ETF or ETR */
@@ -13,7 +12,8 @@ enum framing {
 	FRAMING_FRAMES,	 /* from memory or a TPIU, as the bytes show */
 };
 
-struct capture {
+/* All private. */
+struct dump_reader {
 	struct demux *demux;
 	enum framing framing;
 	struct chunk chunk;
@@ -21,19 +21,18 @@ struct capture {
 	byte_vec frames;
 };
 
-/* The stream must have been started, and have its sources. */
-void capture_open(struct capture *capture, struct demux *demux, enum framing framing);
+/* The stream must have been started, and have its sources. Close the dump after a failure too. */
+void dump_reader_open(struct dump_reader *reader, struct demux *demux, enum framing framing);
 
 /* A buffer may be saved as several files, which are read in turn. */
-struct error *capture_read(struct capture *capture, struct input *in);
-void capture_close(struct capture *capture);
+struct error *dump_reader_read(struct dump_reader *reader, struct input *in);
+void dump_reader_close(struct dump_reader *reader);
 
-struct raw_options {
+struct bare_options {
 	enum framing framing;
 	struct source_record unit;
 	byte_vec ids; /* the trace IDs that have such a unit; with none, all have */
 };
 
-/* A whole stream from one bare buffer. */
-struct error *capture_read_raw(struct demux *demux, struct input *in,
-			       const struct raw_options *options);
+/* Starts the stream, and reads one dump into it. Fails if that holds no trace. */
+struct error *bare_read(struct demux *demux, struct input *in, const struct bare_options *options);

@@ -1,45 +1,29 @@
-#include "demux/ini.h"
+#include "demux/dump/ini.h"
 
 #include <ctype.h>
 #include <ini.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/text.h"
 
 #define MAX_LINE 4096
 #define MAX_LINES 65536
 
-struct loading {
+struct ini_loading {
 	struct ini *ini;
 	FILE *file;
 	size_t line;
 	bool new_section, too_long;
 };
 
-/* As fgets(), but a carriage return ends a line too. Returns the length. */
-static size_t get_line(char *line, size_t size, FILE *file)
-{
-	size_t length = 0;
-	int next = 0;
-
-	while (length + 1 < size && next != '\n' && next != '\r' && (next = getc(file)) != EOF)
-		line[length++] = (char)next;
-	if (next == '\r' && (next = getc(file)) != '\n')
-		ungetc(next, file);
-	line[length] = '\0';
-	return length;
-}
-
 /* inih does not tell where a section begins, and snapshots have many that are all called [dump]. */
 static char *read_line(char *line, int size, void *self)
 {
-	struct loading *loading = self;
-	size_t length = get_line(line, (size_t)size, loading->file);
+	struct ini_loading *loading = self;
 
-	if (!length)
+	if (!fgets(line, size, loading->file))
 		return NULL;
-	loading->too_long = ++loading->line > MAX_LINES || length + 1 == (size_t)size;
+	loading->too_long = ++loading->line > MAX_LINES || strlen(line) + 1 == (size_t)size;
 	loading->new_section |= line[strspn(line, " \t")] == '[';
 	return loading->too_long ? NULL : line;
 }
@@ -58,7 +42,7 @@ static char *trimmed(const char *text, size_t length)
 
 static int take_entry(void *self, const char *section, const char *key, const char *value)
 {
-	struct loading *loading = self;
+	struct ini_loading *loading = self;
 	struct ini *ini = loading->ini;
 	size_t key_length = strlen(key);
 
@@ -85,7 +69,7 @@ static int take_entry(void *self, const char *section, const char *key, const ch
 
 struct error *ini_load(struct ini *ini, int fd, const char *name)
 {
-	struct loading loading = { .ini = ini, .file = must_have(fdopen(fd, "r")) };
+	struct ini_loading loading = { .ini = ini, .file = must_have(fdopen(fd, "r")) };
 
 	*ini = (struct ini){ .name = xstrdup(name) };
 	ini_allow_multiline = false;

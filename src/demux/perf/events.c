@@ -1,4 +1,4 @@
-#include "demux/events.h"
+#include "demux/perf/events.h"
 
 #include "stream/record.h"
 
@@ -15,18 +15,18 @@ struct event_id {
 	size_t event;
 };
 
-void events_init(struct events *events)
+void events_init(struct event_table *events)
 {
-	*events = (struct events){ .by_id = TABLE(struct event_id, id) };
+	*events = (struct event_table){ .by_id = TABLE(struct event_id, id) };
 }
 
-void events_free(struct events *events)
+void events_free(struct event_table *events)
 {
 	vec_free(&events->attrs);
 	table_free(&events->by_id);
 }
 
-struct error *events_add(struct events *events, struct bytes attr, struct bytes ids)
+struct error *events_add(struct event_table *events, struct bytes attr, struct bytes ids)
 {
 	size_t event = events->attrs.count;
 
@@ -44,7 +44,7 @@ struct error *events_add(struct events *events, struct bytes attr, struct bytes 
 	return NULL;
 }
 
-const struct perf_event_attr *events_of_pmu(const struct events *events, uint32_t pmu)
+const struct perf_event_attr *events_of_pmu(const struct event_table *events, uint32_t pmu)
 {
 	vec_each(attr, &events->attrs)
 		if (attr->type == pmu)
@@ -57,7 +57,7 @@ static uint64_t fields_of(const struct perf_event_attr *attr)
 	return attr->sample_id_all ? attr->sample_type & COMMON_FIELDS : 0;
 }
 
-bool events_are_timed(const struct events *events, uint32_t trace_pmu)
+bool events_are_timed(const struct event_table *events, uint32_t trace_pmu)
 {
 	vec_each(attr, &events->attrs)
 		if ((attr->mmap || attr->mmap2 || attr->comm) &&
@@ -67,7 +67,7 @@ bool events_are_timed(const struct events *events, uint32_t trace_pmu)
 }
 
 /* Events differ in their fields only if each record ends with an ID. perf's own have the ID 0. */
-static uint64_t fields_in(const struct events *events, struct bytes body)
+static uint64_t fields_in(const struct event_table *events, struct bytes body)
 {
 	uint64_t first = fields_of(events->attrs.items);
 
@@ -80,7 +80,7 @@ static uint64_t fields_in(const struct events *events, struct bytes body)
 	return entry ? fields_of(&events->attrs.items[entry->event]) : first;
 }
 
-bool events_take_sample(const struct events *events, struct bytes *body,
+bool events_take_sample(const struct event_table *events, struct bytes *body,
 			struct perf_sample_id *sample)
 {
 	uint64_t fields = fields_in(events, *body);

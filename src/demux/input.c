@@ -1,13 +1,13 @@
-#include "demux/open.h"
+#include "demux/input.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "demux/device.h"
-#include "demux/perf.h"
-#include "demux/snapshot.h"
+#include "demux/dump/snapshot.h"
+#include "demux/perf/recording.h"
 
 static struct error *misuse(const char *message)
 {
@@ -24,12 +24,12 @@ static struct error *read_file(struct demux *demux, int fd, const char *name, co
 	struct input in;
 
 	input_adopt(&in, fd, name);
-	in.downstream = demux->writer.out;
+	in.hook = options->hook;
 
 	struct error *error = options->buffer
 				      ? misuse("--buffer applies only to a snapshot directory")
-			      : options->raw ? capture_read_raw(demux, &in, options->raw)
-					     : perf_read(demux, &in, kcore_dir);
+			      : options->raw ? bare_read(demux, &in, options->raw)
+					     : perf_recording_read(demux, &in, kcore_dir);
 
 	input_close(&in);
 	return error;
@@ -45,22 +45,21 @@ static struct error *read_directory(struct demux *demux, const char *path,
 	if (options->raw)
 		return misuse("--raw takes a file, not a directory");
 
-	autofree char *index = snapshot_path(directory, SNAPSHOT_INDEX);
-	autofree char *data = snapshot_path(directory, "data");
-	autofree char *kcore_dir = snapshot_path(directory, "kcore_dir");
+	autofree char *index = xasprintf("%s/" SNAPSHOT_INDEX, directory);
+	autofree char *data = xasprintf("%s/data", directory);
+	autofree char *kcore_dir = xasprintf("%s/kcore_dir", directory);
 
 	if (!access(index, F_OK))
-		return snapshot_read(demux, directory, options->buffer);
-	if (access(data, F_OK))
-		return error_new("this directory has neither a " SNAPSHOT_INDEX
-				 " nor perf's data file");
+		return snapshot_read(demux, directory, options->buffer, options->hook);
 
-	bool has_kcore = !access(kcore_dir, F_OK);
 	int fd = file_open_regular(data);
 
-	if (fd < 0)
-		return error_new("data: %s", open_failure());
-	return read_file(demux, fd, path, has_kcore ? kcore_dir : NULL, options);
+	if (fd < 0 && (errno == ENOENT || errno == EINVAL))
+		return error_new("this directory has neither a " SNAPSHOT_INDEX
+				 " nor perf's data file");
+	return fd < 0 ? error_system("data")
+		      : read_file(demux, fd, path, access(kcore_dir, F_OK) ? NULL : kcore_dir,
+				  options);
 }
 
 static struct error *read_path(struct demux *demux, const char *path,

@@ -1,40 +1,41 @@
-#include "demux/deframe.h"
+#include "etm/formatter.h"
 
 #define FRAME_DATA (FORMATTER_FRAME - 1)
 
-/* Room for whole-frame stores, and a size that spreads the lanes over the cache's sets. */
-#define LANE_SIZE (DEFRAME_SLICE + 320)
+/* Room for whole-frame stores, and a size that spreads the buffers over the cache's sets. */
+#define BUFFER_SIZE (DEFRAME_SLICE + 320)
 
 /* The low bit of each even byte in half a frame. */
 #define EVEN_BITS UINT64_C(0x0001000100010001)
 #define TWO_SYNCS ((uint64_t)FRAME_SYNC << 32 | FRAME_SYNC)
+#define HALF_SYNC 0x7fff
 
 typedef uint64_t halves __attribute__((vector_size(FORMATTER_FRAME)));
 
-struct bytes lanes_bytes(const struct lanes *lanes, unsigned id)
+struct bytes deframed_bytes(const struct deframed *deframed, unsigned id)
 {
-	const uint8_t *start = lanes->memory + id * LANE_SIZE;
+	const uint8_t *start = deframed->memory + id * BUFFER_SIZE;
 
-	return (struct bytes){ start, (size_t)(lanes->ends[id] - start) };
+	return (struct bytes){ start, (size_t)(deframed->ends[id] - start) };
 }
 
-void lanes_clear(struct lanes *lanes)
+void deframed_clear(struct deframed *deframed)
 {
-	while (lanes->used_count)
-		lanes->ends[lanes->used[--lanes->used_count]] = NULL;
+	while (deframed->id_count)
+		deframed->ends[deframed->ids[--deframed->id_count]] = NULL;
 }
 
-void lanes_free(struct lanes *lanes)
+void deframed_free(struct deframed *deframed)
 {
-	free(lanes->memory);
+	free(deframed->memory);
 }
 
-static inline uint8_t *lane_end(struct lanes *lanes, uint8_t id)
+static inline uint8_t *buffer_end(struct deframed *deframed, uint8_t id)
 {
-	if (likely(lanes->ends[id]))
-		return lanes->ends[id];
-	lanes->used[lanes->used_count++] = id;
-	return lanes->memory + id * LANE_SIZE;
+	if (likely(deframed->ends[id]))
+		return deframed->ends[id];
+	deframed->ids[deframed->id_count++] = id;
+	return deframed->memory + id * BUFFER_SIZE;
 }
 
 /* Moves four flags to the EVEN_BITS. */
@@ -77,9 +78,9 @@ static inline unsigned find_ids(uint64_t half)
 	return (unsigned)((half & EVEN_BITS) * UINT64_C(0x0100040010004000) >> 56) & 0x55;
 }
 
-/* For a frame with IDs. `to` is the end of the current ID's lane, and so is the result. */
-static inline uint8_t *share_out(const uint8_t *frame, uint8_t *to, uint8_t *id,
-				 struct lanes *lanes)
+/* For a frame with IDs. `to` is the end of the current ID's buffer, and so is the result. */
+static inline uint8_t *split_frame(const uint8_t *frame, uint8_t *to, uint8_t *id,
+				   struct deframed *deframed)
 {
 	unsigned ids = find_ids(load64(frame)) | find_ids(load64(frame + 8)) << 8;
 	size_t delays = frame[FRAME_DATA] & 0x7f; /* no data follows the last ID */
@@ -93,9 +94,9 @@ static inline uint8_t *share_out(const uint8_t *frame, uint8_t *to, uint8_t *id,
 
 		to += at - from;
 		*to = frame[at + 1];
-		lanes->ends[*id] = to + waits;
+		deframed->ends[*id] = to + waits;
 		*id = frame[at] >> 1;
-		to = lane_end(lanes, *id);
+		to = buffer_end(deframed, *id);
 		from = at + 1 + waits;
 		memcpy(to, data + from, FORMATTER_FRAME);
 	}
@@ -103,23 +104,24 @@ static inline uint8_t *share_out(const uint8_t *frame, uint8_t *to, uint8_t *id,
 }
 
 /* Returns how many frames come before a barrier. */
-static size_t unpack(const uint8_t *frames, size_t count, uint8_t *current, struct lanes *lanes)
+static size_t unpack(const uint8_t *frames, size_t count, uint8_t *current,
+		     struct deframed *deframed)
 {
 	const uint8_t *frame = frames, *end = frames + count * FORMATTER_FRAME;
 	uint8_t id = *current;
-	uint8_t *to = lane_end(lanes, id);
+	uint8_t *to = buffer_end(deframed, id);
 
 	for (; frame < end; frame += FORMATTER_FRAME) {
 		if (likely(!has_ids(frame))) {
 			restore(to, frame);
 			to += FRAME_DATA;
 		} else if (likely(!is_barrier(frame))) {
-			to = share_out(frame, to, &id, lanes);
+			to = split_frame(frame, to, &id, deframed);
 		} else {
 			break;
 		}
 	}
-	lanes->ends[id] = to;
+	deframed->ends[id] = to;
 	*current = frame < end ? ID_UNKNOWN : id;
 	return (size_t)(frame - frames) / FORMATTER_FRAME;
 }
@@ -141,20 +143,75 @@ static bool fill_partial(struct deframer *deframer, struct bytes *input)
 	return taken && !deframer->partial_size;
 }
 
-bool deframe(struct deframer *deframer, struct bytes *input, struct lanes *lanes)
+bool deframe(struct deframer *deframer, struct bytes *input, struct deframed *deframed)
 {
-	if (!lanes->memory)
-		lanes->memory = xrealloc(NULL, ID_COUNT, LANE_SIZE);
+	if (!deframed->memory)
+		deframed->memory = xrealloc(NULL, ID_COUNT, BUFFER_SIZE);
 	if (deframer->partial_size && fill_partial(deframer, input) &&
-	    !unpack(deframer->partial, 1, &deframer->id, lanes))
+	    !unpack(deframer->partial, 1, &deframer->id, deframed))
 		return true;
 
 	size_t count = input->size / FORMATTER_FRAME;
-	size_t done = unpack(input->data, count, &deframer->id, lanes);
+	size_t done = unpack(input->data, count, &deframer->id, deframed);
 	bool barrier = done < count;
 
 	advance(input, (done + barrier) * FORMATTER_FRAME);
 	if (!barrier)
 		fill_partial(deframer, input);
 	return barrier;
+}
+
+static const uint32_t barrier_frame[] = { FRAME_SYNC, FRAME_SYNC, FRAME_SYNC, FRAME_SYNC };
+
+/* Memory holds syncs only as whole barriers. One sync in the middle may just be damage. */
+bool tpiu_recognise(struct bytes start)
+{
+	unsigned evidence = 0;
+
+	for (size_t at = 0; at + FORMATTER_FRAME <= start.size && evidence < 2; at++) {
+		if (load32(start.data + at) != FRAME_SYNC)
+			continue;
+		if (at % FORMATTER_FRAME == 0 &&
+		    memcmp(start.data + at, barrier_frame, FORMATTER_FRAME) == 0)
+			at += FORMATTER_FRAME - 1;
+		else
+			evidence += at < FORMATTER_FRAME ? 2 : 1;
+	}
+	return evidence >= 2;
+}
+
+static void take_sync(struct tpiu *tpiu, byte_vec *frames)
+{
+	const size_t earlier_bytes = sizeof(FRAME_SYNC) - 1;
+
+	if (!tpiu->synced)
+		tpiu->skipped -= earlier_bytes;
+	else if (tpiu->size != earlier_bytes)
+		vec_append(frames, barrier_frame, FORMATTER_FRAME);
+	tpiu->synced = true;
+	tpiu->size = 0;
+}
+
+static void take_byte(struct tpiu *tpiu, uint8_t byte, byte_vec *frames)
+{
+	tpiu->frame[tpiu->size++] = byte;
+	if (tpiu->size % 2 == 0 && tpiu->recent >> 16 == HALF_SYNC) {
+		tpiu->size -= 2;
+	} else if (tpiu->size == FORMATTER_FRAME) {
+		vec_append(frames, tpiu->frame, FORMATTER_FRAME);
+		tpiu->size = 0;
+	}
+}
+
+void tpiu_align(struct tpiu *tpiu, struct bytes input, byte_vec *frames)
+{
+	for (size_t i = 0; i < input.size; i++) {
+		tpiu->recent = tpiu->recent >> 8 | (uint32_t)input.data[i] << 24;
+		if (tpiu->recent == FRAME_SYNC)
+			take_sync(tpiu, frames);
+		else if (tpiu->synced)
+			take_byte(tpiu, input.data[i], frames);
+		else
+			tpiu->skipped++;
+	}
 }
