@@ -7,7 +7,7 @@
 #define VDSO_NAME "[vdso]"
 
 /* A PT_LOAD segment, as far as the file holds it. */
-struct segment {
+struct elf_segment {
 	uint64_t address, offset, size;
 	bool executable;
 };
@@ -21,7 +21,7 @@ struct binary {
 	uint16_t machine; /* EM_NONE if it is big-endian */
 	uint64_t entry;
 	struct bytes build_id;
-	VEC(struct segment) segments;
+	VEC(struct elf_segment) segments;
 };
 
 /*

@@ -68,7 +68,7 @@ static bool take_address(char *argument, uint64_t *address)
 	return true;
 }
 
-static void add_map(map_vec *maps, const char *path, struct segment segment)
+static void add_map(map_vec *maps, const char *path, struct elf_segment segment)
 {
 	vec_push(maps, (struct map_record){ .pid = NONE,
 					    .tid = NONE,
@@ -89,7 +89,7 @@ static struct error *add_segments(map_vec *maps, const char *path, const struct 
 
 	TRY(check_arm(file, path));
 	vec_each(segment, &file->segments) {
-		struct segment moved = *segment;
+		struct elf_segment moved = *segment;
 
 		if (address)
 			moved.address += *address - file->segments.items[0].address;
@@ -116,7 +116,7 @@ static struct error *add_image(const char *argument, struct names *names, map_ve
 		error = add_segments(maps, name, file, placed ? &address : NULL);
 	else if (placed)
 		add_map(maps, name,
-			(struct segment){ .address = address, .size = file->bytes.size });
+			(struct elf_segment){ .address = address, .size = file->bytes.size });
 	else
 		error = error_new("%s: not an ELF file; say where it lies with FILE@ADDRESS", path);
 	binary_close(file);
