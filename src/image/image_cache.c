@@ -71,14 +71,7 @@ void image_cache_free(struct image_cache *cache)
 	free(cache);
 }
 
-const struct map_record *image_cache_given_maps(const struct image_cache *cache, size_t *count)
-{
-	*count = cache->given.count;
-	return cache->given.items;
-}
-
-const struct map_record *image_cache_unmapped_kernel(const struct image_cache *cache,
-						     enum map_kind kind)
+static const struct map_record *unmapped_kernel(const struct image_cache *cache, enum map_kind kind)
 {
 	static const struct map_record maps[] = {
 		[MAP_KERNEL] = { .pid = NONE,
@@ -103,9 +96,9 @@ bool image_cache_next_map(struct image_cache *cache, UNUSED uint64_t until, stru
 	if (cache->given_count < cache->given.count)
 		next = &cache->given.items[cache->given_count++];
 	if (!next && !cache->host.image)
-		next = image_cache_unmapped_kernel(cache, MAP_KERNEL);
+		next = unmapped_kernel(cache, MAP_KERNEL);
 	if (!next && !cache->guest.image)
-		next = image_cache_unmapped_kernel(cache, MAP_GUEST);
+		next = unmapped_kernel(cache, MAP_GUEST);
 	if (!next)
 		return false;
 	*map = *next;

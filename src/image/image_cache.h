@@ -18,16 +18,6 @@ void image_cache_free(struct image_cache *cache);
 /* Takes in RECORDING, BUILD_ID, FILE and FILE_DATA records. Fails as embedded_files_add() does. */
 struct error *image_cache_add(struct image_cache *cache, const struct record *record);
 
-/* The MAP_DUMP maps that --image asked for. */
-const struct map_record *image_cache_given_maps(const struct image_cache *cache, size_t *count);
-
-/*
- * For a recording with no map of the MAP_KERNEL or MAP_GUEST kernel: one that starts at 0 and has
- * no size, if the user or cs-pack supplied that kernel's code; otherwise NULL.
- */
-const struct map_record *image_cache_unmapped_kernel(const struct image_cache *cache,
-						     enum map_kind kind);
-
 /*
  * Gives, one at a time, the maps that no record holds: those of --image, and for a kernel whose
  * code was supplied but which no map names, one that starts at 0 and has no size. Call it before

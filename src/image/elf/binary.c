@@ -19,9 +19,9 @@ static void read_segments(struct binary *binary)
 	for (int i = 0; gelf_getphdr(binary->elf, i, &header); i++) {
 		uint64_t present = subtract_saturating(binary->bytes.size, header.p_offset);
 		struct elf_segment segment = { .address = header.p_vaddr,
-					   .offset = header.p_offset,
-					   .size = MIN(header.p_filesz, present),
-					   .executable = header.p_flags & PF_X };
+					       .offset = header.p_offset,
+					       .size = MIN(header.p_filesz, present),
+					       .executable = header.p_flags & PF_X };
 
 		if (header.p_type == PT_LOAD && segment.size)
 			vec_push(&binary->segments, segment);
