@@ -65,17 +65,18 @@ static void grow(struct pool *pool, size_t workers)
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 }
 
-void pool_run(struct pool *pool, size_t job_count, pool_work *work, void *self)
+void pool_run(struct pool *pool, size_t workers, size_t job_count, pool_work *work, void *self)
 {
-	if (pool->threads.count + 1 < MIN(pool->size, job_count))
-		grow(pool, MIN(pool->size, job_count));
+	workers = MIN(MIN(workers, pool->size), job_count);
+	if (pool->threads.count + 1 < workers)
+		grow(pool, workers);
 	pthread_mutex_lock(&pool->lock);
 	pool->work = work;
 	pool->self = self;
 	pool->next_job = 0;
 	pool->job_count = pool->unfinished = job_count;
-	if (job_count > 1)
-		pthread_cond_broadcast(&pool->posted);
+	for (size_t i = 1; i < workers; i++)
+		pthread_cond_signal(&pool->posted);
 	take_jobs(pool, 0);
 	while (pool->unfinished)
 		pthread_cond_wait(&pool->finished, &pool->lock);

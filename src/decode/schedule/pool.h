@@ -24,5 +24,8 @@ struct pool {
 void pool_init(struct pool *pool, unsigned size);
 void pool_free(struct pool *pool);
 
-/* Returns when all the jobs are done. */
-void pool_run(struct pool *pool, size_t job_count, pool_work *work, void *self);
+/*
+ * Returns when all the jobs are done, by at most `workers` threads. Jobs start in the order of
+ * their numbers. Only one thread may call it, and never from a job.
+ */
+void pool_run(struct pool *pool, size_t workers, size_t job_count, pool_work *work, void *self);

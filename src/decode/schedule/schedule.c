@@ -1,28 +1,95 @@
 #include "decode/schedule/schedule.h"
 
-/* A byte can hold 24 steps, so this bounds the flow that is held. */
+/* A byte of trace can hold 24 steps, so this bounds the flow that is held. */
 #define BATCH_SIZE (512 * KIB)
-/* What is noted for each piece should stay in the cache. */
-#define BATCH_PIECES 16384
+
+/* What is noted for each piece should stay in the processor's cache. */
+#define BATCH_PIECES 32768
+
+#define JOB_SIZE (64 * KIB)
+
+/* How far before a cut its sync may lie. perf asks for one every 4 KiB. */
+#define MAX_WARM_UP (8 * KIB)
+
+/* Any source or job may have held a whole batch, so only this much is kept for the next. */
+#define MAX_IDLE_SOURCES 32
+#define MAX_IDLE_FLOW (32 * MIB)
+
 #define UNSET UINT32_MAX
+
+struct run_progress {
+	const uint8_t *bytes;
+	uint32_t taken; /* of the bytes */
+	uint32_t last_piece;
+};
+
+/* Consecutive pieces of a run. Either it is one piece, or no thread or map changes within it. */
+struct timed_portion {
+	struct portion portion;
+	struct time_bounds bounds;
+	uint32_t sync; /* if a job starts here, the offset in the run that it warms up from */
+};
+
+/* A source's part of a batch. */
+struct source_work {
+	VEC(struct timed_portion) portions;
+	VEC(struct piece_end) ends;
+	struct timed_portion *open; /* the last portion, while it can grow */
+	uint64_t next_change;	    /* after the open portion's start */
+	ptrdiff_t until_cut;	    /* bytes */
+	uint32_t run;		    /* the index of its latest */
+
+	/* While the flow is written. */
+	struct decode_job *job;
+	const struct piece_end *next;
+};
+
+struct decode_job {
+	struct source *source;
+	const struct timed_portion *first, *end;
+	const struct piece_end *last_end;
+	struct flow_buffer buffer;
+	struct flow_buffer_length written;
+
+	struct decoder *spare; /* while the job is speculative */
+	struct engine warmed;  /* a shallow copy of the spare's at the cut, only to compare */
+};
+
+struct batch {
+	struct schedule *schedule;
+	struct decode_context *context;
+	const struct trace *trace;
+	uint32_t first, end; /* pieces */
+	size_t size;	     /* of their bytes */
+};
+
+static void free_work(struct source_work *work)
+{
+	vec_free(&work->portions);
+	vec_free(&work->ends);
+}
 
 void schedule_free(struct schedule *schedule)
 {
-	jobs_free(&schedule->jobs);
+	vec_each(work, &schedule->sources)
+		free_work(work);
+	vec_each(job, &schedule->jobs)
+		flow_buffer_free(&job->buffer);
 	vec_free(&schedule->runs);
-	vec_free(&schedule->current_runs);
-	flow_buffer_free(&schedule->buffer);
-	vec_free(&schedule->verdicts.noted);
+	vec_free(&schedule->sources);
+	vec_free(&schedule->busy);
+	vec_free(&schedule->jobs);
 }
 
-static void meet_runs(struct schedule *schedule, struct decode_context *context,
-		      const struct trace *trace)
+static struct error *begin_frame(struct schedule *schedule, struct decode_context *context,
+				 const struct trace *trace)
 {
 	const uint8_t *bytes = trace->bytes;
 
+	machine_settle(&context->machine, trace->header.settled);
 	schedule->runs.count = 0;
 	for (const struct run *run = trace->runs; run < trace->runs + trace->header.run_count;
-	     run++) {
+	     bytes += run++->size) {
 		struct source *source = decode_context_source(context, run->source);
 
 		if (!source->decoder)
@@ -32,103 +99,254 @@ static void meet_runs(struct schedule *schedule, struct decode_context *context,
 			context->losses.trace_bytes += run->size;
 		}
 		machine_meet(&context->machine, run->pid, run->tid);
-		vec_push(&schedule->runs,
-			 (struct run_progress){ source, bytes, .first_piece = UNSET });
-		*vec_at(&schedule->current_runs, run->source) = UNSET;
-		bytes += run->size;
+		vec_push(&schedule->runs, (struct run_progress){ bytes, .last_piece = UNSET });
+		vec_at(&schedule->sources, run->source)->run = UNSET;
 	}
-}
-
-/* A decoder takes one run at a time. */
-static struct error *bound_runs(struct schedule *schedule, const struct trace *trace)
-{
 	for (uint32_t i = 0; i < trace->header.piece_count; i++) {
-		uint16_t index = trace->pieces[i].run;
-		struct run_progress *run = &schedule->runs.items[index];
-		uint32_t *current = &schedule->current_runs.items[trace->runs[index].source];
+		uint16_t run = trace->pieces[i].run;
+		struct source_work *work = &schedule->sources.items[trace->runs[run].source];
 
-		if (*current != index) {
-			if (run->first_piece != UNSET)
-				return error_new(
-					"bad trace frame: a source's runs are interleaved");
-			run->first_piece = i;
-			*current = index;
-		}
-		run->last_piece = i;
+		if (unlikely(work->run != run) && schedule->runs.items[run].last_piece != UNSET)
+			return error_new("bad trace frame: a source's runs are interleaved");
+		work->run = run;
+		schedule->runs.items[run].last_piece = i;
 	}
+	vec_each(work, &schedule->sources)
+		work->run = UNSET;
 	return NULL;
 }
 
-static inline struct time_bounds time_bounds_of(const struct decode_context *context,
-						const struct batch *batch, uint32_t index)
+static inline struct time_bounds bounds_of(const struct batch *batch, const struct piece *piece)
 {
-	const struct piece *piece = &batch->trace->pieces[index];
 	const struct run *run = &batch->trace->runs[piece->run];
-	uint64_t time = batch_time(batch, index);
+	uint64_t time = add_saturating(batch->trace->header.time, piece->time);
 
-	if (!context->dates_sideband)
+	if (!batch->context->dates_sideband)
 		return (struct time_bounds){ .from = run->after, .until = run->before };
-
-	if (piece->span != PIECE_OPEN && piece->span & PIECE_BORROWED)
+	if (unlikely(piece->span != PIECE_OPEN && piece->span & PIECE_BORROWED))
 		return (struct time_bounds){ subtract_saturating(time,
-								 piece->span & ~PIECE_BORROWED),
+								 piece->span - PIECE_BORROWED),
 					     time, .precise = true };
 
-	uint64_t until = piece->span == PIECE_OPEN
-				 ? run->before
-				 : MIN(add_saturating(time, piece->span), run->before);
+	uint64_t until = piece->span == PIECE_OPEN ? UINT64_MAX : add_saturating(time, piece->span);
 
-	return (struct time_bounds){ .from = time, .until = MAX(until, time), .precise = true };
+	return (struct time_bounds){ time, MAX(MIN(until, run->before), time), .precise = true };
 }
 
-static void extend(const struct decode_context *context, struct batch *batch)
+/* The last clean sync that the portion's run has shortly before it, or UNSET. */
+static uint32_t find_cut(const struct source *source, const struct portion *portion)
 {
-	uint32_t limit = MIN(batch->trace->header.piece_count, batch->first + BATCH_PIECES);
+	const struct etm4_grammar *grammar = &source->decoder->engine.cached.grammar;
+	uint32_t sync = UNSET;
 
-	batch->bounds = time_bounds_of(context, batch, batch->first);
-	batch->size = 0;
-	for (batch->end = batch->first; batch->end < limit && batch->size < BATCH_SIZE;
-	     batch->end++) {
-		struct time_bounds bounds = time_bounds_of(context, batch, batch->end);
-
-		batch->bounds.from = MIN(batch->bounds.from, bounds.from);
-		batch->bounds.until = MAX(batch->bounds.until, bounds.until);
-		batch->size += piece_size(&batch->trace->pieces[batch->end]);
+	for (size_t at = subtract_saturating(portion->start, MAX_WARM_UP);; at += ETM4_SYNC_SIZE) {
+		at += etm4_find_sync(portion->bytes + at, portion->start - at);
+		if (at == portion->start)
+			return sync;
+		if (etm4_clean_sync(grammar, portion->bytes + at, portion->start - at))
+			sync = (uint32_t)at;
 	}
 }
 
-static void decode_alone(struct schedule *schedule, struct decode_context *context,
-			 struct source *source, const struct portion *portion, uint64_t time)
+static void open_portion(const struct batch *batch, struct source_work *work, uint16_t index,
+			 struct time_bounds bounds)
 {
-	struct flow_buffer *buffer = &schedule->buffer;
-	struct worker_context place = decode_context_worker(context, 0, buffer, schedule->last);
+	const struct run *run = &batch->trace->runs[index];
+	const struct run_progress *progress = &batch->schedule->runs.items[index];
+	const struct source *source = batch->context->sources.items[run->source];
+	struct timed_portion timed = { { .run = run,
+					 .bytes = progress->bytes,
+					 .start = progress->taken,
+					 .opens = work->run != index },
+				       bounds,
+				       UNSET };
 
-	place.bounds.verdicts = &schedule->verdicts;
-	schedule->verdicts.noted.count = 0;
-	flow_buffer_truncate(buffer, (struct flow_buffer_length){ 0 });
-	source_move(source, &place);
-	source_take(source, portion);
-	(void)vec_reserve(&buffer->steps, FLOW_STEP_SLACK);
-	block_cache_write(&context->block_cache, &context->writer);
-	decode_context_write(context, source->record.id, time, buffer,
-			     (struct flow_buffer_length){ 0 }, flow_buffer_length(buffer));
+	if (!work->portions.count) {
+		vec_push(&batch->schedule->busy, run->source);
+		work->until_cut = JOB_SIZE;
+	} else if (work->until_cut <= 0) {
+		if (!source->auditor && decoder_can_split(source->decoder))
+			timed.sync = find_cut(source, &timed.portion);
+		work->until_cut = timed.sync == UNSET ? MAX_WARM_UP / 2 : JOB_SIZE;
+	}
+	vec_push(&work->portions, timed);
+	work->open = vec_last(&work->portions);
+	work->run = index;
+	work->next_change =
+		machine_next_change(&batch->context->machine, source->record.cpu, bounds.from);
 }
 
-static void decode_in_order(struct schedule *schedule, struct decode_context *context,
-			    const struct batch *batch)
+/* Gathers pieces into their sources' portions, up to the batch's limits or a change of code. */
+static void fill_batch(struct batch *batch)
 {
+	const struct trace *trace = batch->trace;
+	uint32_t limit = MIN(trace->header.piece_count, batch->first + BATCH_PIECES);
+	uint64_t poke = memory_next_poke(&batch->context->memory);
+
+	for (batch->size = 0; batch->end < limit && batch->size < BATCH_SIZE; batch->end++) {
+		const struct piece *piece = &trace->pieces[batch->end];
+		const struct run *run = &trace->runs[piece->run];
+		struct run_progress *progress = &batch->schedule->runs.items[piece->run];
+		struct source_work *work = &batch->schedule->sources.items[run->source];
+		struct time_bounds bounds = bounds_of(batch, piece);
+
+		if (unlikely(bounds.from >= poke) && batch->end != batch->first)
+			break;
+		if (unlikely(
+			    !work->open || bounds.from < work->open->bounds.from ||
+			    (bounds.until >= work->next_change && work->next_change != UINT64_MAX)))
+			open_portion(batch, work, piece->run, bounds);
+
+		struct timed_portion *timed = work->open;
+		struct portion *portion = &timed->portion;
+
+		batch->size += piece_size(piece);
+		work->until_cut -= (ptrdiff_t)piece_size(piece);
+		timed->bounds.until = MAX(timed->bounds.until, bounds.until);
+		portion->end = progress->taken += (uint32_t)piece_size(piece);
+		portion->piece_count++;
+		portion->pauses = piece->size & PIECE_PAUSES;
+		portion->closes = batch->end == progress->last_piece;
+		vec_push(&work->ends,
+			 (struct piece_end){ .end = (uint32_t)run->offset + portion->end });
+		if (portion->pauses || portion->closes || work->until_cut <= 0 ||
+		    (bounds.until >= work->next_change && work->next_change != UINT64_MAX))
+			work->open = NULL;
+	}
+}
+
+static struct decode_job *add_job(struct schedule *schedule, struct source *source,
+				  const struct timed_portion *first)
+{
+	struct decode_job *job = vec_at(&schedule->jobs, schedule->job_count++);
+
+	job->source = source;
+	job->first = job->end = first;
+	job->spare = first && first->sync != UNSET ? decoder_spare(source->decoder) : NULL;
+	job->written = (struct flow_buffer_length){ 0 };
+	flow_buffer_truncate(&job->buffer, job->written);
+	return job;
+}
+
+static void plan_jobs(struct schedule *schedule, struct source *source, struct source_work *work)
+{
+	struct piece_end *ends = work->ends.items;
+	struct decode_job *job = NULL;
+
+	vec_each(timed, &work->portions) {
+		if (!job || timed->sync != UNSET)
+			job = add_job(schedule, source, timed);
+		timed->portion.piece_ends = ends;
+		ends += timed->portion.piece_count;
+		job->last_end = ends - 1;
+		job->end++;
+	}
+}
+
+static void run_job(void *self, size_t index, unsigned worker)
+{
+	const struct batch *batch = self;
+	struct decode_job *job = &batch->schedule->jobs.items[index];
+	struct source *source =
+		job->spare ? &(struct source){ .decoder = job->spare } : job->source;
+	struct worker_context place =
+		decode_context_worker(batch->context, worker, &job->buffer, job->first->bounds);
+
+	if (job->spare) {
+		source_move(source, &place);
+		decoder_warm_up(job->spare, &job->first->portion, job->first->sync);
+		job->warmed = job->spare->engine;
+	}
+	flow_buffer_truncate(&job->buffer, job->written);
+	for (const struct timed_portion *timed = job->first; timed < job->end; timed++) {
+		place.bounds = timed->bounds;
+		source_move(source, &place);
+		source_take(source, &timed->portion);
+	}
+}
+
+/* Call it once the source's decoder has reached the cut. */
+static void confirm_speculation(struct batch *batch, size_t index)
+{
+	struct decode_job *job = &batch->schedule->jobs.items[index];
+	struct decoder *before = job->source->decoder, *spare = job->spare;
+
+	job->spare = NULL;
+	if (engines_agree(&before->engine, &job->warmed)) {
+		spare->engine.bytes.all += before->engine.bytes.all;
+		spare->engine.bytes.slow += before->engine.bytes.slow;
+		job->source->decoder = spare;
+		decoder_free(before);
+	} else {
+		decoder_free(spare);
+		run_job(batch, index, 0);
+	}
+}
+
+static void write_batch(const struct batch *batch)
+{
+	struct schedule *schedule = batch->schedule;
+	const struct trace *trace = batch->trace;
+
+	block_cache_write(&batch->context->block_cache, &batch->context->writer);
+	for (size_t i = schedule->job_count; i--;) {
+		struct decode_job *job = &schedule->jobs.items[i];
+		struct source_work *work = &schedule->sources.items[job->source->record.id];
+
+		(void)vec_reserve(&job->buffer.steps, FLOW_STEP_SLACK);
+		work->job = job;
+		work->next = work->ends.items;
+	}
 	for (uint32_t i = batch->first; i < batch->end; i++) {
-		struct portion portion = batch_portion(batch, i);
-		struct piece_end stop = { .end = batch_add_piece(batch, i, &portion) };
+		uint16_t source = trace->runs[trace->pieces[i].run].source;
+		struct source_work *work = &schedule->sources.items[source];
+		struct decode_job *job = work->job;
 
-		portion.piece_ends = &stop;
-		schedule->last = time_bounds_of(context, batch, i);
-		decode_context_tidy(context, schedule->last.from);
-		decode_alone(schedule, context, context->sources.items[portion.run->source],
-			     &portion, batch_time(batch, i));
+		decode_context_write(batch->context, source,
+				     add_saturating(trace->header.time, trace->pieces[i].time),
+				     &job->buffer, job->written, work->next->length);
+		job->written = work->next->length;
+		work->job += work->next++ == job->last_end;
 	}
 }
 
+static void clear_batch(struct schedule *schedule)
+{
+	size_t room = 0;
+
+	vec_each(id, &schedule->busy) {
+		struct source_work *work = &schedule->sources.items[*id];
+
+		work->portions.count = work->ends.count = 0;
+		work->open = NULL;
+		if (*id >= MAX_IDLE_SOURCES)
+			free_work(work);
+	}
+	vec_each(job, &schedule->jobs)
+		if ((room += flow_buffer_room(&job->buffer)) > MAX_IDLE_FLOW)
+			flow_buffer_free(&job->buffer);
+	schedule->busy.count = schedule->job_count = 0;
+}
+
+static void decode_batch(struct batch *batch)
+{
+	struct schedule *schedule = batch->schedule;
+	struct decode_context *context = batch->context;
+
+	decode_context_tidy(context, bounds_of(batch, &batch->trace->pieces[batch->first]).from);
+	fill_batch(batch);
+	schedule->last = bounds_of(batch, &batch->trace->pieces[batch->end - 1]);
+	vec_each(id, &schedule->busy)
+		plan_jobs(schedule, context->sources.items[*id], &schedule->sources.items[*id]);
+	pool_run(&context->pool, batch->size / (JOB_SIZE / 2), schedule->job_count, run_job, batch);
+	for (size_t i = 0; i < schedule->job_count; i++)
+		if (schedule->jobs.items[i].spare)
+			confirm_speculation(batch, i);
+	write_batch(batch);
+	clear_batch(schedule);
+}
+
+/* Only a source's first difference is reported, so its audit ends there. */
 static struct error *take_difference(struct source *source)
 {
 	struct error *difference = source->difference;
@@ -144,24 +362,13 @@ static struct error *take_difference(struct source *source)
 struct error *schedule_decode(struct schedule *schedule, struct decode_context *context,
 			      const struct trace *trace)
 {
-	machine_settle(&context->machine, trace->header.settled);
-	meet_runs(schedule, context, trace);
-	TRY(bound_runs(schedule, trace));
-	for (struct batch batch = { .trace = trace, .runs = schedule->runs.items };
-	     batch.first < trace->header.piece_count; batch.first = batch.end) {
-		extend(context, &batch);
-		if (machine_changes_within(&context->machine, batch.bounds.from,
-					   batch.bounds.until)) {
-			decode_in_order(schedule, context, &batch);
-		} else {
-			schedule->last = batch.bounds;
-			decode_context_tidy(context, batch.bounds.from);
-			jobs_decode(&schedule->jobs, context, &batch);
-		}
-	}
+	TRY(begin_frame(schedule, context, trace));
+	for (struct batch batch = { schedule, context, .trace = trace };
+	     batch.first < trace->header.piece_count; batch.first = batch.end)
+		decode_batch(&batch);
 	flow_flush(&context->writer);
-	vec_each(run, &schedule->runs)
-		TRY(take_difference(run->source));
+	for (size_t i = 0; i < trace->header.run_count; i++)
+		TRY(take_difference(context->sources.items[trace->runs[i].source]));
 	return NULL;
 }
 
@@ -172,8 +379,19 @@ struct error *schedule_finish(struct schedule *schedule, struct decode_context *
 	vec_each(source, &context->sources) {
 		if (!*source || !(*source)->decoder)
 			continue;
-		decode_alone(schedule, context, *source, NULL, 0);
-		error = error ?: take_difference(*source);
+
+		struct decode_job *job = add_job(schedule, *source, NULL);
+		struct worker_context place =
+			decode_context_worker(context, 0, &job->buffer, schedule->last);
+
+		source_move(*source, &place);
+		source_take(*source, NULL);
+		(void)vec_reserve(&job->buffer.steps, FLOW_STEP_SLACK);
+		block_cache_write(&context->block_cache, &context->writer);
+		decode_context_write(context, (*source)->record.id, 0, &job->buffer, job->written,
+				     flow_buffer_length(&job->buffer));
+		schedule->job_count = 0;
+		error = error_first(error, take_difference(*source));
 	}
 	flow_flush(&context->writer);
 	return error;

@@ -1,21 +1,33 @@
-/* Works through TRACE frames: in parallel where nothing changes meanwhile, and else in order. */
+/*
+ * Decodes ordered TRACE frames on several threads, and writes their flow in time order.
+ *
+ * A frame is taken in batches. Each source in a batch is a job, and a long one is cut into several
+ * at clean syncs. A job that starts at a cut is speculative: it is kept only if the job before it
+ * ends in the state that it started from, and is run again otherwise. Where the cuts fall does not
+ * depend on the number of threads.
+ */
 #pragma once
 
-#include "decode/schedule/jobs.h"
+#include "decode/schedule/decode_context.h"
 
-/* A zeroed one is ready. */
+/* Buffers that are kept from batch to batch, all private. A zeroed one is ready. */
 struct schedule {
-	struct jobs jobs;
-	VEC(struct run_progress) runs;
-	VEC(uint32_t) current_runs; /* by source */
-	struct flow_buffer buffer;
-	struct verdicts verdicts;
+	VEC(struct run_progress) runs;	 /* of the frame */
+	VEC(struct source_work) sources; /* by ID */
+	VEC(uint16_t) busy;		 /* the sources in the batch */
+	VEC(struct decode_job) jobs;
+	size_t job_count;
 	struct time_bounds last;
 };
 
 void schedule_free(struct schedule *schedule);
+
+/*
+ * Writes all the flow of the frame, and keeps no pointer into it. Fails if the frame is malformed,
+ * or if --engine=verify finds a difference.
+ */
 struct error *schedule_decode(struct schedule *schedule, struct decode_context *context,
 			      const struct trace *trace);
 
-/* Ends the chunks that the stream left open. */
+/* Ends the chunks that the stream left open. Call it last, even after a failure. */
 struct error *schedule_finish(struct schedule *schedule, struct decode_context *context);
