@@ -283,9 +283,9 @@ struct error *machine_map(struct machine *machine, const struct map_record *map)
 #define COUNT_UNTIL(vec, field, time)                                                              \
 	PARTITION_POINT(i, (vec)->count, (vec)->items[i].field <= (time))
 
-uint64_t machine_next_change(const struct machine *machine, int32_t number, uint64_t from)
+uint64_t machine_next_change(const struct machine *machine, int32_t cpu_number, uint64_t from)
 {
-	const struct cpu *cpu = table_find(&machine->cpus, &number);
+	const struct cpu *cpu = table_find(&machine->cpus, &cpu_number);
 	size_t next = COUNT_UNTIL(&machine->changes, time, from);
 	uint64_t time =
 		next < machine->changes.count ? machine->changes.items[next].time : UINT64_MAX;

@@ -1,9 +1,9 @@
 #include "machine/time_bounds.h"
 
 int32_t time_bounds_thread_on(const struct time_bounds *bounds, const struct machine *machine,
-			      int32_t number, int32_t otherwise)
+			      int32_t cpu_number, int32_t otherwise)
 {
-	const struct cpu *cpu = table_find(&machine->cpus, &number);
+	const struct cpu *cpu = table_find(&machine->cpus, &cpu_number);
 
 	if (!cpu)
 		return otherwise;

@@ -45,7 +45,7 @@ struct user_entry {
 
 /* The thread on a CPU, by switch records; `otherwise` without any, and NONE if they disagree. */
 int32_t time_bounds_thread_on(const struct time_bounds *bounds, const struct machine *machine,
-			      int32_t cpu, int32_t otherwise);
+			      int32_t cpu_number, int32_t otherwise);
 
 /* Notes in `progress` what the entry shows. */
 void time_bounds_enter(const struct time_bounds *bounds, struct memory *memory,
