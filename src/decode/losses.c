@@ -39,7 +39,7 @@ void losses_add(struct losses *losses, const struct block_cache *block_cache,
 		gap->leading_in = mark->detail;
 	} else if (mark->kind == MARK_GAP) {
 		const struct block_definition *location =
-			&block_cache->blocks[mark->value].definition;
+			&block_cache_block(block_cache, (uint32_t)mark->value)->definition;
 
 		gap->reason = mark->detail;
 		gap->in_kernel = location->address >> 63;

@@ -295,15 +295,6 @@ uint64_t machine_next_change(const struct machine *machine, int32_t cpu_number, 
 	return time;
 }
 
-bool machine_changes_within(const struct machine *machine, uint64_t from, uint64_t until)
-{
-	uint64_t next = machine_next_change(machine, NONE, from);
-
-	table_each(struct cpu, cpu, &machine->cpus)
-		next = MIN(next, machine_next_change(machine, cpu->number, from));
-	return next <= until && next != UINT64_MAX;
-}
-
 void machine_settle(struct machine *machine, uint64_t time)
 {
 	size_t passed = COUNT_UNTIL(&machine->changes, time, time);

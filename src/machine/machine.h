@@ -99,8 +99,5 @@ struct address_space *machine_space_of(struct machine *machine, const struct map
 /* The first time after `from` at which trace of this CPU may mean something else; or UINT64_MAX. */
 uint64_t machine_next_change(const struct machine *machine, int32_t cpu_number, uint64_t from);
 
-/* Whether there is such a time for any CPU, by `until`. */
-bool machine_changes_within(const struct machine *machine, uint64_t from, uint64_t until);
-
 /* Forgets what ended by this time, which no trace that is still to come precedes. */
 void machine_settle(struct machine *machine, uint64_t time);
