@@ -5,7 +5,13 @@
 #define MAX_IMAGES_NAMED 10
 
 /* The user has been told of the other reasons already. */
-static const char *const explanations[GAP_COUNT] = {
+static const char *const explanations[CAUSE_COUNT] = {
+	[CAUSE_UNMAPPED_USER] = "at addresses that no map names; try --image FILE@ADDRESS",
+	[CAUSE_UNMAPPED_KERNEL] = "at kernel addresses that no map names; try -k VMLINUX",
+	[CAUSE_GUEST_KERNEL] = "in a guest's kernel; try --guestvmlinux FILE",
+	[CAUSE_GUEST_USER] = "in a guest's programs",
+	[CAUSE_UNKNOWN_THREAD] = "at addresses that no map names; try --image FILE@ADDRESS",
+	[CAUSE_OUTSIDER] = "at addresses that no map names; try --image FILE@ADDRESS",
 	[GAP_UNSYNCED] = "before a buffer's first sync",
 	[GAP_OVERFLOW] = "where a trace unit overflowed",
 	[GAP_BAD_PACKET] = "at bad packets",
@@ -17,42 +23,19 @@ static const char *const explanations[GAP_COUNT] = {
 
 void losses_free(struct losses *losses)
 {
-	vec_free(&losses->by_image);
-	vec_free(&losses->by_source);
-}
-
-static struct loss *account_of(struct losses *losses, const struct last_gap *gap)
-{
-	if (gap->reason != GAP_UNREADABLE)
-		return &losses->by_reason[gap->reason];
-	if (gap->image)
-		return vec_at(&losses->by_image, gap->image - 1);
-	return gap->in_kernel ? &losses->unmapped_kernel : &losses->unmapped_user;
+	loss_count_free(&losses->count);
 }
 
 void losses_add(struct losses *losses, const struct block_cache *block_cache,
 		const struct mark *mark)
 {
-	struct last_gap *gap = vec_at(&losses->by_source, mark->source);
+	struct block_definition at = { 0 };
 
-	if (mark->kind == MARK_LEAD_IN) {
-		gap->leading_in = mark->detail;
-	} else if (mark->kind == MARK_GAP) {
-		const struct block_definition *location =
-			&block_cache_block(block_cache, (uint32_t)mark->value)->definition;
-
-		gap->reason = mark->detail;
-		gap->in_kernel = location->address >> 63;
-		gap->image = location->region
-				     ? block_cache->regions.items[location->region - 1].image
-				     : 0;
-		if (!gap->leading_in)
-			account_of(losses, gap)->gaps++;
-	} else if (mark->kind == MARK_SKIPPED && !gap->leading_in) {
-		account_of(losses, gap)->bytes += mark->value;
-	} else if (mark->kind == MARK_NO_PATH) {
-		losses->any_decoded = true;
-	}
+	if (mark->kind == MARK_GAP)
+		at = block_cache_block(block_cache, (uint32_t)mark->value)->definition;
+	losses->any_decoded |= mark->kind == MARK_NO_PATH;
+	loss_count_add(&losses->count, mark, at.address,
+		       at.region ? block_cache->regions.items[at.region - 1].image : 0);
 }
 
 /* Returns whether there was any. */
@@ -79,13 +62,14 @@ static bool report_images(const struct losses *losses, const struct block_cache 
 {
 	VEC(const struct loss *) lossy = { 0 };
 
-	vec_each(loss, &losses->by_image)
+	vec_each(loss, &losses->count.by_image)
 		if (loss->gaps)
 			vec_push(&lossy, loss);
 	vec_sort(&lossy, costliest_first);
 	for (size_t i = 0; i < MIN(lossy.count, MAX_IMAGES_NAMED); i++) {
 		const struct image *image =
-			block_cache->images.items[lossy.items[i] - losses->by_image.items];
+			block_cache->images
+				.items[lossy.items[i] - losses->count.by_image.items - 1];
 		autofree char *diagnosis = image_diagnosis(
 			&image->record,
 			(double)lossy.items[i]->bytes / (double)MAX(losses->trace_bytes, 1));
@@ -108,12 +92,8 @@ struct error *losses_report(const struct losses *losses, const struct block_cach
 	bool any = report_images(losses, block_cache) || losses->any_upstream;
 	struct error *error;
 
-	any |= report(&losses->unmapped_kernel,
-		      "at kernel addresses that no map names; try -k VMLINUX");
-	any |= report(&losses->unmapped_user,
-		      "at addresses that no map names; try --image FILE@ADDRESS");
-	for (size_t reason = 0; reason < GAP_FILTERED; reason++)
-		any |= report(&losses->by_reason[reason], explanations[reason]);
+	for (size_t cause = 0; cause < CAUSE_COUNT; cause++)
+		any |= report(&losses->count.by_cause[cause], explanations[cause]);
 
 	if ((losses->trace_bytes || any) && !losses->any_decoded && !losses->of_shard)
 		error = error_new("none of the trace was decoded; cs-stat gives the details");

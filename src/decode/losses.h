@@ -2,18 +2,7 @@
 #pragma once
 
 #include "decode/blocks/block_cache.h"
-
-/* A number of gaps, and the trace that they cost. */
-struct loss {
-	uint64_t gaps, bytes;
-};
-
-/* A source's last gap, to which the bytes that it skips are charged. */
-struct last_gap {
-	uint8_t reason;
-	bool in_kernel, leading_in;
-	uint32_t image;
-};
+#include "flow/losses.h"
 
 /* Starts out zeroed. The caller sets the public fields. */
 struct losses {
@@ -23,9 +12,7 @@ struct losses {
 	bool any_upstream; /* an earlier stage lost something, and has said so */
 
 	/* private */
-	struct loss by_reason[GAP_COUNT], unmapped_user, unmapped_kernel;
-	VEC(struct loss) by_image;
-	VEC(struct last_gap) by_source;
+	struct loss_count count;
 };
 
 void losses_free(struct losses *losses);
