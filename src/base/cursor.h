@@ -70,3 +70,13 @@ static inline const char *cursor_string(struct cursor *cursor)
 
 	return text ? text : "";
 }
+
+static inline struct cursor cursor_in(struct bytes bytes)
+{
+	return cursor_over(bytes.data, bytes.size);
+}
+
+static inline struct bytes cursor_rest(const struct cursor *cursor)
+{
+	return (struct bytes){ cursor->at, cursor->left };
+}

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "base/fifo.h"
 #include "base/spill.h"
+#include "base/vec.h"
 #include "demux/sources.h"
 #include "demux/writer.h"
 

@@ -1,7 +1,7 @@
 #include "filter/criteria.h"
 
 #include "base/text.h"
-#include "stream/identity.h"
+#include "stream/record.h"
 
 static bool parse_decimal(const char *text, uint64_t *value)
 {

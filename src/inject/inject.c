@@ -1,7 +1,7 @@
 #include "inject/inject.h"
 
 #include "machine/maps.h"
-#include "stream/identity.h"
+#include "stream/record.h"
 
 struct told_thread {
 	int32_t pid;

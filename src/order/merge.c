@@ -1,6 +1,6 @@
 #include "order/merge.h"
 
-#include "base/heap.h"
+#include "base/vec.h"
 
 /* Enough to keep several decoding threads busy, and little enough to stay in their caches. */
 #define FRAME_BYTES (512 * KIB)

@@ -1,6 +1,6 @@
 #include "order/spill_queue.h"
 
-#include "base/heap.h"
+#include "base/vec.h"
 
 #define PAGE_ITEMS 256
 #define RECENT_ITEMS 32768

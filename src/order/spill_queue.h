@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "base/fifo.h"
 #include "base/spill.h"
+#include "base/vec.h"
 
 struct queued {
 	uint64_t time;	 /* of a record, or of a run's AUX record */

@@ -90,13 +90,3 @@ static inline bool cursor_perf_record(struct cursor *cursor, struct perf_record 
 		*cursor = ahead;
 	return !ahead.overrun;
 }
-
-static inline struct cursor cursor_in(struct bytes bytes)
-{
-	return cursor_over(bytes.data, bytes.size);
-}
-
-static inline struct bytes cursor_rest(const struct cursor *cursor)
-{
-	return (struct bytes){ cursor->at, cursor->left };
-}

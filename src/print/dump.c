@@ -2,7 +2,7 @@
 
 #include "print/packets.h"
 #include "stream/flow_reader.h"
-#include "stream/stages.h"
+#include "stream/frame.h"
 
 struct dump {
 	struct dump_options options;

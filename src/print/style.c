@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "stream/identity.h"
+#include "stream/record.h"
 
 void format_begin_line(struct formatter *fmt, const char *type)
 {

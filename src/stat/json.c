@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "stat/advice.h"
-#include "stream/stages.h"
+#include "stream/frame.h"
 
 static void set_count(json_t *object, const char *name, uint64_t count)
 {

@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "stat/advice.h"
-#include "stream/stages.h"
+#include "stream/frame.h"
 
 static const char *const timebase_meanings[] = {
 	[TIMEBASE_NONE] = "none: the recording has only an order",

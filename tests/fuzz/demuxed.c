@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "cmd/stage.h"
 #include "demux/input.h"
 #include "stream/reader.h"
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cmd/stage.h"
 #include "decode/decode.h"
 
 static uint32_t next_random(uint32_t *state)

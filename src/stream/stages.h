@@ -1,1 +1,0 @@
-#include "stream/frame.h"
