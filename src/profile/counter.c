@@ -7,13 +7,8 @@
  */
 #include "profile/counter.h"
 
-#include "flow/parts.h"
-
 #define CACHE_BITS 17
 #define QUEUE_SIZE ((size_t)1024)
-
-/* IDs above those of a stream, for the blocks of an open range that a reset has taken. */
-#define FIRST_KEPT_ID (MAX_BLOCKS + 1)
 
 /* Block IDs. Without `first` the range has been counted already; without `target` no branch is. */
 struct range_path {
@@ -25,9 +20,10 @@ struct cached_path {
 	uint32_t count;
 };
 
-/* Where a source stands: in the range that began with the block `first`, after `step`; or zeros. */
+/* A source's range so far, by its first and last block; zeroed if it has none. */
 struct open_range {
-	uint32_t first, step;
+	struct place first, last;
+	bool taken; /* its last block ended in a taken branch */
 };
 
 static struct profile_binary *binary_of(struct counter *counter, uint32_t image)
@@ -134,25 +130,31 @@ static void add_block(struct counter *counter, const struct block *block, uint64
 
 static const struct block *block_of(const struct counter *counter, uint32_t id)
 {
-	return id < FIRST_KEPT_ID ? &counter->catalog->blocks.items[id]
-				  : &counter->kept.items[id - FIRST_KEPT_ID];
+	return &counter->catalog->blocks.items[id];
 }
 
-static void add_path(struct counter *counter, struct range_path path, uint64_t count)
+static void add_path(struct counter *counter, struct place first, struct place last,
+		     uint32_t target, uint64_t count)
 {
-	const struct block *last = block_of(counter, path.last);
+	const struct block *end = place_block(counter->catalog, last);
 
-	if (path.first)
-		add_range(&binary_of(counter, last->image)->ranges, block_of(counter, path.first),
-			  last, count);
-	if (path.target)
-		add_transfer(counter, last, block_of(counter, path.target), count);
+	if (place_is_known(first))
+		add_range(&binary_of(counter, end->image)->ranges,
+			  place_block(counter->catalog, first), end, count);
+	if (target)
+		add_transfer(counter, end, block_of(counter, target), count);
+}
+
+static void add_cached(struct counter *counter, const struct cached_path *slot)
+{
+	add_path(counter, (struct place){ .block = slot->path.first },
+		 (struct place){ .block = slot->path.last }, slot->path.target, slot->count);
 }
 
 static void evict(struct counter *counter, struct cached_path *slot, const struct range_path *path)
 {
 	if (slot->count)
-		add_path(counter, slot->path, slot->count);
+		add_cached(counter, slot);
 	else
 		vec_push(&counter->used_slots, (uint32_t)(slot - counter->cache));
 	*slot = (struct cached_path){ *path, 0 };
@@ -182,8 +184,8 @@ static void follow_quickly(struct counter *counter, struct open_range *range, co
 {
 	struct range_path *path = counter->queue.items + counter->queue.count;
 	uint64_t *runs = counter->runs.items;
-	uint32_t first = range->step ? range->first : step_block(*steps), previous = range->step;
-	uint32_t last = step_block(previous);
+	uint32_t last = range->last.block, previous = last << 1 | range->taken;
+	uint32_t first = last ? range->first.block : step_block(*steps);
 
 	for (size_t i = 0; i < count; i++) {
 		uint32_t step = steps[i], id = step_block(step);
@@ -195,18 +197,25 @@ static void follow_quickly(struct counter *counter, struct open_range *range, co
 		previous = step;
 		last = id;
 	}
-	*range = (struct open_range){ first, previous };
+	*range = (struct open_range){ { .block = first }, { .block = last }, step_taken(previous) };
 	counter->queue.count = (size_t)(path - counter->queue.items);
+}
+
+static bool is_kept(const struct open_range *range)
+{
+	return range->first.kept || range->last.kept;
 }
 
 /* `target` is where the flow went from a taken branch, or 0. */
 static void close_range(struct counter *counter, const struct track *track, uint32_t target)
 {
 	struct open_range *range = &counter->open_ranges.items[track->source];
-	struct range_path path = { range->first, step_block(range->step),
-				   step_taken(range->step) ? target : 0 };
+	struct range_path path = { range->first.block, range->last.block,
+				   range->taken ? target : 0 };
 
-	if (range->step && !track->lead_in)
+	if (is_kept(range) && !track->lead_in)
+		add_path(counter, range->first, range->last, path.target, 1);
+	else if (path.last && !track->lead_in)
 		vec_push(&counter->queue, path);
 	*range = (struct open_range){ 0 };
 }
@@ -216,18 +225,20 @@ static bool runs_into(const struct block *block, const struct block *next)
 	return block->image == next->image && block->offset + block->size == next->offset;
 }
 
-/* For a lead-in, and where flow may run straight from one image into another. */
+/* For a lead-in, after a reset, and where flow may run straight from one image into another. */
 static void follow_slowly(struct counter *counter, const struct track *track, uint32_t step)
 {
 	struct open_range *range = &counter->open_ranges.items[track->source];
-	uint32_t id = step_block(step);
+	struct place place = { .block = step_block(step) };
 
-	if (!range->step || step_taken(range->step) ||
-	    !runs_into(block_of(counter, step_block(range->step)), block_of(counter, id))) {
-		close_range(counter, track, id);
-		range->first = id;
+	if (!place_is_known(range->last) || range->taken ||
+	    !runs_into(place_block(counter->catalog, range->last),
+		       block_of(counter, place.block))) {
+		close_range(counter, track, place.block);
+		range->first = place;
 	}
-	range->step = step;
+	range->last = place;
+	range->taken = step_taken(step);
 	counter->runs.items[step] += !track->lead_in;
 }
 
@@ -257,7 +268,7 @@ static void count_steps(void *self, const struct track *track, const uint32_t *s
 	for (size_t done = 0, portion; done < count; done += portion) {
 		portion = MIN(count - done, QUEUE_SIZE);
 		(void)vec_reserve(&counter->queue, portion);
-		if (likely(!counter->has_edge && !track->lead_in))
+		if (likely(!counter->has_edge && !track->lead_in && !is_kept(range)))
 			follow_quickly(counter, range, steps + done, portion);
 		else
 			for (size_t i = 0; i < portion; i++)
@@ -274,12 +285,12 @@ static void count_mark(void *self, const struct track *track, const struct mark 
 
 	if (mark->kind == MARK_EXCEPTION || mark->kind == MARK_GAP)
 		close_range(counter, track, (uint32_t)mark->value);
-	else if (mark_breaks_flow(mark) || (mark->kind == MARK_HANDOFF && step_taken(range->step)))
+	else if (mark_breaks_flow(mark) || (mark->kind == MARK_HANDOFF && range->taken))
 		close_range(counter, track, 0);
 	else if (mark->kind == MARK_HANDOFF)
 		*range = (struct open_range){ 0 };
-	else if (mark->kind == MARK_LEAD_IN && track->lead_in && step_taken(range->step))
-		range->first = 0;
+	else if (mark->kind == MARK_LEAD_IN && track->lead_in && range->taken)
+		range->first = (struct place){ 0 };
 	if (mark->kind == MARK_NO_PATH && !track->lead_in && is_symbolized(counter))
 		function_of(counter, 0, 0)->instructions += mark->value;
 }
@@ -293,7 +304,7 @@ static void flush(struct counter *counter)
 	vec_each(index, &counter->used_slots) {
 		struct cached_path *slot = &counter->cache[*index];
 
-		add_path(counter, slot->path, slot->count);
+		add_cached(counter, slot);
 		*slot = (struct cached_path){ 0 };
 	}
 	for (uint32_t step = 0; step < counter->runs.count; step += 2)
@@ -303,25 +314,15 @@ static void flush(struct counter *counter)
 	counter->used_slots.count = counter->runs.count = 0;
 }
 
-static uint32_t keep(struct counter *counter, uint32_t id, uint32_t index)
-{
-	struct block block = *block_of(counter, id);
-
-	*vec_at(&counter->kept, index) = block;
-	return id ? FIRST_KEPT_ID + index : 0;
-}
-
 static void keep_open_ranges(void *self)
 {
 	struct counter *counter = self;
 
 	flush(counter);
-	for (uint32_t source = 0; source < counter->open_ranges.count; source++) {
-		struct open_range *range = &counter->open_ranges.items[source];
-
-		range->first = keep(counter, range->first, 2 * source);
-		range->step = keep(counter, step_block(range->step), 2 * source + 1) << 1 |
-			      step_taken(range->step);
+	kept_places_begin(&counter->kept);
+	vec_each(range, &counter->open_ranges) {
+		place_keep(&counter->kept, counter->catalog, &range->first);
+		place_keep(&counter->kept, counter->catalog, &range->last);
 	}
 }
 
@@ -338,7 +339,7 @@ void counter_finish(struct counter *counter, const struct flow_reader *reader)
 		close_range(counter, &reader->tracks.items[source], 0);
 	flush(counter);
 	vec_free(&counter->open_ranges);
-	vec_free(&counter->kept);
+	kept_places_free(&counter->kept);
 	vec_free(&counter->runs);
 	vec_free(&counter->queue);
 	vec_free(&counter->used_slots);

@@ -1,6 +1,7 @@
 /* Adds one stream's flow to a profile, as a visitor of its flow_reader. */
 #pragma once
 
+#include "flow/place.h"
 #include "profile/profile.h"
 #include "stream/flow_reader.h"
 
@@ -15,9 +16,9 @@ struct counter {
 	/* private */
 	VEC(struct known_function) functions; /* by symbol */
 	VEC(struct open_range) open_ranges;   /* by source */
-	VEC(struct block) kept;		      /* two for each open range */
-	VEC(uint64_t) runs;		      /* by step */
-	bool has_edge;			      /* some block has reached the end of its region */
+	struct kept_places kept;
+	VEC(uint64_t) runs; /* by step */
+	bool has_edge;	    /* some block has reached the end of its region */
 	VEC(struct range_path) queue;
 	struct cached_path *cache;
 	VEC(uint32_t) used_slots;
