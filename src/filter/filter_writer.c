@@ -122,7 +122,7 @@ void filter_write_steps(struct filter_writer *writer, uint16_t source, const uin
 
 void filter_write_mark(struct filter_writer *writer, struct mark mark)
 {
-	if (mark.kind == MARK_EXCEPTION || mark.kind == MARK_GAP) {
+	if (mark.kind == MARK_EXCEPTION || mark.kind == MARK_GAP || mark.kind == MARK_PAUSE) {
 		mark.value = output_id(writer, (uint32_t)mark.value);
 		flush_definitions(writer);
 	}

@@ -7,39 +7,22 @@
 
 #define FIRST_TRIM (32 * MIB)
 
-/* One reading of the file. */
-struct trimming {
-	struct flow_filter filter;
-	struct output *out;
-	bool is_final;
-};
-
-static struct error *begin_trimming(void *self, uint32_t stages)
+/* A stage's output has the other frames already, but the next file needs them. */
+static struct error *filter_frames(struct stream_reader *reader, struct flow_filter *filter,
+				   bool copies_all)
 {
-	struct trimming *trimming = self;
+	struct frame frame;
+	struct record record;
 
-	flow_filter_begin(&trimming->filter, stages, trimming->out);
-	return NULL;
-}
-
-static struct error *trim_frame(void *self, const struct frame *frame, const struct record *record)
-{
-	struct trimming *trimming = self;
-
-	if (!trimming->is_final && !flow_filter_writes(frame->type))
-		filter_write_frame(&trimming->filter.writer, frame);
-	return flow_filter_add(&trimming->filter, frame, record);
-}
-
-static struct error *end_trimming(void *self, UNUSED enum status status)
-{
-	struct trimming *trimming = self;
-
-	/* The feeder goes on with an empty dictionary. */
-	if (!trimming->is_final)
-		filter_write_reset(&trimming->filter.writer);
-	flow_filter_end(&trimming->filter);
-	return NULL;
+	TRY(stream_begin(reader));
+	for (;;) {
+		TRY(stream_next(reader, &frame, &record));
+		if (frame.type == FRAME_END)
+			return NULL;
+		if (copies_all && !flow_filter_writes(frame.type))
+			filter_write_frame(&filter->writer, &frame);
+		TRY(flow_filter_add(filter, &frame, &record));
+	}
 }
 
 static struct error *open_file(struct last_branches *last)
@@ -56,12 +39,10 @@ static struct error *open_file(struct last_branches *last)
 static struct error *trim(struct last_branches *last, struct output *out)
 {
 	static const struct criteria everything;
-	static const struct stream_handler handler = { .begin = begin_trimming,
-						       .frame = trim_frame,
-						       .end = end_trimming };
-	struct trimming trimming = { .filter = { &everything, &last->branch_counts, last->limit },
-				     .out = out,
-				     .is_final = out != &last->file };
+	struct flow_filter filter = { .criteria = &everything,
+				      .branch_counts = &last->branch_counts,
+				      .branch_limit = last->limit };
+	bool goes_on = out == &last->file;
 	CLEANUP(input_close) struct input in;
 
 	input_adopt(&in, dup(last->file.fd), last->file.name);
@@ -73,8 +54,13 @@ static struct error *trim(struct last_branches *last, struct output *out)
 	last->file = (struct output){ .fd = -1 };
 	TRY(error);
 	lseek(in.fd, 0, SEEK_SET);
-	TRY(trimming.is_final ? NULL : open_file(last));
-	return error_status(stream_read(&in, &handler, &trimming, NULL));
+	TRY(goes_on ? open_file(last) : NULL);
+	flow_filter_begin(&filter, last->stages, out);
+	error = filter_frames(&(struct stream_reader){ .in = &in }, &filter, goes_on);
+	if (goes_on) /* as the feeder does, with an empty dictionary */
+		filter_write_reset(&filter.writer);
+	flow_filter_end(&filter);
+	return error_within(error, "%s", in.name);
 }
 
 struct error *last_begin(struct last_branches *last, struct flow_filter *feeder, uint32_t stages)
