@@ -117,13 +117,13 @@ static void show_piece(struct dump *dump, const struct trace *trace, const struc
 	row_write(row, dump->out);
 }
 
-struct run_progress {
+struct run_shown {
 	const uint8_t *bytes;
 	uint32_t done;
 	bool begun;
 };
 
-static void show_bytes(struct dump *dump, struct run run, struct run_progress *progress,
+static void show_bytes(struct dump *dump, struct run run, struct run_shown *progress,
 		       size_t size)
 {
 	if (progress->begun)
@@ -143,7 +143,7 @@ static struct error *show_trace(struct dump *dump, const struct frame *frame)
 
 	TRY(trace_parse(frame, ordered, &trace));
 
-	autofree struct run_progress *progress = xcalloc(trace.header.run_count, sizeof(*progress));
+	autofree struct run_shown *progress = xcalloc(trace.header.run_count, sizeof(*progress));
 	const uint8_t *bytes = trace.bytes;
 
 	for (size_t i = 0; i < trace.header.run_count; bytes += trace.runs[i++].size) {
