@@ -1,4 +1,4 @@
-/* What a source's registers say. */
+/* What a trace unit's configuration register says. */
 #pragma once
 
 #include "stream/record.h"
@@ -9,6 +9,7 @@ enum {
 	TRCCONFIGR_CYCLES = 1 << 4,
 	TRCCONFIGR_CONTEXT_ID = 1 << 6,
 	TRCCONFIGR_VMID = 1 << 7,
+	TRCCONFIGR_CONDITIONALS = 7 << 8,
 	TRCCONFIGR_TIMESTAMPS = 1 << 11,
 	TRCCONFIGR_RETURN_STACK = 1 << 12,
 	TRCCONFIGR_VMID_IS_PID = 1 << 15, /* VMIDOPT: the field holds CONTEXTIDR_EL2 */

@@ -1,12 +1,11 @@
 /*
- * The packet grammar of ETMv4 and ETE instruction trace (Arm IHI 0064, chapter 6; DDI 0487, part
- * D5), for ordering, splitting and decoding. Even damaged bytes part into the same packets as in
- * OpenCSD, so that both agree on where a sync is.
+ * The packets of ETMv4 and ETE instruction trace (Arm IHI 0064, chapter 6; DDI 0487, part D5), for
+ * ordering, splitting and decoding. Nothing here allocates, and any bytes are safe to parse.
  */
 #pragma once
 
 #include "etm/config.h"
-#include "stream/flow.h"
+#include "etm/element.h"
 
 enum packet_kind {
 	PACKET_BAD,
@@ -15,22 +14,25 @@ enum packet_kind {
 	PACKET_ADDRESS_SHORT,
 	PACKET_ADDRESS_32,
 	PACKET_ADDRESS_64,
+	PACKET_ADDRESS_CONTEXT,
+	PACKET_CONTEXT,
 	PACKET_TIMESTAMP,
 	PACKET_CYCLES,
 	PACKET_IGNORE, /* and the timestamp marker */
 	PACKET_SYNC,
 	PACKET_INFO,
 	PACKET_TRACE_ON,
-	PACKET_CONTEXT,
-	PACKET_ADDRESS_CONTEXT,
+	PACKET_EVENT,
+	PACKET_INSTRUMENTATION,
 	PACKET_EXCEPTION,
 	PACKET_EXCEPTION_RETURN,
-	PACKET_EVENT,
+	PACKET_FUNCTION_RETURN,
 	PACKET_OVERFLOW,
 	PACKET_DISCARD,
 	PACKET_SPECULATION, /* commit, cancel and mispredict */
 	PACKET_Q,
-	PACKET_OTHER, /* source addresses, transactions, instrumentation, function return */
+	PACKET_SOURCE_ADDRESS,
+	PACKET_TRANSACTION,
 };
 
 #define ETM4_SYNC_SIZE 12
@@ -39,11 +41,14 @@ enum packet_kind {
 /* Hot loops load words, so this many bytes past the trace must be readable. */
 #define ETM4_SLACK 16
 
+/* What a unit's ID registers say about its packets. */
 struct etm4_grammar {
 	uint8_t kinds[256]; /* by header; 0x00 is PACKET_SYNC until its next bytes say more */
 	uint8_t vmid_size, context_id_size;
-	bool cycles_commit; /* cycle count packets have a commit field */
-	bool is_ete;
+	bool cycles_commit;	/* cycle count packets have a commit field */
+	bool transaction_is_p0; /* its start is committed as an atom is */
+	bool is_ete, is_m_profile;
+	uint32_t max_depth; /* of speculation */
 };
 
 /* Major << 4 | minor; ETE is major version 5. */
@@ -68,10 +73,12 @@ size_t etm4_find_sync(const uint8_t *bytes, size_t size);
  */
 size_t etm4_clean_sync(const struct etm4_grammar *grammar, const uint8_t *bytes, size_t size);
 
-/* Fields. Each function takes a whole packet of the kind that it names. */
+/* Of a whole timestamp packet. It holds the bits that differ from `previous`: 0 after a sync. */
+uint64_t etm4_timestamp(const uint8_t *packet, uint64_t previous);
 
-/* The oldest atom is bit 0, and 1 is E; a further 1 stands above the newest. */
+/* By header. The oldest atom is bit 0, and 1 is E; a further 1 stands above the newest. */
 extern const uint32_t etm4_atoms[256 - ETM4_FIRST_ATOMS];
+#define NO_ATOMS 1u
 
 /* The last three addresses, newest first, against which the next is compressed. */
 struct address_history {
@@ -86,50 +93,41 @@ static inline uint64_t etm4_push_address(struct address_history *history, uint64
 	return history->entries[0] = address;
 }
 
-/* Of any address packet, with or without context. Returns the history's new entry. */
+/* Of a whole address packet. Returns the history's new entry. */
 uint64_t etm4_address(struct address_history *history, const uint8_t *packet);
 
-struct trace_context {
-	uint8_t state; /* CONTEXT_*, but never CONTEXT_GUEST */
-	bool is_64_bit, has_context_id, has_vmid;
-	uint32_t context_id, vmid;
+/* What a packet says, with nothing left compressed. */
+struct packet_fields {
+	enum packet_kind kind;
+	uint32_t index; /* the caller's, to say where the packet was */
+
+	/*
+	 * An exception's number, event bits, cycles, the instructions of a Q packet, an enum
+	 * transaction, or the speculation depth of a Trace Info packet.
+	 */
+	uint32_t number;
+	uint32_t atoms;		 /* as in etm4_atoms */
+	uint32_t commit, cancel; /* counts of P0 elements */
+	bool mispredict;
+	bool is_p0;	       /* it is one P0 element, which waits to be committed */
+	bool at_branch_target; /* an exception's address is also where the last branch went */
+	bool in_transaction;   /* says a Trace Info packet */
+	bool has_address, has_context;
+	uint64_t address; /* as in the history */
+	struct trace_context context;
 };
 
-/* Returns false for the context packet that only says that nothing has changed. */
-bool etm4_context(const struct etm4_grammar *grammar, const uint8_t *packet,
-		  struct trace_context *context);
-
-/* A timestamp holds only the bits that differ from the one before; after a sync that is 0. */
-uint64_t etm4_timestamp(const uint8_t *packet, uint64_t previous);
-uint32_t etm4_cycles(const struct etm4_grammar *grammar, const uint8_t *packet, uint32_t threshold);
-
-struct trace_info {
-	uint32_t flags, speculation_depth, cycle_threshold;
+/* What later packets are read against. */
+struct etm4_parser {
+	struct address_history history;
+	uint32_t cycle_threshold;
 };
 
-#define TRACE_INFO_IN_TRANSACTION (1u << 6)
+#define ETM4_PARSER_AT_SYNC ((struct etm4_parser){ .history.is_64_bit = true })
 
-struct trace_info etm4_info(const uint8_t *packet);
-
-struct trace_exception {
-	uint16_t number;
-	bool at_branch_target; /* the address that follows is also where the last branch went */
-};
-
-struct trace_exception etm4_exception(const uint8_t *packet);
-
-/* Short scripts of packets, to put questions to OpenCSD. Each returns the end of what it wrote. */
-
-#define ETM4_SCRIPT_SIZE 64
-/* The highest address that OpenCSD can read: above it, the bounds check of its cache wraps. */
-#define ETM4_NOWHERE (~UINT64_C(7))
-
-/* A sync and a trace info packet. */
-uint8_t *etm4_put_sync(uint8_t *to);
-
-/* An address, in a context whose IDs have all bits set. */
-uint8_t *etm4_put_start(uint8_t *to, const struct etm4_grammar *grammar, uint64_t address,
-			enum isa isa);
-uint8_t *etm4_put_atom(uint8_t *to);
-uint8_t *etm4_put_commit(uint8_t *to);
-uint8_t *etm4_put_interrupt(uint8_t *to, uint64_t return_address);
+/*
+ * Reads the packet that starts the bytes and returns its size. If they end inside it, it returns 0
+ * and leaves the parser as it was.
+ */
+uint32_t etm4_parse(const struct etm4_grammar *grammar, struct etm4_parser *parser,
+		    struct bytes bytes, struct packet_fields *fields);

@@ -1,22 +1,37 @@
-/* The adapter: all use of OpenCSD goes through here, in this project's terms. */
+/*
+ * The adapter: all use of OpenCSD goes through here, in this project's terms. Objects may be made
+ * and freed on any thread, and each is used by one thread at a time.
+ */
 #pragma once
 
 #include "etm/etm4.h"
 
 const char *opencsd_version(void);
 
-/* The same, as major << 16 | minor << 8 | patch. */
-uint32_t opencsd_version_number(void);
-
-/* A packet processor, or a whole decoder, for one source. One thread uses it at a time. */
+/* A packet lister, an ETMv4 parser, or an ETMv3 or PTM decoder, for one source. */
 struct opencsd;
 
+/* Takes NULL. */
+void opencsd_close(struct opencsd *opencsd);
+
+/* Forgets all trace. The next byte has this index. */
+void opencsd_reset(struct opencsd *opencsd, uint32_t index);
+
+/* For a lister or decoder: bytes that follow the last ones. After bad data it seeks a sync. */
+void opencsd_feed(struct opencsd *opencsd, struct bytes bytes);
+
+/* For a lister or decoder: ends the trace, and gives out what was held back. */
+void opencsd_finish(struct opencsd *opencsd);
+
+/* Valid during the callback. */
 struct opencsd_packet {
-	uint32_t index; /* of its first byte, counted from the last reset */
+	uint32_t index; /* of its first byte */
 	struct bytes bytes;
 	bool has_time;
 	uint64_t time;
 	bool restarts; /* trace was off or lost before it */
+	bool is_sync;
+	bool is_bad; /* it breaks the protocol, or precedes the first sync */
 
 	/* private */
 	const void *packet;
@@ -24,62 +39,42 @@ struct opencsd_packet {
 
 typedef void packet_callback(void *self, const struct opencsd_packet *packet);
 
+/* Makes a lister. Fails for a source that is not instruction trace. */
 struct error *opencsd_open_packets(struct opencsd **opened, const struct source_record *source,
 				   packet_callback *callback, void *self);
 
-/* OpenCSD's own description of a packet, during the callback. */
+/* OpenCSD's own description of a packet. */
 void opencsd_describe(const struct opencsd *opencsd, const struct opencsd_packet *packet,
 		      char *text, size_t size);
 
-/* What a decoder finds in the trace. */
-struct element {
-	enum element_kind {
-		ELEMENT_RANGE,	    /* block, taken */
-		ELEMENT_NO_PATH,    /* value: instructions */
-		ELEMENT_UNREADABLE, /* value: the address */
-		ELEMENT_CONTEXT,    /* context */
-		ELEMENT_EXCEPTION,  /* number; value: the return address, if has_address */
-		ELEMENT_EXCEPTION_RETURN,
-		ELEMENT_TRACE_ON,
-		ELEMENT_LOST,	     /* number: enum gap */
-		ELEMENT_CYCLES,	     /* value */
-		ELEMENT_EVENT,	     /* number */
-		ELEMENT_TRANSACTION, /* number: enum transaction */
-	} kind;
-	uint32_t index; /* of the packet that caused it */
-	uint16_t number;
-	bool taken, has_address;
-	uint64_t value;
-	union {
-		struct block_definition block; /* with no region, and only BLOCK_CONDITIONAL */
-		struct trace_context context;
-	};
-};
+/* For an ETMv4 or ETE source. After each reset, give it every packet from a sync on. */
+struct opencsd *opencsd_open_parser(const struct source_record *source);
 
-#define LEVEL_UNKNOWN (-1)
+/*
+ * Replaces the fields that etm4_parse() gave for these bytes with OpenCSD's reading of them. The
+ * packet becomes a bad one if OpenCSD does not take the bytes for one packet.
+ */
+void opencsd_parse(struct opencsd *opencsd, struct bytes bytes, struct packet_fields *fields);
 
-struct opencsd_client {
-	void (*element)(void *self, const struct element *element);
-
-	/* Returns how many bytes it read. `level` is OpenCSD's idea of it, with 1 for EL0 too. */
-	size_t (*read)(void *self, uint64_t address, int level, void *to, size_t size);
-};
-
-/* Fails for a configuration that OpenCSD cannot decode, such as data trace. */
+/* For ETMv3 and PTM. Fails for a configuration that OpenCSD cannot decode, such as data trace. */
 struct error *opencsd_open_decoder(struct opencsd **opened, const struct source_record *source,
-				   const struct opencsd_client *client, void *self);
+				   const struct decoder_client *client, void *self);
 
-/* Bytes that follow the last ones. After bad data it resumes at the next sync. */
-void opencsd_feed(struct opencsd *opencsd, struct bytes bytes);
-
-/* Ends the trace: gives out what was held back. */
-void opencsd_finish(struct opencsd *opencsd);
-
-/* Forgets all trace. The next byte has this index. */
-void opencsd_reset(struct opencsd *opencsd, uint32_t index);
-
-/* OpenCSD drops the code it has cached when the context changes, but not when a mapping does. */
+/* A decoder caches code, so it must be told when the same address may hold other code. */
 void opencsd_forget_code(struct opencsd *opencsd);
 
+/* Finds where blocks of code end and lead. OpenCSD judges the instructions. */
+struct walker;
+
+/* Sources for which this is the same, and less than WALKER_KINDS, can share a walker. */
+#define WALKER_KINDS 4
+unsigned walker_kind(const struct source_record *source);
+
+struct walker *walker_new(const struct source_record *source);
+
 /* Takes NULL. */
-void opencsd_close(struct opencsd *opencsd);
+void walker_free(struct walker *walker);
+
+/* The address must be aligned for the instruction set. No code is remembered between calls. */
+struct walk walker_walk(struct walker *walker, uint64_t address, enum isa isa, code_reader *read,
+			void *self);

@@ -1,4 +1,17 @@
+/* OpenCSD's whole decoder: for ETMv3 and PTM, and as the walker's judge of instructions. */
 #include "etm/opencsd_tree.h"
+
+#define TRCIDR2_WFX_MODE (1u << 31)
+
+/* The highest address that OpenCSD can read: above it, the bounds check of its cache wraps. */
+#define LAST_READABLE (~UINT64_C(7))
+
+/* OpenCSD asks for a page at a time, and a block is seldom longer than this. */
+#define WALK_READ_SIZE 64
+
+/* As little-endian bytes: RET in A64; and a word that is a branch in both A32 and T32. */
+#define A64_BRANCH 0xd65f03c0
+#define A32_T32_BRANCH 0xea00e000
 
 static uint8_t kind_of(const ocsd_generic_trace_elem *range)
 {
@@ -47,42 +60,24 @@ static bool translate_range(const ocsd_generic_trace_elem *from, struct element 
 
 static struct trace_context translate_context(const ocsd_pe_context *from)
 {
-	struct trace_context context = {
-		.is_64_bit = from->bits64,
+	bool in_hyp = from->el_valid && from->exception_level == ocsd_EL2;
+
+	return (struct trace_context){
+		.state = (in_hyp ? CONTEXT_LEVEL_KNOWN | 2 : 0) |
+			 (from->security_level == ocsd_sec_secure ? CONTEXT_SECURE : 0),
 		.has_context_id = from->ctxt_id_valid,
 		.has_vmid = from->vmid_valid,
 		.context_id = from->context_id,
 		.vmid = from->vmid,
 	};
-
-	if (from->el_valid && from->exception_level != ocsd_EL_unknown)
-		context.state = CONTEXT_LEVEL_KNOWN | (from->exception_level & CONTEXT_LEVEL);
-	if (from->security_level == ocsd_sec_secure || from->security_level == ocsd_sec_root)
-		context.state |= CONTEXT_SECURE;
-	else if (from->security_level == ocsd_sec_realm)
-		context.state |= CONTEXT_REALM;
-	return context;
-}
-
-static bool translate_loss(unsync_info_t reason, struct element *element)
-{
-	element->kind = ELEMENT_LOST;
-	element->number = reason == UNSYNC_OVERFLOW || reason == UNSYNC_DISCARD ? GAP_OVERFLOW
-										: GAP_BAD_PACKET;
-	return reason != UNSYNC_INIT_DECODER && reason != UNSYNC_RESET_DECODER;
 }
 
 /* Returns false for what has no element here. Timestamps are cs-order's. */
-static bool translate(const struct opencsd *opencsd, const ocsd_generic_trace_elem *from,
-		      struct element *element)
+static bool translate(const ocsd_generic_trace_elem *from, struct element *element)
 {
 	switch (from->elem_type) {
 	case OCSD_GEN_TRC_ELEM_INSTR_RANGE:
 		return translate_range(from, element);
-	case OCSD_GEN_TRC_ELEM_I_RANGE_NOPATH:
-		element->kind = ELEMENT_NO_PATH;
-		element->value = from->num_instr_range;
-		return true;
 	case OCSD_GEN_TRC_ELEM_ADDR_NACC:
 		element->kind = ELEMENT_UNREADABLE;
 		element->value = from->st_addr;
@@ -101,99 +96,49 @@ static bool translate(const struct opencsd *opencsd, const ocsd_generic_trace_el
 		element->kind = ELEMENT_EXCEPTION_RETURN;
 		return true;
 	case OCSD_GEN_TRC_ELEM_TRACE_ON:
-		/* ETMv4 has reported its overflow already, as a loss of sync. */
-		if (from->trace_on_reason == TRACE_ON_OVERFLOW && !source_is_etm4(&opencsd->source))
-			return translate_loss(UNSYNC_OVERFLOW, element);
-		element->kind = ELEMENT_TRACE_ON;
+		element->kind =
+			from->trace_on_reason == TRACE_ON_OVERFLOW ? ELEMENT_LOST : ELEMENT_PAUSE;
+		element->number = GAP_OVERFLOW;
 		return true;
 	case OCSD_GEN_TRC_ELEM_NO_SYNC:
-		return translate_loss(from->unsync_eot_info, element);
-	case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
 		element->kind = ELEMENT_LOST;
+		element->number = GAP_BAD_PACKET;
+		return from->unsync_eot_info != UNSYNC_INIT_DECODER &&
+		       from->unsync_eot_info != UNSYNC_RESET_DECODER;
+	case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
+		element->kind = ELEMENT_NO_ADDRESS;
 		element->number = GAP_UNSYNCED;
 		return true;
 	case OCSD_GEN_TRC_ELEM_EVENT:
 		element->kind = ELEMENT_EVENT;
-		element->number = from->trace_event.ev_type == EVENT_NUMBERED
-					  ? from->trace_event.ev_number
-					  : 0;
 		return true;
-	case OCSD_GEN_TRC_ELEM_MEMTRANS:
-		element->kind = ELEMENT_TRANSACTION;
-		element->number = (uint16_t)from->mem_trans;
-		return from->mem_trans <= OCSD_MEM_TRANS_FAIL;
 	default:
 		return false;
 	}
 }
 
-/* An ETMv4 timestamp's count is part of the next cycle count packet's, and must not add to it. */
-static bool counts_cycles(const struct opencsd *opencsd, const ocsd_generic_trace_elem *from)
-{
-	return from->elem_type == OCSD_GEN_TRC_ELEM_CYCLE_COUNT ||
-	       (from->has_cc && !source_is_etm4(&opencsd->source));
-}
-
 static ocsd_datapath_resp_t on_element(const void *context, const ocsd_trc_index_t index,
 				       UNUSED const uint8_t id, const ocsd_generic_trace_elem *from)
 {
-	struct opencsd *opencsd = (struct opencsd *)context;
+	const struct opencsd *opencsd = context;
 	struct element element = { .index = index };
 
-	if (from->elem_type == OCSD_GEN_TRC_ELEM_NO_SYNC)
-		opencsd->guard.synced = false;
-	if (opencsd->priming)
-		return OCSD_RESP_CONT;
-	if (translate(opencsd, from, &element))
+	if (translate(from, &element))
 		opencsd->client->element(opencsd->self, &element);
-	if (counts_cycles(opencsd, from))
+	if (from->has_cc)
 		opencsd->client->element(opencsd->self,
 					 &(struct element){ .kind = ELEMENT_CYCLES,
 							    .index = index,
 							    .value = from->cycle_count });
-
-	/* OpenCSD keeps its cached code when the new context is part of an exception packet. */
-	if (from->elem_type == OCSD_GEN_TRC_ELEM_PE_CONTEXT)
-		opencsd->context_index = index;
-	else if (from->elem_type == OCSD_GEN_TRC_ELEM_EXCEPTION && opencsd->context_index == index)
-		opencsd_forget_code(opencsd);
 	return OCSD_RESP_CONT;
 }
 
-static int level_of(ocsd_mem_space_acc_t space)
-{
-	/* Debian 12's OpenCSD has no names for the spaces of realms and root. */
-	enum {
-		EL1_REALM = 0x20,
-		EL2_REALM = 0x40,
-		ROOT = 0x80
-	};
-
-	switch ((unsigned)space) {
-	case OCSD_MEM_SPACE_EL1S:
-	case OCSD_MEM_SPACE_EL1N:
-	case EL1_REALM:
-		return 1;
-	case OCSD_MEM_SPACE_EL2S:
-	case OCSD_MEM_SPACE_EL2:
-	case EL2_REALM:
-		return 2;
-	case OCSD_MEM_SPACE_EL3:
-		return 3;
-	case ROOT: /* asked for whatever the level */
-	default:
-		return LEVEL_UNKNOWN;
-	}
-}
-
 static uint32_t on_read(const void *context, const ocsd_vaddr_t address,
-			const ocsd_mem_space_acc_t space, const uint32_t size, uint8_t *to)
+			UNUSED const ocsd_mem_space_acc_t space, const uint32_t size, uint8_t *to)
 {
 	const struct opencsd *opencsd = context;
 
-	if (opencsd->priming)
-		return 0;
-	return (uint32_t)opencsd->client->read(opencsd->self, address, level_of(space), to, size);
+	return (uint32_t)opencsd->client->read(opencsd->self, address, to, size);
 }
 
 static ocsd_err_t attach_memory(struct opencsd *opencsd)
@@ -205,24 +150,15 @@ static ocsd_err_t attach_memory(struct opencsd *opencsd)
 static ocsd_err_t attach_client(struct opencsd *opencsd)
 {
 	return ocsd_dt_set_gen_elem_outfn(opencsd->tree, on_element, opencsd)
-		       ?: attach_memory(opencsd) ?: source_is_etm4(&opencsd->source) ? opencsd_attach_guard(opencsd) : OCSD_OK;
+		       ?: attach_memory(opencsd);
 }
 
 struct error *opencsd_open_decoder(struct opencsd **opened, const struct source_record *source,
-				   const struct opencsd_client *client, void *self)
+				   const struct decoder_client *client, void *self)
 {
 	struct opencsd initial = { .source = *source, .self = self, .client = client };
 
-	/* OpenCSD cannot follow atoms that stand for loads and stores, but does not say so. */
-	if (source_is_etm4(source) && source->config & source->idr0 & TRCCONFIGR_LOADS_AND_STORES)
-		return error_new("it traces loads and stores, which OpenCSD cannot decode");
-
-	/* Left to recover by itself, OpenCSD goes on with elements that it has just freed. */
-	int halting = source_is_etm4(source) ? OCSD_OPFLG_PKTDEC_HALT_BAD_PKTS : 0;
-
-	etm4_grammar_init(&initial.grammar, source);
-	return opencsd_tree_open(opened, &initial, OCSD_CREATE_FLG_FULL_DECODER | halting,
-				 attach_client);
+	return opencsd_tree_open(opened, &initial, attach_client);
 }
 
 void opencsd_forget_code(struct opencsd *opencsd)
@@ -231,22 +167,110 @@ void opencsd_forget_code(struct opencsd *opencsd)
 	attach_memory(opencsd);
 }
 
-/*
- * A reset leaves OpenCSD its last address and context IDs. An exception that came before the next
- * address would make it invent a range from there. So each trace starts from the same state: the
- * highest address, from which no range can lead, and IDs that no thread has.
- */
-void opencsd_prime(struct opencsd *opencsd)
-{
-	uint8_t script[ETM4_SCRIPT_SIZE], *end = etm4_put_sync(script);
+/* It asks its questions by feeding a plain ETMv4 decoder an address and an atom. */
+struct walker {
+	struct opencsd *opencsd;
 
-	end = etm4_put_start(end, &opencsd->grammar, ETM4_NOWHERE, ISA_A64);
-	/* With speculation, nothing takes effect until it is committed. */
-	end = etm4_put_atom(end);
-	if (opencsd->source.idr8)
-		end = etm4_put_commit(end);
-	opencsd->priming = true;
-	opencsd_tree_feed(opencsd, &(struct bytes){ script, (size_t)(end - script) });
-	opencsd_tree_reset(opencsd);
-	opencsd->priming = false;
+	/* The question being asked, and its answer. */
+	code_reader *read;
+	void *self;
+	bool wants_target;
+	struct walk walk;
+};
+
+static bool take_answer(void *self, const struct element *element)
+{
+	struct walker *walker = self;
+
+	if (element->kind == ELEMENT_RANGE && walker->wants_target) {
+		walker->walk.target = element->block.address;
+		walker->walk.target_isa = element->block.isa;
+	} else if (element->kind == ELEMENT_RANGE) {
+		walker->walk.block = element->block;
+		walker->walk.runs_off = false;
+	} else if (element->kind == ELEMENT_UNREADABLE) {
+		walker->walk.runs_off = true;
+	}
+	return true;
+}
+
+static size_t read_for_walk(void *self, uint64_t address, void *to, size_t size)
+{
+	struct walker *walker = self;
+
+	if (!walker->wants_target)
+		return walker->read(walker->self, address, to, MIN(size, WALK_READ_SIZE));
+
+	/* Only the start of the range at the target matters, so it may as well end at once. */
+	uint32_t branch = walker->walk.block.isa == ISA_A64 ? A64_BRANCH : A32_T32_BRANCH;
+
+	memcpy(to, &branch, sizeof(branch));
+	return sizeof(branch);
+}
+
+static bool wfx_takes_atom(const struct source_record *source)
+{
+	return source_is_etm4(source) && source->idr2 & TRCIDR2_WFX_MODE &&
+	       etm4_version(source) >= 0x43;
+}
+
+unsigned walker_kind(const struct source_record *source)
+{
+	return (unsigned)wfx_takes_atom(source) << 1 | (source->profile == PROFILE_M);
+}
+
+struct walker *walker_new(const struct source_record *source)
+{
+	static const struct decoder_client client = { .element = take_answer,
+						      .read = read_for_walk };
+	static const uint8_t sync_and_info[] = { [ETM4_SYNC_SIZE - 1] = 0x80, 0x01, 0x00 };
+	struct walker *walker = xcalloc(1, sizeof(*walker));
+
+	/* The newest architecture serves all: an older core cannot run past its new branches. */
+	struct source_record plain = {
+		.protocol = PROTOCOL_ETM4,
+		.profile = source->profile,
+		.arch = CORE_AA64,
+		.idr1 = 0x430,
+		.idr2 = 8 | (wfx_takes_atom(source) ? TRCIDR2_WFX_MODE : 0),
+	};
+
+	error_free(opencsd_open_decoder(&walker->opencsd, &plain, &client, walker));
+	opencsd_feed(must_have(walker->opencsd),
+		     (struct bytes){ sync_and_info, sizeof(sync_and_info) });
+	return walker;
+}
+
+void walker_free(struct walker *walker)
+{
+	if (walker)
+		opencsd_close(walker->opencsd);
+	free(walker);
+}
+
+struct walk walker_walk(struct walker *walker, uint64_t address, enum isa isa, code_reader *read,
+			void *self)
+{
+	/* An address with a context, which makes OpenCSD drop the code it has cached; an E atom. */
+	uint8_t script[] = { isa == ISA_T32 ? 0x86 : 0x85, [9] = isa == ISA_A64 ? 0x30 : 0x20,
+			     0xf7 };
+
+	*walker = (struct walker){
+		.opencsd = walker->opencsd,
+		.read = read,
+		.self = self,
+		.walk = { .block = { .address = address, .isa = (uint8_t)isa }, .runs_off = true },
+	};
+	if (address > LAST_READABLE)
+		return walker->walk;
+	memcpy(script + 1, &address, sizeof(address));
+	script[1] = address >> (isa == ISA_T32 ? 1 : 2) & 0x7f;
+	if (isa != ISA_T32)
+		script[2] = address >> 9 & 0x7f;
+	opencsd_feed(walker->opencsd, (struct bytes){ script, sizeof(script) });
+	walker->wants_target =
+		walker->walk.block.kind == BLOCK_JUMP || walker->walk.block.kind == BLOCK_CALL;
+	if (walker->wants_target)
+		opencsd_feed(walker->opencsd, (struct bytes){ script + sizeof(script) - 1, 1 });
+	return walker->walk;
 }

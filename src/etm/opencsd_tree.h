@@ -3,45 +3,27 @@
 
 #include <opencsd/c_api/opencsd_c_api.h>
 
-#include "etm/etm4.h"
 #include "etm/opencsd.h"
-
-#define GUARD_DEPTH 256
-
-/* The newest of the elements that an ETMv4 decoder has not committed. */
-struct guard {
-	uint8_t elements[GUARD_DEPTH]; /* a ring */
-	uint32_t top, depth;
-	bool synced, awaits_address;
-};
 
 struct opencsd {
 	dcd_tree_handle_t tree;
 	unsigned char id;
 	struct source_record source;
 	uint32_t index; /* of the next byte */
-	void *self;
+	void *self;	/* for the callback or the client */
 
-	/* A packet processor has this... */
-	packet_callback *on_packet;
+	packet_callback *on_packet;	     /* a lister's */
+	const struct decoder_client *client; /* a decoder's */
 
-	/* ...and a decoder these. */
-	const struct opencsd_client *client;
-	struct etm4_grammar grammar;
-	struct guard guard;
-	bool priming;
-	uint32_t context_index; /* of the last packet that changed the context */
+	/* A parser's: the packet that it is reading, and how many OpenCSD has found in it. */
+	struct packet_fields *fields;
+	unsigned packet_count;
+	bool is_reset; /* it has read nothing since */
 };
 
-/* `attach` connects the callbacks, under the lock that OpenCSD's global lists need. */
+/*
+ * Copies `initial` and makes its tree, with a whole decoder if it has a client. `attach` connects
+ * the callbacks, under the lock that OpenCSD's global lists need.
+ */
 struct error *opencsd_tree_open(struct opencsd **opened, const struct opencsd *initial,
-				int create_flags, ocsd_err_t (*attach)(struct opencsd *));
-
-/* Returns false if OpenCSD gave up. Either way it moves `bytes` past what was taken. */
-bool opencsd_tree_feed(struct opencsd *opencsd, struct bytes *bytes);
-void opencsd_tree_reset(struct opencsd *opencsd);
-
-ocsd_err_t opencsd_attach_guard(struct opencsd *opencsd);
-
-/* After a reset: replaces what a decoder would remember of earlier trace. */
-void opencsd_prime(struct opencsd *opencsd);
+				ocsd_err_t (*attach)(struct opencsd *));

@@ -123,8 +123,7 @@ struct run_shown {
 	bool begun;
 };
 
-static void show_bytes(struct dump *dump, struct run run, struct run_shown *progress,
-		       size_t size)
+static void show_bytes(struct dump *dump, struct run run, struct run_shown *progress, size_t size)
 {
 	if (progress->begun)
 		run.flags &= (uint8_t)~RUN_FIRST;

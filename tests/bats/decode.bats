@@ -28,11 +28,10 @@ tells() {
 	tells 'start main; atoms EEEEEN' 'main leaf back main leaf back <pause>' 'recording return-stack'
 }
 
-@test "a return that finds the return stack empty is a gap up to the next sync" {
-	for next in 'atoms E' 'exception irq back'; do
-		tells "start leaf; atoms E; $next; atoms EE; start spin; atoms E" \
-			'leaf <bad-packet> spin <pause>' 'recording return-stack'
-	done
+@test "a return that finds the return stack empty is a gap up to the next address" {
+	tells 'start leaf; atoms EEEE; address spin; atoms E' 'leaf <unsynced> spin <pause>' 'recording return-stack'
+	tells 'start leaf; atoms E; exception irq back; address spin; atoms E' \
+		'leaf <unsynced> <interrupt> spin <pause>' 'recording return-stack'
 }
 
 @test "cycle counts add the threshold, and events keep their place" {
@@ -58,10 +57,8 @@ tells() {
 	tells "$sync" 'spin <pause>'
 }
 
-@test "a bad packet costs the trace up to the next sync, and the cached engine takes over again" {
+@test "a bad packet costs the trace up to the next sync" {
 	tells 'start spin; atoms E; hex 08; atoms EE; start main; atoms E' 'spin <bad-packet> main <pause>'
-	story -v <<<'mmap prog; start spin; hex 08; start spin; repeat 5000; atoms E; timestamp; end' >/dev/null
-	grep -q 'cached engine handled 99\.[0-9]%' stderr
 }
 
 @test "a megabyte of damage with syncs in it takes linear time" {
@@ -77,9 +74,9 @@ tells() {
 	tells "start spin; atoms E; exception irq spin; mispredict; commit 2; $after" '<bad-packet> main <pause>' "$unit"
 }
 
-@test "an address at the very top of memory, which OpenCSD would read wildly, is a bad packet" {
+@test "an address at the very top of memory, which OpenCSD would read wildly, is unreadable" {
 	tells 'start again; atoms E; address 0xfffffffffffffffc; atoms E; start spin; atoms E' \
-		'again <bad-packet> spin <pause>'
+		'again <unreadable> spin <pause>'
 }
 
 @test "speculation is resolved before it is flow" {

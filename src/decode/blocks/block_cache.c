@@ -255,18 +255,6 @@ uint32_t block_cache_block_at(struct block_cache *block_cache, const struct view
 	return id;
 }
 
-struct walk block_cache_walk_until(struct block_cache *block_cache, const struct viewpoint *from,
-				   uint64_t address, enum isa isa, uint64_t end)
-{
-	pthread_mutex_lock(&block_cache->lock);
-
-	struct walk walk =
-		file_block_cache_walk_until(&block_cache->file_blocks, from, address, isa, end);
-
-	pthread_mutex_unlock(&block_cache->lock);
-	return walk;
-}
-
 void block_cache_write(struct block_cache *block_cache, struct flow_writer *writer)
 {
 	const uint8_t *code = block_cache->unwritten_code.items;

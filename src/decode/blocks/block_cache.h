@@ -58,10 +58,6 @@ uint32_t block_cache_define(struct block_cache *block_cache, const struct viewpo
 uint32_t block_cache_block_at(struct block_cache *block_cache, const struct viewpoint *from,
 			      uint64_t address, enum isa isa);
 
-/* See probe_until(). */
-struct walk block_cache_walk_until(struct block_cache *block_cache, const struct viewpoint *from,
-				   uint64_t address, enum isa isa, uint64_t end);
-
 /* The rest are for the time between batches. */
 
 /* Writes the images, regions and blocks that are new. */

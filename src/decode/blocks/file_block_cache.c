@@ -81,7 +81,7 @@ struct walk file_block_cache_walk(struct file_block_cache *file_blocks,
 
 	if (shape && (walk = walk_of_shape(shape, address), walk_fits(&walk, extent)))
 		return walk;
-	walk = probe_block(probe_for(file_blocks, from), &from->view, address, isa);
+	walk = probe_block(probe_for(file_blocks, from), &from->view, address, isa, UINT64_MAX);
 	if (shared && walk_fits(&walk, extent) && walk.block.size <= BLOCK_MAX_CODE)
 		*(struct shape *)table_get(&file_blocks->known, &key) = (struct shape){
 			key,
@@ -94,11 +94,4 @@ struct walk file_block_cache_walk(struct file_block_cache *file_blocks,
 			walk.target_isa,
 		};
 	return walk;
-}
-
-struct walk file_block_cache_walk_until(struct file_block_cache *file_blocks,
-					const struct viewpoint *from, uint64_t address,
-					enum isa isa, uint64_t end)
-{
-	return probe_until(probe_for(file_blocks, from), &from->view, address, isa, end);
 }

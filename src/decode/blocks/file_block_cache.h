@@ -30,10 +30,5 @@ struct walk file_block_cache_walk(struct file_block_cache *file_blocks,
 				  const struct viewpoint *from, const struct extent *extent,
 				  uint64_t address, enum isa isa);
 
-/* As probe_until(). */
-struct walk file_block_cache_walk_until(struct file_block_cache *file_blocks,
-					const struct viewpoint *from, uint64_t address,
-					enum isa isa, uint64_t end);
-
 /* Whether the walk depends on no code outside the extent. */
 bool walk_fits(const struct walk *walk, const struct extent *extent);

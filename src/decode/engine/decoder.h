@@ -1,4 +1,7 @@
-/* Decodes one source's pieces in turn, and marks what happens at the ends of chunks and shards. */
+/*
+ * Decodes one source's pieces in turn: it finds syncs, runs an engine from each, and marks what
+ * happens at the ends of chunks and shards. One thread uses a decoder at a time.
+ */
 #pragma once
 
 #include "decode/engine/engine.h"
@@ -18,27 +21,28 @@ struct decoder {
 	struct engine engine;
 
 	/* private */
-	enum stance {
-		STANCE_IDLE, /* between chunks */
-		STANCE_SEEKING,
-		STANCE_DECODING,
-		STANCE_SKIPPING
-	} stance;
+	enum {
+		DECODER_IDLE,	 /* between chunks */
+		DECODER_SEEKING, /* a sync */
+		DECODER_RUNNING,
+		DECODER_SKIPPING /* a chunk of a source that cannot be decoded */
+	} phase;
 	uint64_t chunk, next_offset;
-	uint32_t position, copied; /* an index, and how much of the run is on the tape */
+	uint32_t copied; /* how much of the run has gone into the engine's window */
 	bool usable, leading_in;
 };
 
-/* The source must outlive it. */
-struct decoder *decoder_new(const struct source_record *source, bool may_cache);
+/*
+ * Always makes a decoder. An error says why it will only mark the source's trace as lost. The
+ * source must outlive it.
+ */
+struct error *decoder_open(struct decoder **opened, const struct source_record *source,
+			   bool may_cache);
 
 /* Takes NULL. */
 void decoder_free(struct decoder *decoder);
 
-/* To be called before the first piece. The error says why the source's trace will be skipped. */
-struct error *decoder_check(struct decoder *decoder);
-
-/* Call engine_move() first, and again whenever the workplace changes. */
+/* Call engine_move() first, and again whenever the worker context changes. */
 void decoder_take(struct decoder *decoder, const struct portion *portion);
 
 /* Ends a chunk that the stream left open. */

@@ -1,278 +1,277 @@
 #include "decode/engine/engine.h"
 
-/* Trace with no clean sync for this long goes to OpenCSD, which needs none of it kept. */
-#define MAX_REREAD (4 * MIB)
-#define REREAD_STRIDE 4096u
-
-/* What a refusal goes back to. */
-struct savepoint {
-	struct flow_builder_state flow;
-	struct flow_buffer_length length;
-	size_t verdicts;
-};
-
-/* A follower's real state and output, put aside while bytes are read a second time. */
-struct muting {
-	struct flow_builder_state flow;
-	struct worker_context place;
-	struct flow_buffer scratch;
-};
-
-void engine_init(struct engine *engine, const struct source_record *source, bool may_cache)
+static const struct known_block *block_of(const struct engine *engine, uint32_t step)
 {
-	*engine = (struct engine){ .may_cache = may_cache && cached_suits(source) };
+	return block_cache_block(engine->builder.place.block_cache, step_block(step));
+}
+
+static void set_link(struct engine *engine, uint32_t step, int32_t link)
+{
+	__atomic_store_n(&engine->builder.place.block_cache->links[step], link, __ATOMIC_RELEASE);
+}
+
+/*
+ * Links the last step to the block that comes next, if the code alone leads there. Links serve
+ * every process, so they join only blocks that one mapping holds.
+ */
+static void link_to(struct engine *engine, uint32_t next)
+{
+	uint32_t step = engine->last_step;
+	const struct known_block *from = block_of(engine, step), *to = block_of(engine, next);
+	bool taken = step_taken(step);
+	bool pushes =
+		engine->analyzer.has_return_stack && taken && from->definition.kind == BLOCK_CALL;
+
+	if (step && from->contained && to->contained &&
+	    to->definition.region == from->definition.region &&
+	    to->definition.address == (taken ? from->target : block_end(from)) &&
+	    to->definition.isa == (taken ? from->target_isa : from->definition.isa))
+		set_link(engine, step, pushes ? -(int32_t)next : (int32_t)next);
+	engine->last_step = 0;
+}
+
+/* A taken indirect branch gets its link at once, and any other step once its successor is found. */
+static void link_from(struct engine *engine, uint32_t step)
+{
+	uint8_t kind = block_of(engine, step)->definition.kind;
+
+	if (!step_taken(step) || kind == BLOCK_JUMP || kind == BLOCK_CALL)
+		engine->last_step = step;
+	else if (kind != BLOCK_EXCEPTION_RETURN)
+		set_link(engine, step,
+			 !engine->analyzer.has_return_stack ? LINK_INDIRECT
+			 : kind == BLOCK_INDIRECT_CALL	    ? LINK_INDIRECT_PUSH
+							    : LINK_INDIRECT_POP);
+}
+
+static struct walk walk_cached(void *self, uint64_t address, enum isa isa)
+{
+	struct engine *engine = self;
+	struct flow_builder *builder = &engine->builder;
+	uint64_t key = address | (isa == ISA_T32);
+
+	flow_builder_reach(builder, address);
+
+	int32_t step = address_cache_find(builder->place.cache, builder->view_number, key);
+
+	if (!step) {
+		step = (int32_t)block_cache_block_at(builder->place.block_cache,
+						     &builder->viewpoint, address, isa)
+		       << 1;
+		if (!block_of(engine, (uint32_t)step)->definition.count)
+			step = -step;
+		address_cache_store(builder->place.cache, builder->view_number, key, step);
+	}
+	if (step <= 0)
+		return (struct walk){ .block = { .address = address, .isa = (uint8_t)isa },
+				      .runs_off = true };
+
+	const struct known_block *block = block_of(engine, (uint32_t)step);
+
+	link_to(engine, (uint32_t)step);
+	return (struct walk){ .block = block->definition,
+			      .runs_off = block->runs_off,
+			      .target_isa = block->target_isa,
+			      .id = step_block((uint32_t)step),
+			      .target = block->target };
+}
+
+static size_t read_code(void *self, uint64_t address, void *to, size_t size)
+{
+	struct engine *engine = self;
+
+	return flow_builder_read(&engine->builder, address, to, size);
+}
+
+static struct walk walk_anew(void *self, uint64_t address, enum isa isa)
+{
+	struct engine *engine = self;
+
+	return walker_walk(engine->walker, address, isa, read_code, engine);
+}
+
+static bool take_element(void *self, const struct element *element)
+{
+	struct engine *engine = self;
+	bool is_possible = flow_builder_element(&engine->builder, element);
+
+	if (element->id && is_possible)
+		link_from(engine, element->id << 1 | element->taken);
+	return is_possible;
+}
+
+static bool take_decoder_element(void *self, const struct element *element)
+{
+	struct engine *engine = self;
+	bool is_possible = flow_builder_element(&engine->builder, element);
+
+	if (engine->code_view != engine->builder.view_number)
+		opencsd_forget_code(engine->opencsd);
+	engine->code_view = engine->builder.view_number;
+	return is_possible;
+}
+
+static bool is_etm4(const struct engine *engine)
+{
+	return source_is_etm4(engine->builder.viewpoint.source);
+}
+
+struct error *engine_init(struct engine *engine, const struct source_record *source, bool may_cache)
+{
+	static const struct decoder_client cached = { take_element, walk_cached, read_code };
+	static const struct decoder_client uncached = { take_element, walk_anew, read_code };
+	static const struct decoder_client older = { take_decoder_element, walk_anew, read_code };
+
+	*engine = (struct engine){ .is_cached = may_cache && source_is_etm4(source) };
 	flow_builder_init(&engine->builder, source);
-	cached_init(&engine->cached, &engine->builder, &engine->window);
+	if (!source_traces_instructions(source))
+		return NULL;
+	if (!engine->is_cached)
+		engine->walker = walker_new(source);
+	if (!source_is_etm4(source))
+		return opencsd_open_decoder(&engine->opencsd, source, &older, engine);
+	if (!engine->is_cached)
+		engine->opencsd = opencsd_open_parser(source);
+	etm4_grammar_init(&engine->grammar, source);
+	analyzer_init(&engine->analyzer, source, &engine->grammar,
+		      engine->is_cached ? &cached : &uncached, engine);
+	return analyzer_check(source);
 }
 
 void engine_free(struct engine *engine)
 {
 	opencsd_close(engine->opencsd);
+	walker_free(engine->walker);
+	analyzer_free(&engine->analyzer);
 	vec_free(&engine->window.bytes);
-}
-
-static void on_element(void *builder, const struct element *element)
-{
-	flow_builder_element(builder, element);
-}
-
-static size_t on_read(void *builder, uint64_t address, int level, void *to, size_t size)
-{
-	return flow_builder_read(builder, address, level, to, size);
-}
-
-struct error *engine_check(struct engine *engine)
-{
-	static const struct opencsd_client client = { on_element, on_read };
-
-	if (engine->opencsd)
-		return NULL;
-	return opencsd_open_decoder(&engine->opencsd, engine->builder.viewpoint.source, &client,
-				    &engine->builder);
-}
-
-static void look(struct engine *engine)
-{
-	flow_builder_look(&engine->builder);
-	cached_forget(&engine->cached);
 }
 
 void engine_move(struct engine *engine, const struct worker_context *place)
 {
 	const struct address_cache *cache = engine->builder.place.cache;
-	uint32_t view = engine->builder.view_number;
 
 	engine->builder.place = *place;
-	look(engine);
-	if (engine->opencsd && !engine->is_caching &&
-	    (cache != place->cache || view != engine->builder.view_number))
-		opencsd_forget_code(engine->opencsd);
-}
+	engine->last_step = 0;
+	flow_builder_look(&engine->builder);
 
-static void start_opencsd(struct engine *engine, uint32_t index)
-{
-	error_free(engine_check(engine));
-	opencsd_reset(must_have(engine->opencsd), index);
-	engine->is_caching = false;
+	/* Each address cache numbers views in its own way. */
+	if (!is_etm4(engine) && engine->opencsd &&
+	    (cache != place->cache || engine->code_view != engine->builder.view_number))
+		opencsd_forget_code(engine->opencsd);
+	engine->code_view = engine->builder.view_number;
 }
 
 void engine_start(struct engine *engine, uint32_t index)
 {
 	engine->position = index;
-	engine->anchor = (struct anchor){ index, index, engine->builder.state };
-	engine->has_next_anchor = false;
-	engine->is_caching = engine->may_cache;
-	if (engine->is_caching)
-		cached_start(&engine->cached, index);
-	else
-		start_opencsd(engine, index);
+	engine->parser = ETM4_PARSER_AT_SYNC;
+	engine->atoms = NO_ATOMS;
+	analyzer_reset(&engine->analyzer);
+	if (engine->opencsd)
+		opencsd_reset(engine->opencsd, index);
 }
 
-static void mute(struct engine *engine, struct muting *muting,
-		 const struct flow_builder_state *flow)
+static void try_fast_path(struct engine *engine, struct piece_ends *ends)
 {
-	struct flow_builder *builder = &engine->builder;
+	const struct flow_builder *builder = &engine->builder;
+	const struct analyzer *analyzer = &engine->analyzer;
+	int32_t step = 0;
 
-	*muting = (struct muting){ .flow = builder->state, .place = builder->place };
-	builder->state = *flow;
-	builder->place.buffer = &muting->scratch;
-	builder->place.bounds.verdicts = NULL;
-	look(engine);
-}
-
-static void unmute(struct engine *engine, struct muting *muting)
-{
-	engine->builder.state = muting->flow;
-	engine->builder.place = muting->place;
-	flow_buffer_free(&muting->scratch);
-	look(engine);
-}
-
-/* OpenCSD goes on from the position, at least as far as `until`. */
-static void hand_over(struct engine *engine, uint32_t until)
-{
-	struct muting muting;
-
-	mute(engine, &muting, &engine->anchor.flow);
-	start_opencsd(engine, engine->anchor.start);
-	for (uint32_t at = engine->anchor.start, size; at != engine->position; at += size) {
-		size = MIN(engine->position - at, REREAD_STRIDE);
-		opencsd_feed(engine->opencsd, trace_window_between(&engine->window, at, at + size));
-		flow_buffer_truncate(&muting.scratch, (struct flow_buffer_length){ 0 });
-	}
-	unmute(engine, &muting);
-	opencsd_forget_code(engine->opencsd);
-	engine->searched = until;
-	engine->has_next_anchor = false;
-}
-
-static void note_sync(struct engine *engine, uint32_t start)
-{
-	struct bytes bytes =
-		trace_window_between(&engine->window, start, trace_window_end(&engine->window));
-	uint32_t size = (uint32_t)etm4_clean_sync(&engine->cached.grammar, bytes.data, bytes.size);
-
-	engine->has_next_anchor = size;
-	engine->next_anchor = (struct anchor){ start, start + size, engine->builder.state };
-}
-
-static uint32_t next_stop(const struct engine *engine, uint32_t end)
-{
-	return engine->has_next_anchor && index_precedes(engine->next_anchor.end, end)
-		       ? engine->next_anchor.end
-		       : end;
-}
-
-/* Returns whether the position has just passed a clean sync. */
-static bool advance(struct engine *engine, uint32_t position)
-{
-	engine->position = position;
-	if (!engine->has_next_anchor || position != engine->next_anchor.end)
-		return false;
-	engine->anchor = engine->next_anchor;
-	engine->has_next_anchor = false;
-	return true;
-}
-
-static struct savepoint save(const struct flow_builder *builder)
-{
-	const struct verdicts *verdicts = builder->place.bounds.verdicts;
-
-	return (struct savepoint){ builder->state, flow_buffer_length(builder->place.buffer),
-				   verdicts ? verdicts->noted.count : 0 };
-}
-
-static void restore(struct flow_builder *builder, const struct savepoint *savepoint)
-{
-	builder->state = savepoint->flow;
-	flow_buffer_truncate(builder->place.buffer, savepoint->length);
-	if (builder->place.bounds.verdicts)
-		verdicts_undo(builder->place.bounds.verdicts, savepoint->verdicts);
-}
-
-static void run_cached(struct engine *engine, struct piece_ends *ends)
-{
-	struct savepoint savepoint = save(&engine->builder);
-	struct piece_end near = { .end = next_stop(engine, ends->next->end) };
-	struct piece_ends ahead =
-		engine->has_next_anchor ? (struct piece_ends){ &near, &near } : *ends;
-	enum cached_result result = cached_run(&engine->cached, &ahead);
-	uint32_t reached = engine->cached.state.position, stop = ahead.next->end;
-
-	if (result == CACHED_REFUSED) {
-		restore(&engine->builder, &savepoint);
-		hand_over(engine, reached);
+	if (!analyzer_is_steady(analyzer) || !flow_builder_is_flowing(builder))
 		return;
-	}
-	if (!engine->has_next_anchor)
-		*ends = ahead;
-	if (result == CACHED_SYNCED) {
-		engine->position = reached;
-		note_sync(engine, reached - ETM4_SYNC_SIZE);
-	} else if (!advance(engine, stop) && stop - engine->anchor.start > MAX_REREAD) {
-		hand_over(engine, stop);
-	}
-}
 
-/* The cached engine reads the sync that OpenCSD has just read, and takes over if they agree. */
-static void hand_back(struct engine *engine)
-{
-	struct piece_end here = { .end = engine->position };
-	struct piece_ends ends = { &here, &here };
-	struct muting muting;
-	enum cached_result result;
-
-	mute(engine, &muting, &engine->anchor.flow);
-	cached_start(&engine->cached, engine->anchor.start);
-	while ((result = cached_run(&engine->cached, &ends)) == CACHED_SYNCED)
-		continue;
-	engine->is_caching = result == CACHED_DONE &&
-			     !memcmp(&engine->builder.state, &muting.flow, sizeof(muting.flow));
-	unmute(engine, &muting);
-}
-
-static void feed_opencsd(struct engine *engine, uint32_t end)
-{
-	opencsd_feed(engine->opencsd, trace_window_between(&engine->window, engine->position, end));
-	engine->bytes.slow += end - engine->position;
-	if (advance(engine, end))
-		hand_back(engine);
-}
-
-/* Stops after the next sync, as the cached engine does. */
-static void run_to_sync(struct engine *engine, uint32_t end)
-{
-	struct bytes bytes = trace_window_between(&engine->window, engine->searched, end);
-	size_t found = etm4_find_sync(bytes.data, bytes.size);
-
-	if (found == bytes.size) {
-		feed_opencsd(engine, end);
-		engine->searched += (uint32_t)subtract_saturating(bytes.size, ETM4_SYNC_SIZE - 1);
+	/* The builder must see any address that contradicts the last step. */
+	if (builder->state.sequential &&
+	    (analyzer->needs_address ||
+	     builder->state.next_address != (analyzer->address & ~UINT64_C(1))))
 		return;
+	if (!analyzer->needs_address) {
+		step = address_cache_find(builder->place.cache, builder->view_number,
+					  analyzer->address);
+		if (step <= 0)
+			return;
+		link_to(engine, (uint32_t)step);
 	}
-	engine->searched += (uint32_t)found + ETM4_SYNC_SIZE;
-	feed_opencsd(engine, engine->searched);
-	note_sync(engine, engine->searched - ETM4_SYNC_SIZE);
+	engine_fast_path(engine, (uint32_t)step, ends);
 }
 
-void engine_run(struct engine *engine, struct piece_ends *ends)
+static bool run_etm4(struct engine *engine, struct piece_ends *ends)
 {
-	uint32_t start = engine->position, end;
+	for (;;) {
+		if (engine->is_cached)
+			try_fast_path(engine, ends);
+		if (engine->atoms != NO_ATOMS) {
+			analyzer_take_atom(&engine->analyzer, engine->atoms & 1,
+					   engine->position - 1);
+			engine->atoms >>= 1;
+			continue;
+		}
 
-	while (engine->position != (end = ends->next->end)) {
-		if (engine->is_caching)
-			run_cached(engine, ends);
-		else if (engine->may_cache && !engine->has_next_anchor &&
-			 index_precedes(engine->searched, end))
-			run_to_sync(engine, end);
-		else
-			feed_opencsd(engine, next_stop(engine, end));
+		struct bytes bytes =
+			trace_window_between(&engine->window, engine->position, ends->next->end);
+		struct packet_fields packet;
+
+		if (!bytes.size ||
+		    !(bytes.size = etm4_parse(&engine->grammar, &engine->parser, bytes, &packet)))
+			return true;
+		if (!engine->is_cached)
+			opencsd_parse(engine->opencsd, bytes, &packet);
+		packet.index = engine->position;
+		if (packet.kind == PACKET_ATOMS && analyzer_is_steady(&engine->analyzer)) {
+			engine->atoms = packet.atoms;
+		} else if (!analyzer_take(&engine->analyzer, &packet)) {
+			/* A damaged packet may have swallowed the start of the next sync. */
+			engine->position++;
+			return false;
+		}
+		engine->position += (uint32_t)bytes.size;
 	}
-	engine->bytes.all += end - start;
+}
+
+bool engine_run(struct engine *engine, struct piece_ends *ends)
+{
+	uint32_t start = engine->position;
+	bool in_sync = true;
+
+	if (is_etm4(engine)) {
+		in_sync = run_etm4(engine, ends);
+	} else {
+		engine->position = ends->next->end;
+		opencsd_feed(engine->opencsd,
+			     trace_window_between(&engine->window, start, engine->position));
+	}
+	engine->bytes.all += engine->position - start;
+	engine->bytes.slow += engine->is_cached ? 0 : engine->position - start;
+	return in_sync;
+}
+
+bool engine_is_prompt(const struct engine *engine)
+{
+	return is_etm4(engine) && !engine->grammar.max_depth;
+}
+
+void engine_pause(struct engine *engine)
+{
+	analyzer_pause(&engine->analyzer, engine->position);
 }
 
 void engine_finish(struct engine *engine)
 {
-	if (engine->is_caching)
-		cached_finish(&engine->cached, engine->position);
+	if (is_etm4(engine))
+		engine_pause(engine);
 	else
 		opencsd_finish(engine->opencsd);
 }
 
-uint32_t engine_oldest(const struct engine *engine)
-{
-	if (engine->is_caching)
-		return engine->anchor.start;
-	if (engine->has_next_anchor)
-		return engine->next_anchor.start;
-	return engine->may_cache && index_precedes(engine->searched, engine->position)
-		       ? engine->searched
-		       : engine->position;
-}
-
 bool engines_agree(const struct engine *a, const struct engine *b)
 {
-	return a->is_caching && b->is_caching && cached_agree(&a->cached, &b->cached) &&
+	const struct address_history *ours = &a->parser.history, *theirs = &b->parser.history;
+
+	return a->is_cached && b->is_cached && a->position == b->position &&
+	       !memcmp(ours->entries, theirs->entries, sizeof(ours->entries)) &&
+	       ours->is_64_bit == theirs->is_64_bit &&
+	       a->parser.cycle_threshold == b->parser.cycle_threshold &&
+	       analyzers_agree(&a->analyzer, &b->analyzer) &&
 	       a->builder.chunk_tid == b->builder.chunk_tid &&
 	       !memcmp(&a->builder.state, &b->builder.state, sizeof(a->builder.state));
 }

@@ -1,54 +1,82 @@
 /*
- * Decodes synchronised bytes with the cached engine while it will, and with OpenCSD otherwise. To
- * take over, OpenCSD first rereads the trace since the last clean sync; it hands back at the next.
+ * Decodes one source's bytes from a sync on, and feeds its flow builder.
+ *
+ * ETMv4 and ETE packets go to an analyzer. The cached engine parses them itself, takes its walks
+ * from the block cache, and skips the analyzer for the common packets (fast_path.c). The OpenCSD
+ * engine has the library parse every packet and walk every block anew. ETMv3 and PTM always go
+ * through OpenCSD's own decoder.
  */
 #pragma once
 
-#include "decode/engine/cached.h"
+#include "decode/engine/flow_builder.h"
+#include "decode/engine/trace_window.h"
+#include "etm/analyzer.h"
+
+/*
+ * A link says where a step leads. A positive one is the next block's untaken step, and the negation
+ * of that is a call to it which pushes on the return stack. Steps without one take the slow path.
+ */
+enum {
+	LINK_UNKNOWN = 0,
+	LINK_INDIRECT = -1,
+	LINK_INDIRECT_POP = -3, /* with a return stack */
+	LINK_INDIRECT_PUSH = -5,
+};
 
 struct engine {
 	struct flow_builder builder;
-	struct trace_window window;
-	uint32_t position; /* the bytes before it have been decoded, but for part of a packet */
+	struct trace_window window; /* the owner fills it, and may drop what is before `position` */
+	uint32_t position;	    /* the index of the next packet */
 	struct engine_bytes {
-		uint64_t all, slow; /* decoded, and by OpenCSD */
+		uint64_t all, slow; /* decoded, and of those by the OpenCSD engine */
 	} bytes;
+	struct etm4_grammar grammar;
 
-	/* private */
-	struct cached cached;
-	struct opencsd *opencsd; /* opened when first needed */
-	bool may_cache, is_caching;
-	uint32_t searched; /* while OpenCSD decodes: no sync before this one is of use */
-
-	/* A sync from which a new decoder catches up, once it has read up to `end`. */
-	struct anchor {
-		uint32_t start, end;
-		struct flow_builder_state flow;
-	} anchor, next_anchor;
-	bool has_next_anchor;
+	/* private, and shared with the fast path */
+	struct etm4_parser parser;
+	struct analyzer analyzer;
+	uint32_t atoms;	    /* those left of the last packet, as in etm4_atoms */
+	uint32_t last_step; /* to be linked to the next block; 0 for none */
+	bool is_cached;
+	struct opencsd *opencsd; /* a parser or a decoder; NULL in the cached engine */
+	struct walker *walker;
+	uint32_t code_view; /* the view whose code a decoder may have cached */
 };
 
-/* The engine must not move, and the source must outlive it. */
-void engine_init(struct engine *engine, const struct source_record *source, bool may_cache);
+/*
+ * The engine must not move, and the source must outlive it. It fails if the source cannot be
+ * decoded; the builder can still be used then, and the engine must be freed either way.
+ */
+struct error *engine_init(struct engine *engine, const struct source_record *source,
+			  bool may_cache);
 void engine_free(struct engine *engine);
 
-/* Fails if OpenCSD cannot decode the source. It must succeed for some engine of each source. */
-struct error *engine_check(struct engine *engine);
-
-/* To be called whenever the workplace is another, or has changed. */
+/* Call it before the first trace, and whenever the context or the IDs of blocks have changed. */
 void engine_move(struct engine *engine, const struct worker_context *place);
 
 /* Forgets all trace. A sync is at the index. */
 void engine_start(struct engine *engine, uint32_t index);
 
-/* Decodes up to the next stop, which it may move on. */
-void engine_run(struct engine *engine, struct piece_ends *ends);
+/*
+ * Decodes the whole packets before `ends->next`, which the fast path may advance. Returns false if
+ * it lost sync: the next one must be sought from `position`, and the engine started there.
+ */
+bool engine_run(struct engine *engine, struct piece_ends *ends);
 
-/* Gives out what waits for trace that will not come. */
+/* Whether each packet takes effect when it is read, so that engine_pause() may be called. */
+bool engine_is_prompt(const struct engine *engine);
+
+/* Trace is turned off here. */
+void engine_pause(struct engine *engine);
+
+/* The trace ends here. */
 void engine_finish(struct engine *engine);
 
-/* The tape is needed from this index on. */
-uint32_t engine_oldest(const struct engine *engine);
-
-/* Whether the same bytes would give the same flow. It cannot tell while OpenCSD decodes. */
+/* Whether the same bytes would give the same flow. Only prompt cached engines ever agree. */
 bool engines_agree(const struct engine *a, const struct engine *b);
+
+/*
+ * For engine.c: goes on while the packets are common ones and the links are known. `block` is the
+ * untaken step of the block at the analyzer's address, or 0 if that needs an address.
+ */
+void engine_fast_path(struct engine *engine, uint32_t block, struct piece_ends *ends);

@@ -1,5 +1,5 @@
 /* The cached engine's hot loop. Whatever it stops at, the slow path takes. */
-#include "decode/engine/cached.h"
+#include "decode/engine/engine.h"
 
 #define MAX_PACKET_ATOMS 24
 
@@ -28,32 +28,32 @@ static uint64_t with_thumb_bit(uint64_t address, const struct known_block *block
 }
 
 /* Takes a step that uses the return stack, and returns the next block. */
-static uint32_t use_return_stack(struct cached *cached, uint32_t step, int32_t link)
+static uint32_t use_return_stack(struct engine *engine, uint32_t step, int32_t link)
 {
 	const struct known_block *block =
-		&cached->builder->place.block_cache->blocks[step_block(step)];
+		&engine->builder.place.block_cache->blocks[step_block(step)];
 
 	if (link != LINK_INDIRECT_POP)
-		return_stack_push(&cached->state.returns, with_thumb_bit(block_end(block), block),
+		return_stack_push(&engine->analyzer.returns,
+				  with_thumb_bit(block_end(block), block),
 				  block->definition.isa == ISA_A64);
-	cached->state.returns.pop_pending = link & 1;
+	engine->analyzer.returns.pop_pending = link & 1;
 	return link & 1 ? 0 : (uint32_t)-link;
 }
 
 /* An atom has come where an address could have. */
-static uint32_t return_implicitly(struct cached *cached)
+static uint32_t return_implicitly(struct engine *engine)
 {
-	struct return_stack *returns = &cached->state.returns;
+	struct return_stack *returns = &engine->analyzer.returns;
 	uint64_t address = returns->entries[returns->top].address;
-	uint32_t block = returns->pop_pending ? recall(cached->builder, address) : 0;
+	uint32_t block = returns->pop_pending ? recall(&engine->builder, address) : 0;
 
-	return block && return_stack_pop(returns, cached->builder->state.is_64_bit, &address)
-		       ? block
-		       : 0;
+	return block && return_stack_pop(returns, engine->builder.state.is_64_bit, &address) ? block
+											     : 0;
 }
 
 /* Block 0 has no links, so an atom that finds no address needs no test of its own. */
-static inline bool follow_atoms(struct cached *cached, struct runner *runner)
+static inline bool follow_atoms(struct engine *engine, struct runner *runner)
 {
 	while (runner->atoms != NO_ATOMS) {
 		uint32_t step = runner->block | (runner->atoms & 1);
@@ -62,8 +62,8 @@ static inline bool follow_atoms(struct cached *cached, struct runner *runner)
 		if (likely(link >= LINK_INDIRECT && link != LINK_UNKNOWN)) {
 			runner->block = link > 0 ? (uint32_t)link : 0;
 		} else if (link) {
-			runner->block = use_return_stack(cached, step, link);
-		} else if (!runner->block && (runner->block = return_implicitly(cached))) {
+			runner->block = use_return_stack(engine, step, link);
+		} else if (!runner->block && (runner->block = return_implicitly(engine))) {
 			continue;
 		} else {
 			return false;
@@ -101,31 +101,29 @@ static inline unsigned read_address(const struct address_history *history, const
 	return 0;
 }
 
-static unsigned read_rare_address(const struct cached *cached, const uint8_t *packet,
+static unsigned read_rare_address(const struct engine *engine, const uint8_t *packet,
 				  uint64_t *address)
 {
-	struct address_history history = cached->state.history;
-	enum packet_kind kind = cached->grammar.kinds[*packet];
+	struct address_history history = engine->parser.history;
+	enum packet_kind kind = engine->grammar.kinds[*packet];
 
 	if (kind < PACKET_ADDRESS_MATCH || kind > PACKET_ADDRESS_64)
 		return 0;
 	*address = etm4_address(&history, packet);
-	return etm4_packet(&cached->grammar, packet, ETM4_SLACK).size;
+	return etm4_packet(&engine->grammar, packet, ETM4_SLACK).size;
 }
 
-static inline bool follow_address(struct cached *cached, struct runner *runner)
+static inline bool follow_address(struct engine *engine, struct runner *runner)
 {
-	struct cached_state *state = &cached->state;
 	uint64_t address;
-	unsigned size = read_address(&state->history, runner->at, &address)
-				?: read_rare_address(cached, runner->at, &address);
+	unsigned size = read_address(&engine->parser.history, runner->at, &address)
+				?: read_rare_address(engine, runner->at, &address);
 
 	if (!size || size > (size_t)(runner->end - runner->at) ||
-	    !(runner->block = recall(cached->builder, address)))
+	    !(runner->block = recall(&engine->builder, address)))
 		return false;
-	etm4_push_address(&state->history, address);
-	state->last_set = address & 1;
-	state->returns.pop_pending = false;
+	etm4_push_address(&engine->parser.history, address);
+	engine->analyzer.returns.pop_pending = false;
 	runner->at += size;
 	return true;
 }
@@ -142,63 +140,60 @@ static inline bool skip_timestamp(struct runner *runner)
 	return true;
 }
 
-static inline void run(struct cached *cached, struct runner *runner)
+static inline void run(struct engine *engine, struct runner *runner)
 {
-	while (follow_atoms(cached, runner) && runner->at < runner->end) {
+	while (follow_atoms(engine, runner) && runner->at < runner->end) {
 		uint8_t header = *runner->at;
 
 		if (header >= ETM4_FIRST_ATOMS) {
 			runner->atoms = etm4_atoms[header - ETM4_FIRST_ATOMS];
 			runner->at++;
 		} else if (header == 0x02 ? !skip_timestamp(runner)
-					  : runner->block || !follow_address(cached, runner)) {
+					  : runner->block || !follow_address(engine, runner)) {
 			return;
 		}
 	}
 }
 
 /* Gives the slow path the state that the loop left implicit. */
-static void catch_up(struct cached *cached, const struct runner *runner, size_t steps)
+static void catch_up(struct engine *engine, const struct runner *runner, size_t steps)
 {
-	struct cached_state *state = &cached->state;
-	const struct known_block *blocks = cached->builder->place.block_cache->blocks;
+	const struct known_block *blocks = engine->builder.place.block_cache->blocks;
 
 	if (steps)
-		flow_builder_note_step(cached->builder, runner->out[-1]);
+		flow_builder_note_step(&engine->builder, runner->out[-1]);
 	if (runner->block) {
 		const struct known_block *next = &blocks[step_block(runner->block)];
 
-		state->address = with_thumb_bit(next->definition.address, next);
+		engine->analyzer.address = with_thumb_bit(next->definition.address, next);
 	} else if (steps) {
 		const struct known_block *last = &blocks[step_block(runner->out[-1])];
 
-		state->address = with_thumb_bit(block_end(last), last);
+		engine->analyzer.address = with_thumb_bit(block_end(last), last);
 	}
-	state->needs_address = !runner->block;
-	state->atoms = runner->atoms;
-	cached->block = runner->block;
-	cached->unlinked = 0;
+	engine->analyzer.needs_address = !runner->block;
+	engine->atoms = runner->atoms;
+	engine->last_step = 0;
 }
 
-void cached_fast_path(struct cached *cached, struct piece_ends *ends)
+void engine_fast_path(struct engine *engine, uint32_t block, struct piece_ends *ends)
 {
-	struct cached_state *state = &cached->state;
-	struct flow_buffer *buffer = cached->builder->place.buffer;
-	const uint8_t *start = trace_window_at(cached->window, state->position);
-	size_t size = MIN(ends->last->end - state->position, STRIDE);
+	struct flow_buffer *buffer = engine->builder.place.buffer;
+	const uint8_t *start = trace_window_at(&engine->window, engine->position);
+	size_t size = MIN(ends->last->end - engine->position, STRIDE);
 	uint32_t *first = vec_reserve(&buffer->steps, (size + 1) * MAX_PACKET_ATOMS);
 	struct runner runner = { .at = start,
 				 .out = first,
-				 .links = cached->builder->place.block_cache->links,
-				 .block = cached->block,
-				 .atoms = state->atoms };
+				 .links = engine->builder.place.block_cache->links,
+				 .block = block,
+				 .atoms = engine->atoms };
 	struct piece_end *stop = ends->next;
 
 	for (;; stop++) {
-		uint32_t distance = stop->end - state->position;
+		uint32_t distance = stop->end - engine->position;
 
 		runner.end = start + MIN(distance, size);
-		run(cached, &runner);
+		run(engine, &runner);
 		if (stop == ends->last || runner.at - start != distance || runner.atoms != NO_ATOMS)
 			break;
 		stop->length =
@@ -206,7 +201,7 @@ void cached_fast_path(struct cached *cached, struct piece_ends *ends)
 						     (uint32_t)buffer->marks.count };
 	}
 	ends->next = stop;
-	catch_up(cached, &runner, (size_t)(runner.out - first));
-	state->position += (uint32_t)(runner.at - start);
+	catch_up(engine, &runner, (size_t)(runner.out - first));
+	engine->position += (uint32_t)(runner.at - start);
 	buffer->steps.count += (size_t)(runner.out - first);
 }

@@ -1,11 +1,9 @@
-/* The half of a follower that writes steps and marks. */
+/* The part of the flow builder that writes steps and marks. */
 #include "decode/engine/flow_builder.h"
 
 #include "etm/exception.h"
 
-static const struct mark impossible = { .kind = MARK_GAP, .detail = GAP_IMPOSSIBLE };
-
-_Static_assert(sizeof(struct flow_builder_state) == 72, "no padding");
+_Static_assert(sizeof(struct flow_builder_state) == 64, "no padding");
 
 void flow_builder_init(struct flow_builder *builder, const struct source_record *source)
 {
@@ -32,15 +30,13 @@ void flow_builder_start_chunk(struct flow_builder *builder, int32_t tid, uint32_
 
 static const struct known_block *block_of(const struct flow_builder *builder, uint32_t id)
 {
-	return &builder->place.block_cache->blocks[id];
+	return block_cache_block(builder->place.block_cache, id);
 }
 
 void flow_builder_mark(struct flow_builder *builder, struct mark mark)
 {
-	struct flow_buffer *buffer = builder->place.buffer;
-
 	mark.source = builder->viewpoint.source->id;
-	vec_push(&buffer->marks, (struct placed_mark){ mark, buffer->steps.count });
+	flow_buffer_add_mark(builder->place.buffer, mark);
 }
 
 static void show_context(struct flow_builder *builder)
@@ -61,7 +57,7 @@ static void show_context(struct flow_builder *builder)
 static void break_flow(struct flow_builder *builder, struct mark mark)
 {
 	flow_builder_mark(builder, mark);
-	builder->state.running = builder->state.sequential = builder->state.astray = false;
+	builder->state.running = builder->state.sequential = false;
 	builder->state.next_address = 0;
 }
 
@@ -72,6 +68,8 @@ void flow_builder_stop_skipping(struct flow_builder *builder, uint32_t index)
 	if (state->skipping && (int32_t)(index - state->gap_index) > 0)
 		flow_builder_mark(builder, (struct mark){ .kind = MARK_SKIPPED,
 							  .value = index - state->gap_index });
+	if (state->skipping)
+		builder->chunk_start = index;
 	state->skipping = false;
 	state->gap_index = 0;
 }
@@ -92,13 +90,9 @@ void flow_builder_gap(struct flow_builder *builder, enum gap reason, uint32_t in
 	builder->state.entering = true;
 }
 
-void flow_builder_unreadable(struct flow_builder *builder, uint32_t location, uint32_t index)
+static void mark_unreadable(struct flow_builder *builder, uint32_t location, uint32_t index)
 {
 	enum gap reason = block_of(builder, location)->ambiguous ? GAP_AMBIGUOUS : GAP_UNREADABLE;
-
-	if (builder->state.level_contradicted)
-		reason = GAP_LEVEL;
-	builder->state.level_contradicted = false;
 
 	/* A chunk that yields nothing is lost whole, with the packets that start it. */
 	if (!builder->state.has_shown && !builder->state.skipping)
@@ -108,12 +102,16 @@ void flow_builder_unreadable(struct flow_builder *builder, uint32_t location, ui
 	start_skipping(builder, reason, location, index);
 }
 
-void flow_builder_pause(struct flow_builder *builder)
+static void pause_at(struct flow_builder *builder, uint32_t location)
 {
 	if (builder->state.running)
-		break_flow(builder, (struct mark){ .kind = MARK_PAUSE });
+		break_flow(builder, (struct mark){ .kind = MARK_PAUSE, .value = location });
 	builder->state.entering = true;
-	builder->state.sequential = builder->state.astray = false;
+}
+
+void flow_builder_pause(struct flow_builder *builder)
+{
+	pause_at(builder, 0);
 }
 
 void flow_builder_note_step(struct flow_builder *builder, uint32_t step)
@@ -122,53 +120,27 @@ void flow_builder_note_step(struct flow_builder *builder, uint32_t step)
 	builder->state.next_address = block_end(block_of(builder, step_block(step)));
 }
 
-static bool jumps(const struct flow_builder_state *state, const struct known_block *block)
-{
-	return state->sequential && state->next_address != block->definition.address;
-}
-
-/* Atoms that follow the wrong code lead anywhere, until one needs an address or one comes. */
-static bool wanders(struct flow_builder *builder, uint32_t step)
+static bool take_step(struct flow_builder *builder, uint32_t step, uint32_t index)
 {
 	const struct known_block *block = block_of(builder, step_block(step));
 	struct flow_builder_state *state = &builder->state;
 
-	if (jumps(state, block)) {
-		state->astray = state->sequential = false;
+	/* The block cache is full. */
+	if (!step_block(step)) {
+		mark_unreadable(builder, 0, index);
 		return false;
 	}
-	state->astray = !step_taken(step) || block->definition.kind < BLOCK_INDIRECT_JUMP;
-	flow_builder_note_step(builder, step);
-	return true;
-}
-
-static void go_astray(struct flow_builder *builder, uint32_t step, uint32_t index)
-{
-	start_skipping(builder, GAP_IMPOSSIBLE, 0, index);
-	flow_builder_note_step(builder, step);
-	builder->state.astray = true;
-}
-
-void flow_builder_step(struct flow_builder *builder, uint32_t step, uint32_t index)
-{
-	const struct known_block *block = block_of(builder, step_block(step));
-	struct flow_builder_state *state = &builder->state;
-
-	if (!step_block(step)) {
-		flow_builder_unreadable(builder, 0, index);
-		return;
-	}
-	if (state->astray && wanders(builder, step))
-		return;
 	flow_builder_stop_skipping(builder, index);
-	if (jumps(state, block))
-		break_flow(builder, impossible);
+	if (state->sequential && state->next_address != block->definition.address)
+		break_flow(builder, (struct mark){ .kind = MARK_GAP, .detail = GAP_IMPOSSIBLE });
 	show_context(builder);
-	vec_push(&builder->place.buffer->steps, step);
+	flow_buffer_add_step(builder->place.buffer, step);
 	state->running = true;
 	flow_builder_note_step(builder, step);
-	if (block->must_branch && !step_taken(step))
-		go_astray(builder, step, index);
+	if (!block->must_branch || step_taken(step))
+		return true;
+	start_skipping(builder, GAP_IMPOSSIBLE, 0, index);
+	return false;
 }
 
 /* The cache saves the lock when the range is the one that started there last time. */
@@ -199,10 +171,7 @@ static uint32_t define_location(struct flow_builder *builder, const struct eleme
 static void take_exception(struct flow_builder *builder, const struct element *element)
 {
 	struct flow_builder_state *state = &builder->state;
-	bool tail_chains = builder->viewpoint.source->profile == PROFILE_M &&
-			   element->value == TAIL_CHAIN_ADDRESS;
-	uint32_t location =
-		element->has_address && !tail_chains ? define_location(builder, element) : 0;
+	uint32_t location = element->has_address ? define_location(builder, element) : 0;
 	bool in_kernel = state->context & CONTEXT_LEVEL;
 	bool may_be_svc =
 		!in_kernel || block_of(builder, location)->definition.flags & BLOCK_AFTER_SYSCALL;
@@ -217,26 +186,29 @@ static void take_exception(struct flow_builder *builder, const struct element *e
 	if (!in_kernel)
 		state->interrupted = class != EXCEPTION_SYSCALL;
 	state->running = state->entering = true;
-	state->sequential = state->astray = false;
+	state->sequential = false;
 }
 
-void flow_builder_element(struct flow_builder *builder, const struct element *element)
+bool flow_builder_element(struct flow_builder *builder, const struct element *element)
 {
+	const struct flow_builder_state *state = &builder->state;
+
 	switch (element->kind) {
-	case ELEMENT_RANGE:
-		/* OpenCSD may have had the code, or read it before it told of a pause. */
+	case ELEMENT_RANGE: {
+		/* OpenCSD's decoder may have had the code, or read it before it told of a pause. */
 		flow_builder_reach(builder, element->block.address);
-		flow_builder_step(builder,
-				  define_range(builder, &element->block) << 1 | element->taken,
-				  element->index);
-		break;
+
+		uint32_t id = element->id ?: define_range(builder, &element->block);
+
+		return take_step(builder, id << 1 | element->taken, element->index);
+	}
 	case ELEMENT_NO_PATH:
 		show_context(builder);
 		break_flow(builder, (struct mark){ .kind = MARK_NO_PATH, .value = element->value });
 		break;
 	case ELEMENT_UNREADABLE:
 		flow_builder_reach(builder, element->value);
-		flow_builder_unreadable(builder, define_location(builder, element), element->index);
+		mark_unreadable(builder, define_location(builder, element), element->index);
 		break;
 	case ELEMENT_CONTEXT:
 		flow_builder_take_context(builder, &element->context);
@@ -245,11 +217,17 @@ void flow_builder_element(struct flow_builder *builder, const struct element *el
 		take_exception(builder, element);
 		break;
 	case ELEMENT_EXCEPTION_RETURN:
-		if (builder->state.running)
+		if (state->running)
 			flow_builder_mark(builder, (struct mark){ .kind = MARK_EXCEPTION_RETURN });
 		break;
-	case ELEMENT_TRACE_ON:
-		flow_builder_pause(builder);
+	case ELEMENT_PAUSE:
+		pause_at(builder, element->has_address && state->running && !state->sequential
+					  ? define_location(builder, element)
+					  : 0);
+		break;
+	case ELEMENT_NO_ADDRESS:
+		if (state->running)
+			start_skipping(builder, element->number, 0, element->index);
 		break;
 	case ELEMENT_LOST:
 		flow_builder_gap(builder, element->number, element->index);
@@ -270,4 +248,5 @@ void flow_builder_element(struct flow_builder *builder, const struct element *el
 							  .detail = (uint8_t)element->number });
 		break;
 	}
+	return true;
 }

@@ -2,6 +2,7 @@
 #include "decode/engine/flow_builder.h"
 
 #define ARM32_ASID_BITS 8
+#define LEVEL_UNKNOWN (-1)
 
 static int level_of(uint8_t context)
 {
@@ -92,10 +93,6 @@ void flow_builder_take_context(struct flow_builder *builder, const struct trace_
 	state->context = context->state |
 			 (state->in_guest || context->state & CONTEXT_REALM ? CONTEXT_GUEST : 0);
 	state->is_64_bit = context->is_64_bit;
-
-	/* A sync's context comes with its address. */
-	if (state->astray)
-		state->astray = state->sequential = false;
 	flow_builder_look(builder);
 }
 
@@ -126,15 +123,8 @@ void flow_builder_reach(struct flow_builder *builder, uint64_t address)
 		flow_builder_look(builder);
 }
 
-size_t flow_builder_read(struct flow_builder *builder, uint64_t address, int level, void *to,
-			 size_t size)
+size_t flow_builder_read(struct flow_builder *builder, uint64_t address, void *to, size_t size)
 {
-	int tracked = level_of(builder->state.context);
-
-	if (level != LEVEL_UNKNOWN && tracked != LEVEL_UNKNOWN && level != MAX(tracked, 1)) {
-		builder->state.level_contradicted = true;
-		return 0;
-	}
 	flow_builder_reach(builder, address);
 	return memory_fetch(builder->place.block_cache->memory, &builder->viewpoint.view,
 			    &builder->extent, address, to, size);

@@ -10,13 +10,12 @@ static char *name_of(const struct source_record *record)
 void source_open(struct source *source, enum engine_choice choice)
 {
 	autofree char *name = name_of(&source->record);
+	struct error *error =
+		decoder_open(&source->decoder, &source->record, choice != ENGINE_OPENCSD);
 
-	source->decoder = decoder_new(&source->record, choice != ENGINE_OPENCSD);
-	error_report(error_within(decoder_check(source->decoder), "%s", name));
-	if (choice == ENGINE_VERIFY && decoder_can_split(source->decoder)) {
-		source->auditor = decoder_new(&source->record, false);
-		error_free(decoder_check(source->auditor));
-	}
+	if (!error && choice == ENGINE_VERIFY && source->decoder->engine.is_cached)
+		error = decoder_open(&source->auditor, &source->record, false);
+	error_report(error_within(error, "%s", name));
 }
 
 void source_free(struct source *source)
@@ -38,7 +37,7 @@ void source_move(struct source *source, const struct worker_context *place)
 		engine_move(&source->auditor->engine, &audited);
 }
 
-/* Reads a trail's steps and marks in their order. */
+/* Reads a buffer's steps and marks in their order. */
 struct flow_buffer_cursor {
 	const struct flow_buffer *buffer;
 	struct flow_buffer_length at;
@@ -71,7 +70,7 @@ static bool items_agree(struct flow_buffer_item a, struct flow_buffer_item b)
 
 static char *describe(const struct block_cache *block_cache, struct flow_buffer_item item)
 {
-	const struct known_block *block = &block_cache->blocks[step_block(item.step)];
+	const struct known_block *block = block_cache_block(block_cache, step_block(item.step));
 
 	if (item.mark)
 		return xasprintf("a mark (%s %u, value %" PRIu64 ")", mark_names[item.mark->kind],
@@ -112,8 +111,8 @@ static struct error *compare_flow(const struct source *source, struct flow_buffe
 }
 
 /* The piece that flow falls in gives it its time. */
-static struct error *compare_stops(const struct source *source, const struct piece_end *ours,
-				   struct flow_buffer_length from)
+static struct error *compare_piece_ends(const struct source *source, const struct piece_end *ours,
+					struct flow_buffer_length from)
 {
 	vec_each(theirs, &source->audited_ends) {
 		struct flow_buffer_length length = ours++->length;
@@ -143,12 +142,10 @@ static void take_twice(struct source *source, const struct portion *portion)
 	take(source->auditor, portion);
 	if (portion)
 		vec_append(&source->audited_ends, portion->piece_ends, portion->piece_count);
-	if (place->bounds.verdicts)
-		verdicts_undo(place->bounds.verdicts, 0);
 	take(source->decoder, portion);
 	source->difference = compare_flow(source, from);
 	if (portion && !source->difference)
-		source->difference = compare_stops(source, portion->piece_ends, from);
+		source->difference = compare_piece_ends(source, portion->piece_ends, from);
 }
 
 void source_take(struct source *source, const struct portion *portion)

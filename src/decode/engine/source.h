@@ -9,6 +9,7 @@ enum engine_choice {
 	ENGINE_VERIFY
 };
 
+/* Zero it and set `record`; then open it once it has trace. */
 struct source {
 	struct source_record record;
 	uint64_t bytes;
@@ -24,7 +25,8 @@ struct source {
 void source_open(struct source *source, enum engine_choice choice);
 void source_free(struct source *source);
 
+/* As engine_move(). */
 void source_move(struct source *source, const struct worker_context *place);
 
-/* With no portion, it ends a chunk that the stream left open. */
+/* As decoder_take(). With no portion, it ends a chunk that the stream left open. */
 void source_take(struct source *source, const struct portion *portion);

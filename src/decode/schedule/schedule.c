@@ -136,7 +136,7 @@ static inline struct time_bounds bounds_of(const struct batch *batch, const stru
 /* The last clean sync that the portion's run has shortly before it, or UNSET. */
 static uint32_t find_cut(const struct source *source, const struct portion *portion)
 {
-	const struct etm4_grammar *grammar = &source->decoder->engine.cached.grammar;
+	const struct etm4_grammar *grammar = &source->decoder->engine.grammar;
 	uint32_t sync = UNSET;
 
 	for (size_t at = subtract_saturating(portion->start, MAX_WARM_UP);; at += ETM4_SYNC_SIZE) {

@@ -1,4 +1,7 @@
-/* The decoder's copy of a trace unit's return stack, as deep as OpenCSD's. */
+/*
+ * The analyzer's copy of a trace unit's return stack. A unit has at most 15 entries, so it never
+ * predicts a return that this one has dropped. A zeroed one is empty.
+ */
 #pragma once
 
 #include "base/util.h"

@@ -1,1 +1,0 @@
-#include "decode/engine/flow_buffer.h"
