@@ -5,6 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define PIPE_SIZE MIB
+#define PIPE_QUOTA_TO_SPARE (32 * MIB)
+
 int file_open_regular(const char *path)
 {
 	struct stat status;
@@ -79,7 +82,30 @@ void file_discard(int fd, uint64_t offset, uint64_t size)
 	fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
 }
 
+/*
+ * A user's pipes share a quota, 64 MiB by default, and past it each new pipe of any program is
+ * tiny. Linux does not say how much is left, so this reserves a part for a moment, which takes no
+ * memory.
+ */
+static bool pipe_quota_is_ample(void)
+{
+	int pipes[PIPE_QUOTA_TO_SPARE / MIB][2];
+	size_t count = 0;
+	bool ample = true;
+
+	while (ample && count < ARRAY_SIZE(pipes) && !pipe2(pipes[count], O_CLOEXEC)) {
+		close(pipes[count][1]);
+		ample = fcntl(pipes[count++][0], F_SETPIPE_SZ, (int)MIB) >= 0;
+	}
+	for (size_t i = 0; i < count; i++)
+		close(pipes[i][0]);
+	return ample && count == ARRAY_SIZE(pipes);
+}
+
 void file_enlarge_pipe(int fd)
 {
-	fcntl(fd, F_SETPIPE_SZ, (int)MIB);
+	int size = fcntl(fd, F_GETPIPE_SZ);
+
+	if (size >= 0 && size < (int)PIPE_SIZE && pipe_quota_is_ample())
+		fcntl(fd, F_SETPIPE_SZ, (int)PIPE_SIZE);
 }

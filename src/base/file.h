@@ -23,5 +23,5 @@ bool file_write(int fd, const void *data, size_t size);
 /* Gives back the disk space of bytes that will not be read again. */
 void file_discard(int fd, uint64_t offset, uint64_t size);
 
-/* Pipes move twice as much when enlarged. Does nothing to other files. */
+/* A large pipe is twice as fast. Does nothing to other files, or if the user's quota is short. */
 void file_enlarge_pipe(int fd);

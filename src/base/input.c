@@ -5,8 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
-#include "base/file.h"
+#define MAGIC_SIZE sizeof(uint32_t)
 
 /* Small enough that the window stays in the processor's cache. */
 #define READ_AHEAD (128 * KIB)
@@ -23,7 +24,6 @@ void input_adopt(struct input *in, int fd, const char *name)
 	in->regular = !fstat(fd, &status) && S_ISREG(status.st_mode);
 	in->seekable = in->regular && lseek(fd, 0, SEEK_CUR) == 0;
 	in->size = in->regular ? (uint64_t)status.st_size : 0;
-	file_enlarge_pipe(fd);
 }
 
 struct error *input_open(struct input *in, const char *path)
@@ -43,20 +43,24 @@ void input_close(struct input *in)
 {
 	close(in->fd);
 	vec_free(&in->window);
-	vec_free(&in->compressed);
+	vec_free(&in->ahead);
 	ZSTD_freeDCtx(in->zstd);
 	error_free(in->error);
 }
 
 static size_t stop(struct input *in, struct error *error)
 {
-	in->ended = true;
-	in->error = error;
+	in->exhausted = true;
+	in->error = error_first(in->error, error);
 	return 0;
 }
 
+/* 0 at the end and after an error. */
 static size_t read_raw(struct input *in, uint8_t *to, size_t room)
 {
+	if (in->exhausted)
+		return 0;
+
 	struct error *error = in->hook.before_read ? in->hook.before_read(in->hook.self, in) : NULL;
 	ssize_t got;
 
@@ -65,39 +69,87 @@ static size_t read_raw(struct input *in, uint8_t *to, size_t room)
 	do
 		got = read(in->fd, to, room);
 	while (got < 0 && errno == EINTR);
-	if (got < 0)
-		return stop(in, error_system("cannot read"));
-	if (got == 0)
-		return stop(in,
-			    in->inside_zstd_frame ? error_new("the zstd data is cut short") : NULL);
+	if (got <= 0)
+		return stop(in, got ? error_system("cannot read") : NULL);
 	in->bytes_read += (size_t)got;
 	return (size_t)got;
 }
 
+/* Reads until `ahead` holds `size` bytes that are not consumed, and returns those that it holds. */
+static struct bytes read_ahead(struct input *in, size_t size)
+{
+	while (in->ahead.count - in->ahead_consumed < size && !in->exhausted) {
+		vec_remove(&in->ahead, 0, in->ahead_consumed);
+		in->ahead_consumed = 0;
+
+		uint8_t *to = vec_reserve(&in->ahead, READ_AHEAD);
+
+		in->ahead.count += read_raw(in, to, READ_AHEAD);
+	}
+	return (struct bytes){ in->ahead.items + in->ahead_consumed,
+			       in->ahead.count - in->ahead_consumed };
+}
+
+/* pzstd begins with a skippable frame. */
+static bool is_zstd(struct bytes bytes)
+{
+	uint32_t magic = bytes.size < MAGIC_SIZE ? 0 : load32(bytes.data);
+
+	return magic == ZSTD_MAGICNUMBER ||
+	       (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
+}
+
+static size_t stop_expanding(struct input *in, size_t code)
+{
+	bool too_large = ZSTD_getErrorCode(code) == ZSTD_error_memory_allocation ||
+			 ZSTD_getErrorCode(code) == ZSTD_error_frameParameter_windowTooLarge;
+
+	in->expanding = false;
+	in->ahead_consumed = in->ahead.count;
+	return stop(in, too_large ? error_new("the zstd window does not fit in memory; expand the "
+					      "input with zstd -d --long=31")
+				  : error_new("damaged zstd data: %s", ZSTD_getErrorName(code)));
+}
+
+/* Returns 0 at the end, after an error, and where plain bytes follow a zstd frame. */
 static size_t read_compressed(struct input *in, void *to, size_t room)
 {
 	ZSTD_outBuffer expanded = { to, room, 0 };
 
-	while (!in->ended) {
-		ZSTD_inBuffer from = { in->compressed.items, in->compressed.count,
-				       in->compressed_consumed };
+	/* The library may hold output from earlier bytes, so it is asked before more are read. */
+	for (size_t wanted = 0; !expanded.pos; wanted = 1) {
+		struct bytes bytes = read_ahead(in, in->inside_zstd_frame ? wanted : MAGIC_SIZE);
+		ZSTD_inBuffer from = { bytes.data, bytes.size, 0 };
+
+		in->expanding = in->inside_zstd_frame ? bytes.size >= wanted : is_zstd(bytes);
+		if (!in->expanding)
+			return in->inside_zstd_frame
+				       ? stop(in, error_new("the zstd data is cut short"))
+				       : 0;
+
 		size_t hint = ZSTD_decompressStream(in->zstd, &expanded, &from);
 
 		if (ZSTD_isError(hint))
-			return stop(in,
-				    error_new("damaged zstd data: %s", ZSTD_getErrorName(hint)));
-		if (expanded.pos || from.pos > in->compressed_consumed)
-			in->inside_zstd_frame = hint;
-		in->compressed_consumed = from.pos;
-		if (expanded.pos)
-			break;
-		if (from.pos == from.size) {
-			in->compressed_consumed = 0;
-			in->compressed.count =
-				read_raw(in, in->compressed.items, in->compressed.capacity);
-		}
+			return stop_expanding(in, hint);
+		in->inside_zstd_frame = hint;
+		in->ahead_consumed += from.pos;
 	}
 	return expanded.pos;
+}
+
+/* 0 at the end and after an error. */
+static size_t read_more(struct input *in, uint8_t *to, size_t room)
+{
+	size_t size = in->expanding ? read_compressed(in, to, room) : 0;
+
+	if (size)
+		return size;
+	size = MIN(room, in->ahead.count - in->ahead_consumed);
+	if (!size)
+		return read_raw(in, to, room);
+	memcpy(to, in->ahead.items + in->ahead_consumed, size);
+	in->ahead_consumed += size;
+	return size;
 }
 
 /* Reads until the window holds `size` unread bytes. */
@@ -110,43 +162,50 @@ static void fill(struct input *in, size_t size)
 		vec_remove(&in->window, 0, stale);
 		in->consumed -= stale;
 	}
-	while (in->window.count - in->consumed < size && !in->ended) {
+	for (size_t got = 1; got && in->window.count - in->consumed < size;) {
 		size_t room = size - (in->window.count - in->consumed) + ahead;
-		uint8_t *to = vec_reserve(&in->window, room + INPUT_SLACK);
 
-		in->window.count +=
-			in->zstd ? read_compressed(in, to, room) : read_raw(in, to, room);
+		got = read_more(in, vec_reserve(&in->window, room + INPUT_SLACK), room);
+		in->window.count += got;
 	}
 }
 
-/* pzstd begins with a frame that holds no data. */
-static bool is_zstd(uint32_t magic)
+static struct bytes peek(struct input *in, size_t size)
 {
-	return magic == ZSTD_MAGICNUMBER ||
-	       (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
+	if (in->window.count - in->consumed < size)
+		fill(in, size);
+	return (struct bytes){ in->window.items + in->consumed,
+			       MIN(size, in->window.count - in->consumed) };
 }
 
-static void start(struct input *in)
+void input_detect_compression(struct input *in)
 {
 	in->started = true;
-	fill(in, 4);
-	if (in->window.count < 4 || !is_zstd(load32(in->window.items)))
+	if (!is_zstd(peek(in, MAGIC_SIZE)) || in->expanding)
 		return;
-	in->zstd = must_have(ZSTD_createDCtx());
-	in->compressed = in->window;
-	in->window = (byte_vec){ 0 };
-	vec_reserve(&in->window, INPUT_SLACK);
+
+	/* What the window holds unread is compressed, and comes before what is ahead. */
+	byte_vec ahead = { 0 };
+
+	vec_append(&ahead, in->window.items + in->consumed, in->window.count - in->consumed);
+	vec_append(&ahead, in->ahead.items + in->ahead_consumed,
+		   in->ahead.count - in->ahead_consumed);
+	vec_free(&in->ahead);
+	in->ahead = ahead;
+	in->ahead_consumed = 0;
+	in->window.count = in->consumed;
+	in->expanding = true;
 	in->seekable = false;
+	in->zstd = in->zstd ?: must_have(ZSTD_createDCtx());
+	ZSTD_DCtx_setParameter(in->zstd, ZSTD_d_windowLogMax,
+			       ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
 }
 
 struct bytes input_peek(struct input *in, size_t size)
 {
 	if (unlikely(!in->started))
-		start(in);
-	if (in->window.count - in->consumed < size)
-		fill(in, size);
-	return (struct bytes){ in->window.items + in->consumed,
-			       MIN(size, in->window.count - in->consumed) };
+		input_detect_compression(in);
+	return peek(in, size);
 }
 
 bool input_skip(struct input *in, uint64_t size)

@@ -27,10 +27,11 @@ struct input {
 	struct output *downstream;
 
 	/* private */
-	byte_vec window, compressed;
-	size_t consumed, compressed_consumed;
+	byte_vec window;
+	byte_vec ahead; /* read from the descriptor, but not yet expanded or copied to the window */
+	size_t consumed, ahead_consumed;
 	struct ZSTD_DCtx_s *zstd;
-	bool started, ended, inside_zstd_frame;
+	bool started, exhausted, expanding, inside_zstd_frame;
 };
 
 /* A NULL or "-" path is stdin. Close the input unless this fails. */
@@ -45,6 +46,12 @@ void input_close(struct input *in);
  * are aligned as `position` is, up to 8.
  */
 struct bytes input_peek(struct input *in, size_t size);
+
+/*
+ * Compression is noticed at the start of the input, and ends at any byte that begins no zstd frame.
+ * Call this at other places where it may begin.
+ */
+void input_detect_compression(struct input *in);
 
 /* Moves past bytes, peeked or not. Returns false if the input ends first. */
 bool input_skip(struct input *in, uint64_t size);

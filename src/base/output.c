@@ -15,7 +15,6 @@ void output_adopt(struct output *out, int fd, const char *name)
 {
 	*out = (struct output){ .name = name, .fd = fd };
 	vec_reserve(&out->buffer, OUTPUT_BUFFER);
-	file_enlarge_pipe(fd);
 }
 
 static char *temporary_name(const char *path)
@@ -80,7 +79,7 @@ void output_compress(struct output *out)
 
 struct error *output_spool(struct output *out, const char *directory)
 {
-	return spool_start(&out->spool, directory, out->fd, out->name);
+	return out->spool ? NULL : spool_start(&out->spool, directory, out->fd, out->name);
 }
 
 static void send_raw(struct output *out, const void *data, size_t size)
@@ -127,13 +126,13 @@ void output_drain(struct output *out)
 void output_flush(struct output *out)
 {
 	/* Nobody can be reading a file that has no name yet. */
-	if (!out->path)
+	if (!out->path || out->keeps_partial)
 		send_buffer(out, ZSTD_e_flush);
 }
 
 void output_write(struct output *out, const void *data, size_t size)
 {
-	if (size >= OUTPUT_BUFFER / 4) {
+	if (size >= OUTPUT_DIRECT) {
 		output_drain(out);
 		send(out, data, size, ZSTD_e_continue);
 	} else if (size) {
@@ -158,19 +157,44 @@ void output_printf(struct output *out, const char *format, ...)
 	}
 }
 
+static bool link_unnamed(const struct output *out, const char *name)
+{
+	autofree char *self = xasprintf("/proc/self/fd/%d", out->fd);
+
+	return !linkat(AT_FDCWD, self, AT_FDCWD, name, AT_SYMLINK_FOLLOW);
+}
+
+static bool give_temporary_name(struct output *out)
+{
+	autofree char *name = temporary_name(out->path);
+
+	if (!out->temporary && link_unnamed(out, name))
+		out->temporary = xstrdup(name);
+	return out->temporary;
+}
+
 /* link() cannot replace a file, so an existing one is replaced through a second name. */
 static bool publish(struct output *out)
 {
-	if (!out->temporary) {
-		autofree char *self = xasprintf("/proc/self/fd/%d", out->fd);
+	return (!out->temporary && link_unnamed(out, out->path)) ||
+	       (give_temporary_name(out) && !rename(out->temporary, out->path));
+}
 
-		if (!linkat(AT_FDCWD, self, AT_FDCWD, out->path, AT_SYMLINK_FOLLOW))
-			return true;
-		out->temporary = temporary_name(out->path);
-		if (linkat(AT_FDCWD, self, AT_FDCWD, out->temporary, AT_SYMLINK_FOLLOW))
-			return false;
-	}
-	return !rename(out->temporary, out->path);
+const char *output_keep_partial(struct output *out)
+{
+	out->keeps_partial = out->path && give_temporary_name(out);
+	return out->temporary;
+}
+
+void output_make_private(struct output *out)
+{
+	struct stat status;
+
+	out->is_private = true;
+	if (!fstat(out->fd, &status) && S_ISREG(status.st_mode) &&
+	    status.st_mode & ~(mode_t)(S_IFMT | S_IRWXU) &&
+	    fchmod(out->fd, status.st_mode & S_IRWXU) && !out->error)
+		out->error = error_system("cannot close %s to other users", out->name);
 }
 
 struct error *output_close(struct output *out, bool complete)
@@ -182,7 +206,7 @@ struct error *output_close(struct output *out, bool complete)
 	if (!out->error && (close(dup(out->fd)) || (complete && out->path && !publish(out))))
 		out->error = error_system("cannot write %s", out->name);
 	close(out->fd);
-	if (out->temporary)
+	if (out->temporary && !out->keeps_partial)
 		unlink(out->temporary);
 	free(out->temporary);
 	free(out->path);

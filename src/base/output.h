@@ -8,11 +8,13 @@
 #include "base/vec.h"
 
 #define OUTPUT_BUFFER (256 * KIB)
+#define OUTPUT_DIRECT (64 * KIB) /* a write of this size is not copied to the buffer */
 
 struct output {
 	const char *name; /* borrowed */
 	int fd;
 	struct error *error;
+	bool is_private;	    /* output_make_private() has been called */
 	void (*before_write)(void); /* the caller may set it after opening */
 
 	/* private */
@@ -21,6 +23,7 @@ struct output {
 	struct spool *spool;
 	char *path;	 /* what the file is called once it is complete */
 	char *temporary; /* its name until then, where a file cannot be nameless */
+	bool keeps_partial;
 };
 
 /* A NULL or "-" path is stdout. A regular file gets its name only from output_close(). */
@@ -31,8 +34,17 @@ void output_adopt(struct output *out, int fd, const char *name);
 
 void output_compress(struct output *out);
 
-/* From now on a slow reader fills a file in `directory`, and never blocks the writer. */
+/* From now on a slow reader does not block the writer: see spool.h. */
 struct error *output_spool(struct output *out, const char *directory);
+
+/*
+ * For what cannot be made again. A file takes a temporary name at once, and keeps it unless it is
+ * completed. Returns that name, which lasts until output_close(); NULL for any other output.
+ */
+const char *output_keep_partial(struct output *out);
+
+/* Closes a regular file, stdout too, to group and others. Call it before writing a secret. */
+void output_make_private(struct output *out);
 
 /* Writes what is buffered and frees everything. A file that is not `complete` never appears. */
 struct error *output_close(struct output *out, bool complete);

@@ -1,113 +1,136 @@
 #include "base/spool.h"
 
-#include <errno.h>
 #include <pthread.h>
-#include <unistd.h>
 
 #include "base/file.h"
+#include "base/spill.h"
 
 #define SLICE (256 * KIB)
+#define MEMORY_LIMIT (16 * MIB)
 
 struct spool {
-	int file, destination;
+	int destination;
 	const char *name;
 	pthread_t sender;
-	pthread_mutex_t lock;
+	bool warned;
+
+	pthread_mutex_t lock; /* over all that follows */
 	pthread_cond_t changed;
-	uint64_t size;
+	struct spill spill;
+	FIFO(struct spilled) slices;
 	bool finished;
-	int failure; /* the sender's errno */
+	struct error *error; /* the sender's, which then ends */
 };
 
-/* Returns how many bytes wait after `sent`; 0 when no more will come. */
-static uint64_t await_backlog(struct spool *spool, uint64_t sent)
+/* Called with the lock, which it lets go while it waits for the reader. */
+static struct error *send_slice(struct spool *spool, uint8_t *buffer)
 {
-	pthread_mutex_lock(&spool->lock);
-	while (sent == spool->size && !spool->finished)
-		pthread_cond_wait(&spool->changed, &spool->lock);
+	struct spilled slice = *fifo_front(&spool->slices);
 
-	uint64_t backlog = spool->size - sent;
-
+	fifo_pop(&spool->slices);
+	TRY(spill_take(&spool->spill, slice, buffer));
 	pthread_mutex_unlock(&spool->lock);
-	return backlog;
+
+	struct error *error = file_write(spool->destination, buffer, slice.size)
+				      ? NULL
+				      : error_system("cannot write %s", spool->name);
+
+	pthread_mutex_lock(&spool->lock);
+	return error;
 }
 
-static void *send_backlog(void *argument)
+static void *send_slices(void *argument)
 {
 	struct spool *spool = argument;
-	autofree char *slice = xcalloc(SLICE, 1);
+	autofree uint8_t *buffer = xrealloc(NULL, SLICE, 1);
 
-	for (uint64_t sent = 0, backlog; (backlog = await_backlog(spool, sent));) {
-		size_t size = MIN(backlog, SLICE - sent % SLICE);
-
-		if (!file_read_at(spool->file, slice, size, sent) ||
-		    !file_write(spool->destination, slice, size)) {
-			__atomic_store_n(&spool->failure, errno, __ATOMIC_RELAXED);
-			break;
+	pthread_mutex_lock(&spool->lock);
+	while (!spool->error && (fifo_length(&spool->slices) || !spool->finished)) {
+		if (fifo_length(&spool->slices)) {
+			spool->error = send_slice(spool, buffer);
+			pthread_cond_broadcast(&spool->changed);
+		} else {
+			pthread_cond_wait(&spool->changed, &spool->lock);
 		}
-		sent += size;
-		if (sent % SLICE == 0)
-			file_discard(spool->file, sent - SLICE, SLICE);
 	}
+	pthread_mutex_unlock(&spool->lock);
 	return NULL;
 }
 
 struct error *spool_start(struct spool **started, const char *directory, int fd, const char *name)
 {
-	int file;
+	autoclose int trial = -1;
 
-	TRY(file_open_temporary(directory, &file));
+	if (directory)
+		TRY(file_open_temporary(directory, &trial));
 
 	struct spool *spool = xcalloc(1, sizeof(*spool));
 
-	*spool = (struct spool){ .file = file,
-				 .destination = fd,
-				 .name = name,
-				 .lock = PTHREAD_MUTEX_INITIALIZER,
-				 .changed = PTHREAD_COND_INITIALIZER };
-	errno = pthread_create(&spool->sender, NULL, send_backlog, spool);
-	if (errno) {
-		struct error *error = error_system("cannot start the spool");
+	*spool =
+		(struct spool){ .destination = fd,
+				.name = name,
+				.lock = PTHREAD_MUTEX_INITIALIZER,
+				.changed = PTHREAD_COND_INITIALIZER,
+				.spill = { .memory_limit = MEMORY_LIMIT, .directory = directory } };
 
-		close(file);
+	int failure = pthread_create(&spool->sender, NULL, send_slices, spool);
+
+	if (failure) {
 		free(spool);
-		return error;
+		return error_new("cannot start the spool: %s", strerror(failure));
 	}
 	*started = spool;
 	return NULL;
 }
 
-static void announce(struct spool *spool, size_t added, bool finished)
+/* Called with the lock. A put can fail only while slices fill the memory, so the wait ends. */
+static void add_slice(struct spool *spool, struct bytes bytes)
 {
-	pthread_mutex_lock(&spool->lock);
-	spool->size += added;
-	spool->finished = finished;
-	pthread_cond_signal(&spool->changed);
-	pthread_mutex_unlock(&spool->lock);
-}
+	while (!spool->error) {
+		struct spilled slice;
+		struct error *error = spill_put(&spool->spill, (struct bytes){ 0 }, bytes, &slice);
 
-static struct error *sender_error(const struct spool *spool)
-{
-	errno = __atomic_load_n(&spool->failure, __ATOMIC_RELAXED);
-	return errno ? error_system("cannot write %s", spool->name) : NULL;
+		if (!error) {
+			vec_push(&spool->slices, slice);
+			pthread_cond_broadcast(&spool->changed);
+			return;
+		}
+		if (!spool->warned)
+			warn_user("%s; waiting for the reader, which may stall the recording",
+				  error->message);
+		spool->warned = true;
+		error_free(error);
+		pthread_cond_wait(&spool->changed, &spool->lock);
+	}
 }
 
 struct error *spool_write(struct spool *spool, const void *data, size_t size)
 {
-	if (!file_write(spool->file, data, size))
-		return error_system("cannot write the spool");
-	announce(spool, size, false);
-	return sender_error(spool);
+	pthread_mutex_lock(&spool->lock);
+	for (size_t done = 0; done < size; done += SLICE)
+		add_slice(spool,
+			  (struct bytes){ (const uint8_t *)data + done, MIN(size - done, SLICE) });
+
+	struct error *error = spool->error ? error_new("%s", spool->error->message) : NULL;
+
+	pthread_mutex_unlock(&spool->lock);
+	return error;
 }
 
 struct error *spool_finish(struct spool *spool)
 {
-	announce(spool, 0, true);
+	pthread_mutex_lock(&spool->lock);
+	spool->finished = true;
+	pthread_cond_broadcast(&spool->changed);
+	pthread_mutex_unlock(&spool->lock);
 	pthread_join(spool->sender, NULL);
 
-	struct error *error = sender_error(spool);
+	struct error *error = spool->error;
 
-	close(spool->file);
+	for (size_t i = spool->slices.head; i < spool->slices.count; i++)
+		spill_drop(&spool->spill, spool->slices.items[i]);
+	vec_free(&spool->slices);
+	spill_free(&spool->spill);
 	free(spool);
 	return error;
 }

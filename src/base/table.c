@@ -36,14 +36,33 @@ static const void *key_at(const struct table *table, size_t index)
 	return table->key_size ? entry : *(const char *const *)entry;
 }
 
-static size_t home_of(const struct table *table, const void *key)
+/* Most keys are one or two words, which are worth handling without a loop or a call. */
+static inline size_t home_of(const struct table *table, const void *key)
 {
-	return hash_bytes(key, table->key_size ?: strlen(key)) & (table->slot_count - 1);
+	size_t size = table->key_size;
+	uint64_t hash = size == 8   ? mix(mix(8, load64(key)), 0)
+			: size == 4 ? mix(mix(4, load32(key)), 0)
+			: size == 16
+				? mix(mix(mix(16, load64(key)), load64((const char *)key + 8)), 0)
+				: hash_bytes(key, size ?: strlen(key));
+
+	return hash & (table->slot_count - 1);
 }
 
-static bool same_key(const struct table *table, const void *a, const void *b)
+static inline bool same_key(const struct table *table, const void *a, const void *b)
 {
-	return (table->key_size ? memcmp(a, b, table->key_size) : strcmp(a, b)) == 0;
+	switch (table->key_size) {
+	case 0:
+		return strcmp(a, b) == 0;
+	case 4:
+		return memcmp(a, b, 4) == 0;
+	case 8:
+		return memcmp(a, b, 8) == 0;
+	case 16:
+		return memcmp(a, b, 16) == 0;
+	default:
+		return memcmp(a, b, table->key_size) == 0;
+	}
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */

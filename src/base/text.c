@@ -47,9 +47,16 @@ static int escape_byte(char *to, uint8_t byte)
 	return sprintf(to, "\\x%02x", byte);
 }
 
+/* The C library counts as printable Unicode's Bidi_Control characters, which reorder a line. */
+static int is_printable(wint_t c)
+{
+	return iswprint(c) && c != 0x61c && c != 0x200e && c != 0x200f &&
+	       (c < 0x202a || c > 0x202e) && (c < 0x2066 || c > 0x2069);
+}
+
 char *text_printable(const char *name)
 {
-	return rewrite(name, iswprint, escape_byte);
+	return rewrite(name, is_printable, escape_byte);
 }
 
 static int is_unicode(wint_t character)
@@ -86,9 +93,15 @@ static const char *leading_number(const char *text, int base, uint64_t *value)
 	return isdigit((unsigned char)*text) && !errno ? rest : NULL;
 }
 
+/* Not strtoull()'s base 0, in which 010 is eight. */
+static int base_of(const char *text)
+{
+	return text[0] == '0' && (text[1] == 'x' || text[1] == 'X') ? 16 : 10;
+}
+
 bool parse_number(const char *text, uint64_t *value)
 {
-	const char *rest = leading_number(text, 0, value);
+	const char *rest = leading_number(text, base_of(text), value);
 
 	return rest && !*rest;
 }
@@ -96,7 +109,7 @@ bool parse_number(const char *text, uint64_t *value)
 bool parse_size(const char *text, uint64_t *bytes)
 {
 	static const char units[] = "KMG";
-	const char *rest = leading_number(text, 0, bytes);
+	const char *rest = leading_number(text, base_of(text), bytes);
 
 	if (!rest || !*rest)
 		return rest;

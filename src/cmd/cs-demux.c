@@ -165,7 +165,7 @@ int main(int argc, char **argv)
 		.doc = "Split a perf or simpleperf recording, a snapshot directory or a bare dump into "
 		       "one byte stream for each trace source, with the records that decoding needs.",
 	};
-	struct stage stage = { .name = "cs-demux", .writes = WRITES_STREAM };
+	struct stage stage = { .name = "cs-demux", .writes = WRITES_STREAM, .reads_live = true };
 	struct demux_arguments options = { .protocol = PROTOCOL_ETM4,
 					   .raw.framing = FRAMING_FRAMES };
 

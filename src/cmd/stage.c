@@ -6,9 +6,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "cmd/process.h"
 #include "etm/opencsd.h"
 
@@ -20,6 +22,13 @@ struct parsing {
 	struct stage *stage;
 	void *options;
 };
+
+static _Noreturn void exit_after_printing(void)
+{
+	bool failed = fflush(stdout) || ferror(stdout);
+
+	exit((int)error_report(failed ? error_system("cannot write stdout") : NULL));
+}
 
 static error_t parse_common(int key, char *argument, struct argp_state *state)
 {
@@ -37,12 +46,12 @@ static error_t parse_common(int key, char *argument, struct argp_state *state)
 		stage->compress = true;
 		return 0;
 	case 'h':
-		argp_state_help(state, stdout, ARGP_HELP_STD_HELP);
-		return 0;
+		argp_state_help(state, stdout, ARGP_HELP_STD_HELP & ~ARGP_HELP_EXIT_OK);
+		exit_after_printing();
 	case OPTION_VERSION:
 		printf("%s (cs-pipe) %s\nstream format %d.%d, OpenCSD %s\n", stage->name,
 		       CS_VERSION, STREAM_MAJOR, STREAM_MINOR, opencsd_version());
-		exit(STATUS_DONE);
+		exit_after_printing();
 	case ARGP_KEY_ARGS:
 		stage->inputs = state->argv + state->next;
 		stage->input_count = (size_t)(state->argc - state->next);
@@ -137,19 +146,39 @@ void stage_open(struct stage *stage)
 	}
 	if (error)
 		exit((int)error_report(error));
+	file_enlarge_pipe(stage->out.fd);
 	if (terminal)
 		stage->out.before_write = progress_clear;
 	if (compress)
 		output_compress(&stage->out);
 }
 
+/* The recorder that feeds a pipe loses trace if it has to wait, and cannot be run again. */
+static struct error *protect_live_input(struct stage *stage)
+{
+	const char *partial = output_keep_partial(&stage->out);
+	struct stat status;
+
+	stage->reads_live = false;
+	stage->partial_path = partial ? xstrdup(partial) : NULL;
+	if (fstat(stage->out.fd, &status) || S_ISREG(status.st_mode))
+		return NULL;
+	return output_spool(&stage->out, NULL);
+}
+
 static struct error *before_read(void *self, const struct input *in)
 {
-	struct output *out = &((struct stage *)self)->out;
+	struct stage *stage = self;
+	struct output *out = &stage->out;
 	struct pollfd files[] = { { .fd = in->fd, .events = POLLIN }, { .fd = out->fd } };
 
 	if (in->regular && interrupted())
 		return error_status(STATUS_INTERRUPTED);
+	if (!in->bytes_read)
+		file_enlarge_pipe(in->fd);
+	/* Input that was refused at its first bytes has nothing to protect. */
+	if (stage->reads_live && !in->regular && in->position)
+		TRY(protect_live_input(stage));
 	progress_update(in);
 	if (poll(files, 2, 0) == 0) {
 		output_flush(out);
@@ -246,6 +275,9 @@ int stage_finish(struct stage *stage, enum status status)
 	progress_clear();
 	status = status_worse(status,
 			      error_report(output_close(&stage->out, status_is_complete(status))));
+	if (stage->partial_path && !access(stage->partial_path, F_OK))
+		warn_user("what was read before the failure is kept in %s", stage->partial_path);
+	free(stage->partial_path);
 	while (stage->printer && waitpid(stage->printer, NULL, 0) < 0 && errno == EINTR)
 		continue;
 	return (int)status;

@@ -20,6 +20,8 @@ struct stage {
 	const char *name;
 	enum stage_output writes;
 	const char *output_help; /* for -o, where it means more than "FILE" */
+	bool reads_live; /* a piped input is a recorder's: spool the output, and keep a failed file
+			  */
 
 	/* Set by stage_parse(). No input means stdin. */
 	char **inputs;
@@ -29,7 +31,10 @@ struct stage {
 
 	/* Set by stage_open(). */
 	struct output out;
+
+	/* private */
 	pid_t printer;
+	char *partial_path;
 };
 
 /*

@@ -14,7 +14,11 @@ void catalog_init(struct catalog *catalog, uint32_t stages)
 {
 	*catalog = (struct catalog){
 		.stages = stages,
-		.recording = { .hostname = "", .release = "", .arch = "", .kcore_dir = "" },
+		.recording = { .hostname = "",
+			       .release = "",
+			       .arch = "",
+			       .kcore_dir = "",
+			       .clock_id = NONE },
 	};
 	vec_push(&catalog->images, (struct image_record){ .kind = IMAGE_ANONYMOUS,
 							  .status = IMAGE_MISSING,
@@ -37,6 +41,7 @@ void catalog_free(struct catalog *catalog)
 		free(*storage);
 	vec_free(&catalog->kept);
 	vec_free(&catalog->kept_by_task);
+	vec_free(&catalog->fits);
 	vec_free(&catalog->sources);
 	vec_free(&catalog->images);
 	vec_free(&catalog->regions);
@@ -167,6 +172,14 @@ static bool add(struct catalog *catalog, const struct frame *frame, const struct
 	case FRAME_TIMEBASE:
 		catalog->timebase = record->timebase;
 		return true;
+	case FRAME_CLOCK:
+		catalog->clock = record->clock;
+		return true;
+	case FRAME_FIT:
+		if (catalog->fits.count && vec_last(&catalog->fits)->time > record->fit.time)
+			return false;
+		vec_push(&catalog->fits, record->fit);
+		return true;
 	case FRAME_SOURCE:
 		catalog_source(catalog, record->source.id);
 		catalog->sources.items[record->source.id] = record->source;
@@ -174,7 +187,9 @@ static bool add(struct catalog *catalog, const struct frame *frame, const struct
 	case FRAME_IMAGE:
 		return DEFINE(images, image, true);
 	case FRAME_SYMBOL:
-		return DEFINE(symbols, symbol, record->symbol.image < catalog->images.count);
+		return DEFINE(symbols, symbol,
+			      record->symbol.image < catalog->images.count &&
+				      record->symbol.parent < record->symbol.id);
 	case FRAME_LINE:
 		return DEFINE(lines, line, record->line.caller < record->line.id);
 	case FRAME_REGION:

@@ -17,13 +17,14 @@ struct block {
 	} first, last; /* of its first and last instruction */
 };
 
-/* Entry 0 of each array but `sources` stands for "none": zeroed, with empty strings. */
+/* Entry 0 of each array from `images` to `blocks` stands for "none": zeroed, with empty strings. */
 struct catalog {
 	uint32_t stages;
 	struct recording_record recording;
 	struct timebase_record timebase;
-	VEC(struct source_record)
-	sources; /* one that was never described has an unknown protocol */
+	struct clock_record clock;	   /* zeroed if there is none */
+	VEC(struct fit_record) fits;	   /* in the order of time */
+	VEC(struct source_record) sources; /* of an unknown protocol until described */
 	VEC(struct image_record) images;
 	VEC(struct region_record) regions;
 	VEC(struct task_record) tasks;

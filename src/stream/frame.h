@@ -10,7 +10,7 @@
 	"\x89"                                                                                     \
 	"CSPIPE\n"
 #define STREAM_MAJOR 1
-#define STREAM_MINOR 0
+#define STREAM_MINOR 1
 
 #define FRAME_MAX_SIZE (16 * MIB)
 #define FRAME_ALIGNMENT 8
@@ -35,7 +35,14 @@ struct stream_header {
 	char magic[8];
 	uint16_t major, minor;
 	uint32_t stages;
+
+	/* since version 1.1 */
+	uint64_t guard;
+	uint64_t checksum; /* of all before the guard */
 };
+
+/* To a reader of version 1.0 this begins a required frame that it does not know, of 8 bytes. */
+#define STREAM_GUARD UINT64_C(0x0000000800017fff)
 
 enum frame_type {
 	FRAME_END = 1,
@@ -79,6 +86,11 @@ enum frame_type {
 	/* cs-profile */
 	FRAME_COUNTS = 28,
 
+	/* since version 1.1 */
+	FRAME_FIT = 29,
+	FRAME_PATHS = 30,
+	FRAME_SCHEDULE = 31,
+
 	FRAME_TYPE_END
 };
 
@@ -88,10 +100,13 @@ enum {
 	FRAME_POSITIONAL = 1 << 1, /* copy it, unless the stage reorders or cuts the stream */
 };
 
+/* Since version 1.1 a checksum of 64 bits follows it. */
 struct frame_header {
 	uint16_t type, flags;
 	uint32_t size; /* of the payload, without its padding */
 };
+
+#define FRAME_OVERHEAD (sizeof(struct frame_header) + sizeof(uint64_t))
 
 struct frame {
 	uint16_t type, flags;
@@ -102,6 +117,11 @@ static inline size_t frame_padding(size_t size)
 {
 	return -size % FRAME_ALIGNMENT;
 }
+
+uint64_t stream_header_checksum(const struct stream_header *header);
+
+/* The payload has the header's size, and its padding follows it. */
+uint64_t frame_checksum(const struct frame_header *header, const void *payload);
 
 void stream_write_header(struct output *out, uint32_t stages);
 
@@ -114,4 +134,6 @@ void stream_write_failure(struct output *out, enum status status);
 
 /* Writes a frame whose payload is the parts, end to end: FRAME_MAX_SIZE at most. */
 void frame_write(struct output *out, enum frame_type type, const struct bytes *parts, size_t count);
+
+/* Copying a private file's FILE frame makes the output private, as record_write() does. */
 void frame_copy(struct output *out, const struct frame *frame);

@@ -57,9 +57,19 @@ static struct error *cut_short(struct input *in)
 				    in->position);
 }
 
+static struct error *damaged(const struct input *in, const char *part)
+{
+	return error_new("the stream is damaged: the %s at byte %" PRIu64 " fails its checksum",
+			 part, in->position);
+}
+
 static struct error *read_header(struct input *in, struct stream_header *header)
 {
-	struct bytes bytes = input_peek(in, sizeof(*header));
+	size_t size = offsetof(struct stream_header, guard);
+
+	input_detect_compression(in);
+
+	struct bytes bytes = input_peek(in, size);
 
 	if (!bytes.size)
 		return input_error(in) ?: error_new("the input is empty");
@@ -68,13 +78,23 @@ static struct error *read_header(struct input *in, struct stream_header *header)
 	if (memcmp(bytes.data, STREAM_MAGIC, MIN(bytes.size, MAGIC_SIZE)) != 0)
 		return error_new("not a cs-pipe stream at byte %" PRIu64 "; cs-demux makes one",
 				 in->position);
-	if (bytes.size < sizeof(*header))
+	if (bytes.size < size)
 		return cut_short(in);
-	memcpy(header, bytes.data, sizeof(*header));
+	memcpy(header, bytes.data, size);
 	if (header->major != STREAM_MAJOR)
 		return error_new("stream version %u.%u needs a newer cs-pipe; this one reads %u",
 				 header->major, header->minor, STREAM_MAJOR);
-	input_skip(in, sizeof(*header));
+	if (header->minor) {
+		size = sizeof(*header);
+		bytes = input_peek(in, size);
+		if (bytes.size < size)
+			return cut_short(in);
+		memcpy(header, bytes.data, size);
+		if (header->guard != STREAM_GUARD ||
+		    header->checksum != stream_header_checksum(header))
+			return damaged(in, "header");
+	}
+	input_skip(in, size);
 	return NULL;
 }
 
@@ -82,25 +102,30 @@ static struct error *read_header(struct input *in, struct stream_header *header)
 static struct error *peek_frame(struct stream_reader *reader, struct frame *frame)
 {
 	struct input *in = reader->in;
+	bool checked = reader->header.minor;
 	struct frame_header header;
-	struct bytes bytes = input_peek(in, sizeof(header));
+	size_t header_size = checked ? FRAME_OVERHEAD : sizeof(header);
+	struct bytes bytes = input_peek(in, header_size);
 
 	reader->between_streams = begins_with(bytes, STREAM_MAGIC);
-	if (bytes.size < sizeof(header) || reader->between_streams)
+	if (bytes.size < header_size || reader->between_streams)
 		return cut_short(in);
 	memcpy(&header, bytes.data, sizeof(header));
 	if (header.size > FRAME_MAX_SIZE)
 		return error_new("at byte %" PRIu64 ": a frame of %u bytes; the limit is %zu",
 				 in->position, header.size, FRAME_MAX_SIZE);
 
-	size_t length = sizeof(header) + header.size + frame_padding(header.size);
+	size_t length = header_size + header.size + frame_padding(header.size);
 
 	bytes = input_peek(in, length);
 	if (bytes.size < length)
 		return cut_short(in);
+	if (checked && load64(bytes.data + sizeof(header)) !=
+			       frame_checksum(&header, bytes.data + header_size))
+		return damaged(in, "frame");
 	*frame = (struct frame){ header.type,
 				 header.flags,
-				 { bytes.data + sizeof(header), header.size } };
+				 { bytes.data + header_size, header.size } };
 	reader->frame_length = length;
 	return NULL;
 }

@@ -76,6 +76,8 @@ void record_write(struct output *out, const struct record *record)
 	struct bytes parts[64];
 	size_t count = 0;
 
+	if (record->type == FRAME_FILE && file_is_private(&record->file))
+		output_make_private(out);
 	for (const struct field *field = fields_of(record->type); field->name; field++) {
 		const void *member = (const char *)record + field->offset;
 

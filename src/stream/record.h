@@ -39,6 +39,9 @@ struct recording_record {
 	uint8_t user_only; /* the kernel was excluded */
 	const char *hostname, *release, *arch;
 	const char *kcore_dir; /* the absolute path of what `perf record --kcore` saved */
+	int32_t clock_id;      /* of its times, as for clock_gettime(); NONE for perf's own clock */
+	uint32_t cpus;	       /* that the machine has; 0 when not known */
+	uint64_t end_time;     /* it had ended by then, in nanoseconds since the Epoch; or 0 */
 };
 
 /* perf's TIME_CONV: from the architectural counter to perf's clock. */
@@ -120,6 +123,9 @@ struct map_record {
 	int32_t cpu;	/* dumps only: the core that prefers this one to another at its address */
 	const char *path;
 	struct bytes build_id;
+	uint64_t device, inode,
+		generation; /* of the file, with `device` as st_dev; 0 if not known */
+	struct bytes code;  /* of a BPF program, which is in no file; or empty */
 };
 
 struct comm_record {
@@ -139,10 +145,17 @@ struct exit_record {
 	int32_t pid, tid;
 };
 
-/* The thread that runs on a CPU from now on. Written only when the trace has no context IDs. */
+enum switch_kind {
+	SWITCH_IN,	   /* the thread runs on the CPU from now on */
+	SWITCH_OUT,	   /* it leaves */
+	SWITCH_TRACE_START /* perf's ITRACE_START: tracing begins, in that thread */
+};
+
+/* The CPU may be NONE. */
 struct switch_record {
 	uint64_t time;
 	int32_t pid, tid, cpu;
+	uint8_t kind;
 };
 
 /* The kernel patched its own code. */
@@ -166,6 +179,7 @@ enum loss_kind {
 	LOSS_NO_AUX,	  /* bytes with no AUX record, decoded in their queue's format */
 	LOSS_NO_FORMAT,	  /* bytes with no AUX record, dropped because that format was not known */
 	LOSS_LATE,	  /* pieces that came after cs-order's window had passed */
+	LOSS_REPEATED,	  /* bytes that a sink delivered twice, dropped */
 	LOSS_KIND_COUNT
 };
 
@@ -185,6 +199,13 @@ enum timebase {
 struct timebase_record {
 	uint8_t timebase;
 	uint8_t dates_sideband; /* pieces and records share a clock, so a piece's span bounds it */
+	uint8_t fitted;		/* the conversion to perf's clock is by FIT records */
+};
+
+/* From `time` on, a timestamp `ticks` is at time + ((ticks - count) * period >> 32). */
+struct fit_record {
+	uint64_t time, count, period;
+	uint64_t error; /* nanoseconds that this may be off */
 };
 
 enum file_role {
@@ -192,6 +213,8 @@ enum file_role {
 	FILE_DEBUG, /* its separate debug file */
 	FILE_KCORE, /* kernel text, as an ELF core */
 	FILE_KALLSYMS,
+	FILE_JITDUMP,
+	FILE_PERF_MAP,
 };
 
 /* A file that cs-pack embedded. Its bytes follow in FILE_DATA frames. IDs count from 1. */
@@ -201,7 +224,13 @@ struct file_record {
 	uint64_t size;
 	const char *path; /* as recorded: a key, never a place to write */
 	struct bytes build_id;
+	uint8_t restricted; /* not everyone could read it */
 };
+
+static inline bool file_is_private(const struct file_record *file)
+{
+	return file->restricted || file->role == FILE_KCORE || file->role == FILE_KALLSYMS;
+}
 
 struct file_data_record {
 	uint32_t id;
@@ -214,7 +243,9 @@ enum image_kind {
 	IMAGE_DUMP,	 /* an offset in the file, which has no structure */
 	IMAGE_KERNEL,	 /* the address in vmlinux: the running address less the slide */
 	IMAGE_MODULE,	 /* the distance from the module's load address, which is the slide */
-	IMAGE_ANONYMOUS, /* no file: JIT code */
+	IMAGE_ANONYMOUS, /* no file, and no known code */
+	IMAGE_JIT,	 /* an offset in the jitdump */
+	IMAGE_GENERATED, /* the distance from the start of a BPF program */
 };
 
 enum image_status {
@@ -224,6 +255,9 @@ enum image_status {
 	IMAGE_MISMATCHED,
 	IMAGE_FOREIGN, /* built for another architecture */
 	IMAGE_UNREADABLE,
+	IMAGE_TRUNCATED,
+	IMAGE_REPLACED,	 /* the file at its path is not the one that was mapped */
+	IMAGE_FORBIDDEN, /* the user may not read it */
 };
 
 /* Code as cs-decode found it. IDs of images, regions, tasks, symbols and lines count from 1. */
@@ -236,6 +270,10 @@ struct image_record {
 
 	/* Absolute paths; "embedded:ID" names a file in the stream, and "" none. */
 	const char *file, *debug_file, *kallsyms;
+
+	uint64_t text;	    /* of a kernel: the offset of _text */
+	uint8_t from_kcore; /* its code was read from a kcore */
+	uint64_t checksum;  /* XXH3 of a `file` that has no build ID; otherwise 0 */
 };
 
 /* Addresses from `start` to `end` hold an image from `offset` on, in one process or many. */
@@ -263,6 +301,8 @@ struct symbol_record {
 	uint64_t offset, size;
 	const char *name;	  /* demangled */
 	const char *linkage_name; /* "" when it is the same */
+	uint8_t unnamed;	  /* found in unwinding tables, and named BINARY+0xOFFSET */
+	uint32_t parent;	  /* of a .cold part: its function, with a lower ID; or 0 */
 };
 
 struct line_record {
@@ -290,6 +330,7 @@ struct record {
 		struct build_id_record build_id;
 		struct loss_record loss;
 		struct timebase_record timebase;
+		struct fit_record fit;
 		struct file_record file;
 		struct file_data_record file_data;
 		struct image_record image;
@@ -341,7 +382,7 @@ extern const char *const timebase_names[], *const image_kind_names[], *const ima
  */
 struct error *record_parse(const struct frame *frame, struct record *record);
 
-/* Names longer than MAX_NAME are cut. */
+/* Names longer than MAX_NAME are cut. The record of a private file makes the output private. */
 void record_write(struct output *out, const struct record *record);
 
 #define RECORD_WRITE(out, frame_type, member, ...)                                                 \

@@ -8,16 +8,20 @@ const char *const origin_names[] = { "perf", "simpleperf", "snapshot", "raw", NU
 const char *const protocol_names[] = {
 	"unknown", "etm3", "ptm", "etm4", "ete", "stm", "itm", NULL
 };
-const char *const loss_names[] = { "records",	"reserved-id", "no-id", "no-aux",
-				   "no-format", "late",	       NULL };
+const char *const loss_names[] = { "records",	"reserved-id", "no-id",	   "no-aux",
+				   "no-format", "late",	       "repeated", NULL };
 const char *const timebase_names[] = { "none", "aux", "trace", "perf", NULL };
-const char *const image_kind_names[] = { "elf", "dump", "kernel", "module", "anonymous", NULL };
-const char *const image_status_names[] = { "verified", "unverified", "missing", "mismatched",
-					   "foreign",  "unreadable", NULL };
+const char *const image_kind_names[] = { "elf",	      "dump", "kernel",	   "module",
+					 "anonymous", "jit",  "generated", NULL };
+const char *const image_status_names[] = { "verified",	"unverified", "missing",   "mismatched",
+					   "foreign",	"unreadable", "truncated", "replaced",
+					   "forbidden", NULL };
 static const char *const profile_names[] = { "A", "R", "M", NULL };
 static const char *const arch_names[] = { "v7", "v8", "v8.3", "aa64", NULL };
 static const char *const map_kind_names[] = { "user", "kernel", "guest", "dump", NULL };
-static const char *const file_role_names[] = { "code", "debug", "kcore", "kallsyms", NULL };
+static const char *const file_role_names[] = { "code",	  "debug",    "kcore", "kallsyms",
+					       "jitdump", "perf-map", NULL };
+static const char *const switch_kind_names[] = { "in", "out", "trace-start", NULL };
 
 /* clang-format off */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a member's name cannot stand in parentheses */
@@ -40,7 +44,9 @@ const struct record_layout record_layouts[FRAME_TYPE_END] = {
 		ENUM(recording, origin, origin_names), NUMBER(recording, timed),
 		NUMBER(recording, per_thread), NUMBER(recording, user_only),
 		STRING(recording, hostname), STRING(recording, release), STRING(recording, arch),
-		STRING(recording, kcore_dir)) },
+		STRING(recording, kcore_dir),
+		SIGNED(recording, clock_id, .since = 1, .absent = NONE),
+		NUMBER(recording, cpus, .since = 1), NUMBER(recording, end_time, .since = 1)) },
 	[FRAME_CLOCK] = { "clock", FIELDS(
 		NUMBER(clock, shift), NUMBER(clock, multiplier), NUMBER(clock, zero),
 		NUMBER(clock, cycles), HEX(clock, mask)) },
@@ -57,7 +63,9 @@ const struct record_layout record_layouts[FRAME_TYPE_END] = {
 	[FRAME_MAP] = { "map", FIELDS(
 		NUMBER(map, time), SIGNED(map, pid), SIGNED(map, tid), HEX(map, start),
 		HEX(map, size), HEX(map, offset), ENUM(map, kind, map_kind_names), HEX(map, spaces),
-		SIGNED(map, cpu), STRING(map, path), BYTES(map, build_id)) },
+		SIGNED(map, cpu), STRING(map, path), BYTES(map, build_id),
+		HEX(map, device, .since = 1), NUMBER(map, inode, .since = 1),
+		NUMBER(map, generation, .since = 1), BYTES(map, code, .since = 1)) },
 	[FRAME_COMM] = { "comm", FIELDS(
 		NUMBER(comm, time), SIGNED(comm, pid), SIGNED(comm, tid), NUMBER(comm, exec),
 		STRING(comm, name)) },
@@ -68,7 +76,7 @@ const struct record_layout record_layouts[FRAME_TYPE_END] = {
 		NUMBER(exit, time), SIGNED(exit, pid), SIGNED(exit, tid)) },
 	[FRAME_SWITCH] = { "switch", FIELDS(
 		NUMBER(switch_in, time), SIGNED(switch_in, pid), SIGNED(switch_in, tid),
-		SIGNED(switch_in, cpu)) },
+		SIGNED(switch_in, cpu), ENUM(switch_in, kind, switch_kind_names, .since = 1)) },
 	[FRAME_POKE] = { "poke", FIELDS(
 		NUMBER(poke, time), HEX(poke, address), BYTES(poke, code)) },
 	[FRAME_BUILD_ID] = { "build_id", FIELDS(
@@ -77,17 +85,19 @@ const struct record_layout record_layouts[FRAME_TYPE_END] = {
 	[FRAME_LOSS] = { "loss", FIELDS(
 		ENUM(loss, kind, loss_names), NUMBER(loss, count)) },
 	[FRAME_TIMEBASE] = { "timebase", FIELDS(
-		ENUM(timebase, timebase, timebase_names), NUMBER(timebase, dates_sideband)) },
+		ENUM(timebase, timebase, timebase_names), NUMBER(timebase, dates_sideband),
+		NUMBER(timebase, fitted, .since = 1)) },
 	[FRAME_FILE] = { "file", FIELDS(
 		NUMBER(file, id), ENUM(file, role, file_role_names), NUMBER(file, size),
-		STRING(file, path), BYTES(file, build_id)) },
+		STRING(file, path), BYTES(file, build_id), NUMBER(file, restricted, .since = 1)) },
 	[FRAME_FILE_DATA] = { "file_data", FIELDS(
 		NUMBER(file_data, id), BYTES(file_data, compressed)) },
 	[FRAME_IMAGE] = { "image", FIELDS(
 		NUMBER(image, id), ENUM(image, kind, image_kind_names),
 		ENUM(image, status, image_status_names), HEX(image, slide), STRING(image, path),
 		BYTES(image, build_id), STRING(image, file), STRING(image, debug_file),
-		STRING(image, kallsyms)) },
+		STRING(image, kallsyms), HEX(image, text, .since = 1),
+		NUMBER(image, from_kcore, .since = 1), HEX(image, checksum, .since = 1)) },
 	[FRAME_REGION] = { "region", FIELDS(
 		NUMBER(region, id), NUMBER(region, image), HEX(region, start), HEX(region, end),
 		HEX(region, offset)) },
@@ -101,11 +111,16 @@ const struct record_layout record_layouts[FRAME_TYPE_END] = {
 		NUMBER(totals, source), NUMBER(totals, bytes)) },
 	[FRAME_SYMBOL] = { "symbol", FIELDS(
 		NUMBER(symbol, id), NUMBER(symbol, image), HEX(symbol, offset), HEX(symbol, size),
-		STRING(symbol, name), STRING(symbol, linkage_name)) },
+		STRING(symbol, name), STRING(symbol, linkage_name),
+		NUMBER(symbol, unnamed, .since = 1), NUMBER(symbol, parent, .since = 1)) },
 	[FRAME_LINE] = { "line", FIELDS(
 		NUMBER(line, id), NUMBER(line, caller), NUMBER(line, number), STRING(line, file),
 		STRING(line, function)) },
 	[FRAME_SPANS] = { "spans", NULL },
 	[FRAME_COUNTS] = { "counts", NULL },
+	[FRAME_FIT] = { "fit", FIELDS(
+		NUMBER(fit, time), NUMBER(fit, count), NUMBER(fit, period), NUMBER(fit, error)) },
+	[FRAME_PATHS] = { "paths", NULL },
+	[FRAME_SCHEDULE] = { "schedule", NULL },
 };
 /* clang-format on */

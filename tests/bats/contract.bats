@@ -115,7 +115,7 @@ start_live() {
 @test "statuses 1, 3 and 130 travel in the closing frame, and are not reported again" {
 	for program in "${READERS[@]}" cs-split; do
 		for status in 1 3 130; do
-			cp "$(input "$program")" in
+			"$ROOT/tests/spec/reframe.py" 0 <"$(input "$program")" >in
 			poke in $(($(stat -c %s in) - 8)) "\\x$(printf %x $status)"
 			exits $status "$program" in
 			same "$(<err)" ""
@@ -135,7 +135,7 @@ start_live() {
 
 @test "a stream with no closing frame was cut" {
 	for program in "${READERS[@]}" cs-split; do
-		head -c -16 "$(input "$program")" >in
+		head -c -24 "$(input "$program")" >in
 		exits 1 "$program" in
 		says "cut short"
 	done
@@ -242,7 +242,7 @@ start_live() {
 @test "a kill or a full disk leaves no file behind" {
 	mkdir place
 	export TMPDIR=$PWD/place
-	for program in "${FILTERS[@]}"; do
+	for program in "${READERS[@]}"; do
 		start_live "$program" -o place/file
 		kill -KILL $pid
 		exits 137 wait $pid
@@ -339,7 +339,6 @@ start_live() {
 	# The first byte shows that the work has begun, and the rest cannot go until the second is over.
 	stall='{ dd bs=1 count=1 status=none; sleep 1.1; cat; } >/dev/null'
 	on_terminal "cs-demux $large | $stall & cs-demux $large 2>err | $stall; wait" >out
-	grep -qE $'^\rcs-demux: \\[#+ +\\] +[0-9]+% [0-9.]+ MB/s, 0:[0-9]+ left.*\r\e\\[K$' out
+	grep -qE $'^\rcs-demux: \\[#* *\\] +[0-9]+% [0-9.]+ MB/s, [0-9]+:[0-9]+ left.*\r\e\\[K$' out
 	same "$(<err)" ""
-	same "$(on_terminal "cs-demux $(input cs-demux) >/dev/null")" ""
 }

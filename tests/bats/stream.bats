@@ -33,7 +33,7 @@ hex() {
 	EOF
 	cs-demux run.data >demuxed
 	field() { same "$(page "$1" "[$2] | join(\" \")" <demuxed | tail -n 1)" "$3"; }
-	field header .major,.minor,.stages '1 0 1'
+	field header .major,.minor,.stages '1 1 1'
 	field recording .origin,.timed,.per_thread,.hostname,.release,.arch '0 1 0 board 6.12.0 aarch64'
 	field clock .shift,.multiplier,.zero '3 25 77'
 	field source .protocol,.trace_id,.cpu,.sink,.config,.idr8,.devarch "4 34 5 7 2049 9 $((0x47705a13))"
@@ -115,10 +115,12 @@ hex() {
 
 # later < FRAMES: a demultiplexed stream of version 1.7 that holds them.
 later() {
-	printf '\211CSPIPE\n' && little_endian 2 1 7 1 0
-	head -c 8 /dev/zero | frame 2
-	cat
-	printf '\0\0\0\0and more' | frame 1
+	{
+		printf '\211CSPIPE\n' && little_endian 2 1 0 1 0
+		head -c 8 /dev/zero | frame 2
+		cat
+		printf '\0\0\0\0and more' | frame 1
+	} | "$ROOT/tests/spec/reframe.py" 7
 }
 
 @test "a later minor version is read, and its added fields, frames and number are passed on" {
@@ -135,6 +137,35 @@ later() {
 	same "$(grep -aoE 'added field|always copied|positional' ordered | sort)" $'added field\nalways copied'
 }
 
+@test "the fields that an earlier version lacks have their defaults, also once passed on" {
+	cs-order "$ROOT/fixtures/streams/1.0/demuxed.cs" >ordered
+	for stream in "$ROOT/fixtures/streams/1.0/demuxed.cs" ordered; do
+		same "$(records recording .clock_id,.cpus,.end_time <"$stream" | xargs)" '-1 0 0'
+		same "$(records map .path,.inode <"$stream" | head -n 2 | xargs)" '/bin/loop 0'
+	done
+}
+
+@test "a record that ends among the fields of one version is damaged" {
+	head -c 7 /dev/zero | frame 2 | later >within-1.0
+	head -c 12 /dev/zero | frame 2 | later >within-1.1
+	run -1 cs-stat within-1.0
+	[[ $output == *"bad kcore_dir in a recording record"* ]]
+	run -1 cs-stat within-1.1
+	[[ $output == *"bad cpus in a recording record"* ]]
+}
+
+@test "a stage that passes on a restricted file keeps its output private" {
+	umask 022
+	for pair in 0:644 1:600; do
+		{ little_endian 4 1 && little_endian 1 0 && little_endian 8 0 && printf '/x\0\0\0\0\0' &&
+			little_endian 1 "${pair%:*}"; } | frame 16 | later >packed
+		rm -f named redirected
+		cs-order -o named packed
+		cs-order packed >redirected
+		same "$(stat -c %a named redirected | uniq)" "${pair#*:}"
+	done
+}
+
 @test "a required frame or a value of a later version asks for a newer cs-pipe" {
 	frame 900 1 </dev/null | later >required
 	{ little_endian 1 99 && little_endian 8 1; } | frame 14 | later >value
@@ -145,7 +176,8 @@ later() {
 }
 
 @test "a failure of a later version is of no kind either" {
-	{ printf '\211CSPIPE\n' && little_endian 2 1 7 1 0 && printf '\3\0\0\0and more' | frame 1; } >failed
+	{ printf '\211CSPIPE\n' && little_endian 2 1 0 1 0 && printf '\3\0\0\0and more' | frame 1; } |
+		"$ROOT/tests/spec/reframe.py" 7 >failed
 	run -3 --separate-stderr cs-symbolize -o out failed
 	same "$stderr" ''
 }

@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "base/table.h"
-#include "cmd/stage.h"
 #include "image/embedded_files.h"
+#include "scratch.h"
 #include "stream/counts.h"
 #include "stream/flow_reader.h"
 #include "stream/reader.h"
@@ -90,7 +90,7 @@ static struct error *use_counts(const struct frame *frame)
 	return NULL;
 }
 
-/* A record is written as it was read, less the fields that a later version appended. */
+/* A record is written as it was read, as far as both versions have the same fields. */
 static void check_round_trip(const struct frame *frame, struct record record)
 {
 	UNUSED autofree void *storage = record_keep(&record);
@@ -102,11 +102,11 @@ static void check_round_trip(const struct frame *frame, struct record record)
 	output_adopt(&out, fd, "record");
 	record_write(&out, &record);
 	output_flush(&out);
-	if (!file_read_at(fd, &header, sizeof(header), 0) || header.size > frame->payload.size)
+	if (!file_read_at(fd, &header, sizeof(header), 0))
 		abort();
 	written = xcalloc(header.size, 1);
-	if (!file_read_at(fd, written, header.size, sizeof(header)) ||
-	    memcmp(written, frame->payload.data, header.size) != 0)
+	if (!file_read_at(fd, written, header.size, FRAME_OVERHEAD) ||
+	    memcmp(written, frame->payload.data, MIN(header.size, frame->payload.size)) != 0)
 		abort();
 	error_free(output_close(&out, true));
 }
@@ -148,19 +148,64 @@ static struct error *end(void *self, UNUSED enum status status)
 	return NULL;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static enum status read_all(const uint8_t *data, size_t size)
 {
 	static const struct stream_handler handler = {
 		.takes_counts = true, .begin = begin, .frame = take, .end = end
 	};
 	struct consumer consumer;
-	struct input in;
-	int fd = memfd_create("stream", 0);
+	autoclose int fd = memfd_create("stream", 0);
 
 	if (!file_write_at(fd, data, size, 0))
 		abort();
-	input_adopt(&in, fd, "stream");
-	stream_read(&in, &handler, &consumer, NULL);
-	input_close(&in);
+	return scratch_feed(fd, &handler, &consumer, NULL);
+}
+
+/* Gives the first stream right checksums, which no mutation would find. Returns its length. */
+static size_t mend_checksums(uint8_t *data, size_t size)
+{
+	struct stream_header header;
+	size_t at = sizeof(header);
+
+	if (size < at)
+		return 0;
+	memcpy(&header, data, at);
+	if (!header.minor || memcmp(header.magic, STREAM_MAGIC, sizeof(header.magic)) != 0)
+		return 0;
+	header.checksum = stream_header_checksum(&header);
+	memcpy(data, &header, at);
+	for (struct frame_header frame = { 0 }; frame.type != FRAME_END;) {
+		if (size - at < FRAME_OVERHEAD)
+			return 0;
+		memcpy(&frame, data + at, sizeof(frame));
+
+		size_t length = FRAME_OVERHEAD + frame.size + frame_padding(frame.size);
+
+		if (size - at < length)
+			return 0;
+
+		uint64_t checksum = frame_checksum(&frame, data + at + FRAME_OVERHEAD);
+
+		memcpy(data + at + sizeof(frame), &checksum, sizeof(checksum));
+		at += length;
+	}
+	return at;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	autofree uint8_t *mended = xmemdup(data, size);
+	size_t length = mend_checksums(mended, size);
+
+	read_all(data, size);
+	if (!length || read_all(mended, length) != STATUS_DONE)
+		return 0;
+
+	/* No bit of a sound stream can change unnoticed. */
+	size_t bit = hash_bytes(data, size) % (length * 8);
+
+	mended[bit / 8] ^= 1 << bit % 8;
+	if (read_all(mended, length) != STATUS_FAILED)
+		abort();
 	return 0;
 }

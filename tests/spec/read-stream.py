@@ -1,4 +1,4 @@
-#!/usr/bin/env python3
+#!/usr/bin/env -S python3 -B
 """A reader of cs-stream(5) that knows only that page, and takes its layouts from the page's tables.
 
 read-stream.py PAGE < STREAM writes a line of JSON for each header, record, run, piece, mark,
@@ -12,6 +12,8 @@ import subprocess
 import sys
 from collections import defaultdict
 
+from framing import GUARD, checksum
+
 MAGIC = bytes.fromhex("89 43 53 50 49 50 45 0a")
 INTEGERS = {"u8": "<B", "u16": "<H", "u32": "<I", "u64": "<Q", "i32": "<i"}
 
@@ -22,7 +24,8 @@ def read_page(path):
     with open(path, encoding="ascii") as page:
         for section in re.split(r"^\.S[sh] ", page.read(), flags=re.M):
             if title := re.match(r"(\w+) \((\d+)\)", section):
-                tables = [re.findall(r"^\.It (u\d+|i32|string|bytes) Ta (\w+)", table, re.M)
+                tables = [re.findall(r"^\.It (u\d+|i32|string|bytes) Ta (\w+)( Ta \(1\.1\))?",
+                                     table, re.M)
                           for table in section.split(".Bl")]
                 kinds = {int(number): re.findall(r"\w+", item)
                          for number, item in re.findall(r"^\.It (\d+) (.*)", section, re.M)}
@@ -63,7 +66,8 @@ class Bytes:
         return struct.unpack(INTEGERS[kind], self.take(struct.calcsize(INTEGERS[kind])))[0]
 
     def fields(self, table):
-        return {name: self.field(kind) for kind, name in table}
+        return {name: self.field(kind) for kind, name, *later in table
+                if self.left() or not any(later)}
 
 
 class Stream:
@@ -173,11 +177,15 @@ class Stream:
 def read_stream(data, frames):
     assert data.take(8) == MAGIC
     header = data.fields([("u16", "major"), ("u16", "minor"), ("u32", "stages")])
+    if header["minor"]:
+        assert checksum(data.data[data.at - 16:data.at]) == data.take(16).removeprefix(GUARD)
     emit("header", header)
     stream, name = Stream(header["stages"]), None
     while name != "end":
         frame = data.fields([("u16", "type"), ("u16", "flags"), ("u32", "size")])
+        seed, stated = data.data[data.at - 8:data.at], data.take(8 if header["minor"] else 0)
         payload = Bytes(data.padded(frame["size"]))
+        assert not stated or stated == checksum(payload.data + bytes(-frame["size"] % 8), seed)
         first, (name, tables, kinds) = not name, frames[frame["type"]]
         assert not frame["flags"] and (name == "end" or first == (name == "recording"))
         if read := getattr(stream, "read_" + name, None):

@@ -83,7 +83,7 @@ static void convert_task(struct sideband_input *from, struct record *to)
 static void convert_switch(struct sideband_input *from, struct record *to)
 {
 	to->switch_in = (struct switch_record){ to->time, from->sample->pid, from->sample->tid,
-						from->sample->cpu };
+						from->sample->cpu, SWITCH_IN };
 	if (from->type == PERF_RECORD_ITRACE_START) {
 		to->switch_in.pid = cursor_id(&from->cursor);
 		to->switch_in.tid = cursor_id(&from->cursor);
