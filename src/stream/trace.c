@@ -64,6 +64,11 @@ struct error *trace_parse(const struct frame *frame, bool ordered, struct trace 
 	return NULL;
 }
 
+void trace_free(struct trace *trace)
+{
+	vec_free(&trace->expanded);
+}
+
 void trace_write(struct output *out, const struct trace_header *header, const struct run *runs,
 		 const struct piece *pieces, const struct bytes *bytes)
 {

@@ -86,12 +86,16 @@ struct trace {
 	const struct run *runs;
 	const struct piece *pieces;
 	const uint8_t *bytes;
+
+	/* private */
+	VEC(struct piece) expanded;
 };
 
 #define TRACE_MAX_RUNS 8192
 
 /* Checks that it all fits together: in an ordered stream, a run's pieces add up to its size. */
 struct error *trace_parse(const struct frame *frame, bool ordered, struct trace *trace);
+void trace_free(struct trace *trace);
 
 /* `bytes` has an entry for each run. */
 void trace_write(struct output *out, const struct trace_header *header, const struct run *runs,
