@@ -1,88 +1,105 @@
 #include "calls/calls.h"
 
-static char *plain_name(const struct catalog *catalog, const struct stack_function *function)
-{
-	const char *name = catalog->symbols.items[function->symbol].name;
-	const char *image = basename(catalog->images.items[function->image].path);
+#include "base/text.h"
 
-	if (*name)
-		return xstrdup(name);
-	return xasprintf("%s+0x%" PRIx64, *image ? image : "[unknown]", function->offset);
+const char *calls_printable_name(struct calls *calls, uint32_t function)
+{
+	char **name = vec_at(&calls->printable_names, function);
+
+	if (!*name)
+		*name = text_printable(function_name(&calls->functions, function));
+	return *name;
 }
 
-const char *calls_name(struct calls *calls, uint32_t function)
+char *calls_thread_name(const struct calls *calls, const struct stack *stack)
 {
-	const char **spelling = vec_at(&calls->spellings, function);
+	const char *comm = call_reader_catalog(&calls->reader)->tasks.items[stack->task].comm;
 
-	if (!*spelling) {
-		autofree char *name = plain_name(&calls->reader.catalog,
-						 stacks_function(&calls->stacks, function));
-		autofree char *spelled = calls->format->spell(name);
-
-		*spelling = names_intern(&calls->names, spelled);
-	}
-	return *spelling;
+	if (*comm)
+		return xstrdup(comm);
+	if (stack->tid > 0)
+		return xasprintf(":%d", stack->tid);
+	if (stack->rtos_task == RTOS_UNDECIDED)
+		return xasprintf(":source%u/task?", stack->source);
+	if (stack->rtos_task)
+		return xasprintf(":source%u/task%u", stack->source, stack->rtos_task);
+	return xasprintf(":source%u", stack->source);
 }
 
-static void visit_steps(void *self, const struct track *track, const uint32_t *steps, size_t count)
+const char *calls_exception_name(unsigned kind)
 {
-	stacks_steps(&((struct calls *)self)->stacks, track, steps, count);
-}
-
-static void visit_mark(void *self, const struct track *track, const struct mark *mark)
-{
-	struct calls *calls = self;
-
-	stacks_mark(&calls->stacks, track, mark);
-	if (mark->kind == MARK_NO_PATH && calls->format->no_path)
-		calls->format->no_path(calls, mark->value);
-}
-
-static void visit_reset(void *self)
-{
-	stacks_reset(&((struct calls *)self)->stacks);
+	return kind == BRANCH_SYSCALL	  ? "system call"
+	       : kind == BRANCH_FAULT	  ? "fault"
+	       : kind == BRANCH_INTERRUPT ? "interrupt"
+					  : "exception";
 }
 
 static struct error *begin(void *self, uint32_t stages)
 {
-	static const struct flow_visitor visitor = { .steps = visit_steps,
-						     .mark = visit_mark,
-						     .reset = visit_reset };
 	struct calls *calls = self;
+	struct call_options options = { calls->tail_calls, calls->inlined,
+					calls->weight == WEIGHT_CYCLES,
+					calls->weight == WEIGHT_TIME };
 
-	flow_reader_init(&calls->reader, stages, &visitor, calls);
-	stacks_init(&calls->stacks, &calls->reader, &calls->format->visitor, calls);
+	call_reader_init(&calls->reader, stages, &options, &calls->functions,
+			 &calls->format->visitor, calls);
+	calls->has_flow = false;
 	return NULL;
+}
+
+static struct error *choose_weight(struct calls *calls)
+{
+	const struct catalog *catalog = call_reader_catalog(&calls->reader);
+	bool is_timeline = calls->format == &calls_timeline || calls->format == &calls_perfetto;
+
+	calls->stream_weight = calls->weight;
+	if (weight_is_known(catalog, calls->weight))
+		return NULL;
+	if (calls->falls_back) {
+		calls->stream_weight = WEIGHT_INSTRUCTIONS;
+		return NULL;
+	}
+	/* The times of chunks give no durations, but do place calls on a timeline. */
+	if (is_timeline && calls->weight == WEIGHT_TIME &&
+	    catalog->timebase.timebase == TIMEBASE_AUX)
+		return NULL;
+	return weight_check(catalog, calls->weight);
 }
 
 static struct error *take_frame(void *self, const struct frame *frame, const struct record *record)
 {
 	struct calls *calls = self;
 
-	if (frame->type == FRAME_FLOW && calls->clock == CLOCK_TIME &&
-	    calls->reader.catalog.timebase.timebase == TIMEBASE_NONE)
-		return error_new("the recording has no times; use --clock=instructions");
-	return flow_read(&calls->reader, frame, record);
+	if (frame_is_flow(frame->type) && !calls->has_flow) {
+		calls->has_flow = true;
+		TRY(choose_weight(calls));
+	}
+	TRY(call_reader_add(&calls->reader, frame, record));
+	if (calls->format->tidy)
+		calls->format->tidy(calls);
+	return NULL;
 }
 
 static struct error *end(void *self, UNUSED enum status status)
 {
 	struct calls *calls = self;
 
-	stacks_free(&calls->stacks);
+	call_reader_finish(&calls->reader);
+	if (calls->format->end_flow)
+		calls->format->end_flow(calls);
+	call_reader_free(&calls->reader);
 	if (calls->format->end_stream)
 		calls->format->end_stream(calls);
-	vec_free(&calls->spellings);
-	flow_reader_free(&calls->reader);
 	return NULL;
 }
 
-const struct stream_handler calls_reading = {
-	.needs = STAGE_SYMBOLIZE,
-	.begin = begin,
-	.frame = take_frame,
-	.end = end,
-};
+struct stream_handler calls_reading(const struct calls *calls)
+{
+	return (struct stream_handler){ .needs = calls->inlined ? STAGE_LINES : STAGE_SYMBOLIZE,
+					.begin = begin,
+					.frame = take_frame,
+					.end = end };
+}
 
 void calls_start(struct calls *calls)
 {
@@ -94,5 +111,8 @@ void calls_finish(struct calls *calls)
 {
 	if (calls->format->finish)
 		calls->format->finish(calls);
-	names_free(&calls->names);
+	vec_each(name, &calls->printable_names)
+		free(*name);
+	vec_free(&calls->printable_names);
+	functions_free(&calls->functions);
 }

@@ -1,3 +1,4 @@
+/* cs-filter: the part of a stream that meets every option. */
 #include "base/text.h"
 #include "cmd/stage.h"
 #include "filter/filter.h"
@@ -8,6 +9,7 @@ enum {
 	OPTION_TIME,
 	OPTION_USER,
 	OPTION_KERNEL,
+	OPTION_CALL,
 	OPTION_LAST,
 };
 
@@ -18,9 +20,11 @@ static const struct argp_option options[] = {
 	{ "comms", 'c', "LIST", 0, "Keep threads with these names", 0 },
 	{ "time", OPTION_TIME, "START,STOP", 0,
 	  "Keep this time, in seconds; either end may be left out", 0 },
-	{ "dsos", 'd', "LIST", 0, "Keep these binaries, by recorded path or file name", 0 },
+	{ "dsos", 'd', "LIST", 0, "Keep these binaries, by path, file name or build ID", 0 },
 	{ "binary", 'd', NULL, OPTION_ALIAS, NULL, 0 },
 	{ "symbols", 'S', "LIST", 0, "Keep these functions; needs cs-symbolize", 0 },
+	{ "call", OPTION_CALL, "FUNCTION:N", 0,
+	  "Keep the Nth call of a function, or without :N every call, with all beneath it", 0 },
 	{ "user", OPTION_USER, NULL, 0, "Keep user code", 0 },
 	{ "kernel", OPTION_KERNEL, NULL, 0, "Keep kernel code", 0 },
 	{ "last", OPTION_LAST, "N", 0, "Of what is left, keep each thread's last N branches", 0 },
@@ -63,6 +67,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		return expect(state, parse_names(text, &criteria->binaries), text, names);
 	case 'S':
 		return expect(state, parse_names(text, &criteria->symbols), text, names);
+	case OPTION_CALL:
+		return expect(state, parse_calls(text, &criteria->calls), text,
+			      "a list of calls, such as request:38");
 	case OPTION_TIME:
 		return expect(state, parse_times(text, &criteria->times), text,
 			      "a span of time, such as 12.5,12.75");
@@ -98,6 +105,6 @@ int main(int argc, char **argv)
 	struct stream_handler handler = filter_handler(&filter);
 	enum status status = stage_read(&stage, &handler, &filter);
 
-	criteria_free(&filter.criteria);
+	filter_finish(&filter, status_is_complete(status));
 	return stage_finish(&stage, status);
 }

@@ -1,13 +1,10 @@
 #include "filter/criteria.h"
 
 #include "base/text.h"
-#include "stream/record.h"
+#include "image/name.h"
 
 static bool parse_decimal(const char *text, uint64_t *value)
 {
-	/* perf script pads CPU numbers with zeros, which are no sign of octal. */
-	while (text[0] == '0' && text[1])
-		text++;
 	return parse_number(text, value) && *value <= INT32_MAX;
 }
 
@@ -59,16 +56,79 @@ bool parse_names(const char *text, name_list *list)
 
 		if (!length)
 			return false;
-		vec_push(list, must_have(strndup(text, length)));
+		vec_push(list, (struct wanted_name){ .name = must_have(strndup(text, length)) });
 		text += length;
 	} while (*text++);
 	return true;
 }
 
+bool parse_calls(const char *text, name_list *list)
+{
+	size_t first = list->count;
+
+	if (!parse_names(text, list))
+		return false;
+	for (struct wanted_name *call = list->items + first; call < list->items + list->count;
+	     call++) {
+		char *colon = strrchr(call->name, ':');
+
+		/* Any other colon is part of a C++ name. */
+		if (!colon || colon[1] < '0' || colon[1] > '9')
+			continue;
+		if (colon == call->name || !parse_number(colon + 1, &call->number) || !call->number)
+			return false;
+		*colon = '\0';
+	}
+	return true;
+}
+
+static bool has_name(const char *wanted, const char *name, const char *linkage_name)
+{
+	return strcmp(wanted, name) == 0 || strcmp(wanted, linkage_name) == 0;
+}
+
+static uint64_t calls_named(const struct functions *functions, const char *name)
+{
+	for (uint32_t id = 1; id <= functions->entries.count; id++)
+		if (has_name(name, function_name(functions, id),
+			     function_at(functions, id)->linkage_name))
+			return functions_calls(functions, id);
+	return 0;
+}
+
+static bool warn_of_names(const name_list *list, const char *what)
+{
+	bool warned = false;
+
+	vec_each(wanted, list) {
+		if (!wanted->matched)
+			warn_user("no flow matches the %s '%s'", what, wanted->name);
+		warned |= !wanted->matched;
+	}
+	return warned;
+}
+
+void criteria_warn(const struct criteria *criteria, const struct functions *functions)
+{
+	bool warned = warn_of_names(&criteria->comms, "thread name");
+
+	warned |= warn_of_names(&criteria->binaries, "binary");
+	warned |= warn_of_names(&criteria->symbols, "function");
+	vec_each(call, &criteria->calls) {
+		if (!call->matched)
+			warn_user("no flow matches the call of '%s', which is called %" PRIu64
+				  " times",
+				  call->name, calls_named(functions, call->name));
+		warned |= !call->matched;
+	}
+	if (!warned && !criteria->kept_any)
+		warn_user("no flow matches the options, so nothing is kept");
+}
+
 static void free_names(name_list *list)
 {
 	vec_each(name, list)
-		free(*name);
+		free(name->name);
 	vec_free(list);
 }
 
@@ -81,11 +141,13 @@ void criteria_free(struct criteria *criteria)
 	free_names(&criteria->comms);
 	free_names(&criteria->binaries);
 	free_names(&criteria->symbols);
+	free_names(&criteria->calls);
+	vec_free(&criteria->called);
 }
 
 uint32_t criteria_needs(const struct criteria *criteria)
 {
-	if (criteria->symbols.count)
+	if (criteria->symbols.count || criteria->calls.count)
 		return STAGE_SYMBOLIZE;
 	if (criteria->pids.count || criteria->tids.count || criteria->times.count ||
 	    criteria->comms.count || criteria->binaries.count || criteria->user ||
@@ -102,12 +164,14 @@ static bool accepts(const interval_list *list, uint64_t value)
 	return !list->count;
 }
 
-static bool accepts_name(const name_list *list, const char *name)
+static bool accepts_name(name_list *list, const char *name, const char *linkage_name)
 {
-	for (size_t i = 0; i < list->count; i++)
-		if (strcmp(name, list->items[i]) == 0)
-			return true;
-	return !list->count;
+	bool accepted = !list->count;
+
+	vec_each(wanted, list)
+		if (has_name(wanted->name, name, linkage_name))
+			accepted = wanted->matched = true;
+	return accepted;
 }
 
 bool wants_cpu(const struct criteria *criteria, int32_t cpu)
@@ -120,37 +184,66 @@ bool wants_time(const struct criteria *criteria, uint64_t time)
 	return accepts(&criteria->times, time);
 }
 
-bool wants_track(const struct criteria *criteria, const struct catalog *catalog,
+bool wants_track(struct criteria *criteria, const struct catalog *catalog,
 		 const struct track *track)
 {
 	return wants_cpu(criteria, catalog->sources.items[track->source].cpu) &&
 	       accepts(&criteria->pids, (uint32_t)track->pid) &&
 	       accepts(&criteria->tids, (uint32_t)track->tid) &&
-	       accepts_name(&criteria->comms, catalog->tasks.items[track->task].comm);
+	       accepts_name(&criteria->comms, catalog->tasks.items[track->task].comm, "");
 }
 
-static bool wants_image(const struct criteria *criteria, const struct image_record *image)
+static bool wants_image(struct criteria *criteria, const struct image_record *image)
 {
-	autofree char *name = image_name(image);
+	bool accepted = !criteria->binaries.count;
 
-	return accepts_name(&criteria->binaries, name) ||
-	       accepts_name(&criteria->binaries, basename(name));
+	vec_each(wanted, &criteria->binaries)
+		if (image_is_named(wanted->name, *image->path ? image->path : "[unknown]",
+				   image->build_id))
+			accepted = wanted->matched = true;
+	return accepted;
 }
 
-bool wants_block(const struct criteria *criteria, const struct catalog *catalog,
+bool wants_block(struct criteria *criteria, const struct catalog *catalog,
 		 const struct block *block)
 {
-	if (!wants_image(criteria, &catalog->images.items[block->image]))
-		return false;
+	bool accepted = !criteria->symbols.count;
+
 	for (size_t i = 0; i < block->span_count; i++) {
 		const struct span *span = &catalog->spans.items[block->first_span + i];
 		const struct symbol_record *symbol = &catalog->symbols.items[span->symbol];
+		const struct symbol_record *parent = &catalog->symbols.items[symbol->parent];
 
-		if (accepts_name(&criteria->symbols, symbol->name) ||
-		    accepts_name(&criteria->symbols, symbol->linkage_name))
-			return true;
+		accepted |= accepts_name(&criteria->symbols, symbol->name, symbol->linkage_name);
+		accepted |= accepts_name(&criteria->symbols, parent->name, parent->linkage_name);
 	}
-	return !criteria->symbols.count;
+	return wants_image(criteria, &catalog->images.items[block->image]) && accepted;
+}
+
+bool wants_call(struct criteria *criteria, const struct functions *functions,
+		const struct stack_frame *frame)
+{
+	enum {
+		NOT_LOOKED_UP,
+		NAMED,
+		NOT_NAMED
+	};
+	uint8_t *called = vec_at(&criteria->called, frame->function);
+	bool accepted = false;
+
+	if (likely(*called == NOT_NAMED) || frame->entry >= ENTRY_PART)
+		return false;
+	*called = NOT_NAMED;
+	vec_each(call, &criteria->calls) {
+		const struct function *function = function_at(functions, frame->function);
+
+		if (!has_name(call->name, function->key.name, function->linkage_name))
+			continue;
+		*called = NAMED;
+		if (!call->number || call->number == frame->number)
+			accepted = call->matched = true;
+	}
+	return accepted;
 }
 
 bool wants_mode(const struct criteria *criteria, const struct catalog *catalog, uint8_t context,

@@ -32,7 +32,7 @@ static uint32_t reschedule(const struct trace *trace, uint8_t *fates, struct pie
 }
 
 /* A chunk that is removed stays as an empty one, with a gap. */
-static void filter_trace(const struct criteria *criteria, struct catalog *catalog,
+static void filter_trace(struct criteria *criteria, struct catalog *catalog,
 			 const struct trace *trace, struct output *out)
 {
 	struct trace_header header = trace->header;
@@ -47,6 +47,7 @@ static void filter_trace(const struct criteria *criteria, struct catalog *catalo
 			empty_run(&runs[i]);
 			fates[i] = RUN_EMPTIED;
 		}
+		criteria->kept_any |= fates[i] == RUN_KEPT;
 		bytes[i] = (struct bytes){ next, runs[i].size };
 	}
 	header.piece_count = catalog->stages & STAGE_ORDER ? reschedule(trace, fates, pieces) : 0;
@@ -72,7 +73,8 @@ static struct error *begin(void *self, uint32_t stages)
 	struct filter *filter = self;
 
 	filter->decoded = stages & STAGE_DECODE;
-	filter->flow = (struct flow_filter){ .criteria = &filter->criteria };
+	filter->flow = (struct flow_filter){ .criteria = &filter->criteria,
+					     .functions = &filter->functions };
 	if (filter->criteria.last)
 		return last_begin(&filter->last, &filter->flow, stages);
 	if (filter->decoded)
@@ -105,6 +107,14 @@ static struct error *end(void *self, UNUSED enum status status)
 	else
 		catalog_free(&filter->catalog);
 	return NULL;
+}
+
+void filter_finish(struct filter *filter, bool inputs_are_whole)
+{
+	if (inputs_are_whole)
+		criteria_warn(&filter->criteria, &filter->functions);
+	criteria_free(&filter->criteria);
+	functions_free(&filter->functions);
 }
 
 struct stream_handler filter_handler(const struct filter *filter)

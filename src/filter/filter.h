@@ -5,11 +5,14 @@
 #include "stream/reader.h"
 
 struct filter {
-	/* Set by the program, which frees the criteria. */
+	/* Set by the program; the rest starts zeroed. */
 	struct criteria criteria;
 	struct output *out;
 
-	/* private: for each stream */
+	/* private */
+	struct functions functions;
+
+	/* for each stream */
 	bool decoded;
 	struct flow_filter flow;
 	struct last_branches last;
@@ -18,3 +21,6 @@ struct filter {
 
 /* Its `self` is the filter. */
 struct stream_handler filter_handler(const struct filter *filter);
+
+/* Frees the filter and its criteria. After whole inputs, it warns of those that matched nothing. */
+void filter_finish(struct filter *filter, bool inputs_are_whole);

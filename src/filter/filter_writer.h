@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "flow/place.h"
-#include "stream/flow_reader.h"
+#include "flow/stack.h"
 
 /* All members are private. */
 struct filter_writer {
@@ -15,7 +14,7 @@ struct filter_writer {
 	VEC(struct mark) contexts; /* the last one written, by source */
 	VEC(uint32_t) block_ids;   /* in the output, or 0; by ID in the input */
 	uint32_t block_count;
-	struct table regions;
+	struct table regions, places;
 	VEC(struct span) spans; /* of blocks that are not flushed yet */
 	VEC(uint32_t) steps;
 };
@@ -32,6 +31,9 @@ void filter_write_context(struct filter_writer *writer, const struct track *trac
 void filter_write_steps(struct filter_writer *writer, uint16_t source, const uint32_t *steps,
 			size_t count);
 void filter_write_mark(struct filter_writer *writer, struct mark mark);
+
+/* Tells readers the frames of a stack from the one at `first` up; they have those below it. */
+void filter_write_stack(struct filter_writer *writer, const struct stack *stack, size_t first);
 
 /* Copies a frame that is neither flow nor part of the dictionary, after the flow so far. */
 void filter_write_frame(struct filter_writer *writer, const struct frame *frame);

@@ -1,10 +1,10 @@
 #include "filter/flow_filter.h"
 
-#include "flow/branch.h"
-
 struct filtered_source {
 	struct pending_branch pending; /* in the input; only its flags are used */
 	bool cut;		       /* its latest flow was removed, and the gap is written */
+	bool owes_stack;	       /* the input has given frames, which the output must too */
+	uint32_t rtos_task;	       /* that it last kept flow of */
 	bool shows_gap;		       /* its last gap was kept, so what that cost is too */
 };
 
@@ -31,6 +31,39 @@ static uint64_t *branch_count(const struct flow_filter *filter, const struct tra
 	return thread_table_get(filter->branch_counts, track->tid, track->source);
 }
 
+/* A frame's tag says that it is a call that --call names, or lies above one. */
+static void enter_call(void *self, struct stack *stack)
+{
+	struct flow_filter *filter = self;
+	struct stack_frame *frame = vec_last(&stack->frames);
+	bool was_inside = stack->frames.count > 1 && frame[-1].tag;
+
+	frame->tag = wants_call(filter->criteria, filter->stacks.functions, frame) || was_inside;
+	filter->stacks.stop |= frame->tag != was_inside;
+}
+
+static void leave_call(void *self, struct stack *stack)
+{
+	const struct stack_frame *frame = vec_last(&stack->frames);
+
+	if (frame->tag && (stack->frames.count == 1 || !frame[-1].tag))
+		((struct flow_filter *)self)->stacks.stop = true;
+}
+
+static bool follows_stack(const struct flow_filter *filter, const struct track *track)
+{
+	return filter->follows_stacks && !track->lead_in;
+}
+
+static bool is_in_wanted_call(struct flow_filter *filter, const struct track *track)
+{
+	const struct stack *stack = stacks_on(&filter->stacks, track->source);
+
+	return !filter->criteria->calls.count ||
+	       (!track->lead_in && stack && stack->tid == track->tid && stack->frames.count &&
+		vec_last(&stack->frames)->tag);
+}
+
 static bool keeps_track(const struct flow_filter *filter, const struct track *track)
 {
 	if (filter->branch_limit)
@@ -55,6 +88,10 @@ static void cut(struct flow_filter *filter, const struct track *track, uint32_t 
 {
 	struct filtered_source *source = source_of(filter, track);
 
+	/* The flow before the gap lasts until now. */
+	if (!source->cut && !is_stopped(source) && !filter->branch_limit &&
+	    keeps_track(filter, track))
+		filter_write_context(&filter->writer, track);
 	if (!source->cut)
 		filter_write_mark(&filter->writer,
 				  (struct mark){ .kind = MARK_GAP,
@@ -65,12 +102,32 @@ static void cut(struct flow_filter *filter, const struct track *track, uint32_t 
 	source->shows_gap = false;
 }
 
+/* Readers know a frame if an instruction that was kept ran in it or above it. */
+static void begin_keeping(struct flow_filter *filter, const struct track *track)
+{
+	struct filtered_source *source = source_of(filter, track);
+	struct stack *stack = stacks_on(&filter->stacks, track->source);
+
+	filter_write_context(&filter->writer, track);
+	if (follows_stack(filter, track) && stack->frames.count) {
+		bool other_task = source->cut && source->rtos_task != stack->rtos_task;
+		size_t known = other_task ? 0 : stack->frames.count;
+
+		while (known && stack->frames.items[known - 1].start.instructions >= stack->tag)
+			known--;
+		if (other_task || source->owes_stack || stack->tag != stack->clock.instructions)
+			filter_write_stack(&filter->writer, stack, known);
+		stack->tag = stack->clock.instructions;
+		source->rtos_task = stack->rtos_task;
+	}
+	source->cut = source->owes_stack = false;
+}
+
 static void keep_steps(struct flow_filter *filter, const struct track *track, const uint32_t *steps,
 		       size_t count)
 {
-	filter_write_context(&filter->writer, track);
 	filter_write_steps(&filter->writer, track->source, steps, count);
-	source_of(filter, track)->cut = false;
+	filter->criteria->kept_any = true;
 	if (filter->branch_counts && !filter->branch_limit) {
 		uint64_t taken = 0;
 
@@ -110,6 +167,18 @@ static void filter_steps(void *self, const struct track *track, const uint32_t *
 
 	for (size_t alike; count; steps += alike, count -= alike) {
 		alike = judge_steps(filter, track, steps, count, &kept);
+
+		struct stack *stack = NULL;
+
+		if (follows_stack(filter, track) && kept)
+			stack = stacks_reach(&filter->stacks, track, step_block(*steps));
+		kept = kept && is_in_wanted_call(filter, track);
+		if (kept)
+			begin_keeping(filter, track);
+		if (follows_stack(filter, track))
+			alike = stacks_steps(&filter->stacks, track, steps, alike);
+		if (kept && stack)
+			stack->tag = stack->clock.instructions;
 		if (kept)
 			keep_steps(filter, track, steps, alike);
 		else
@@ -136,9 +205,11 @@ static void filter_event(struct flow_filter *filter, const struct track *track,
 			    ? !source->cut
 			    : keeps_block(filter, track, location);
 
-	if (kept && keeps_track(filter, track)) {
-		keep_mark(filter, track, *mark);
-		source->cut = false;
+	if (follows_stack(filter, track))
+		stacks_reach(&filter->stacks, track, location);
+	if (kept && keeps_track(filter, track) && is_in_wanted_call(filter, track)) {
+		begin_keeping(filter, track);
+		filter_write_mark(&filter->writer, *mark);
 	} else {
 		cut(filter, track, location);
 	}
@@ -149,7 +220,8 @@ static void filter_gap(struct flow_filter *filter, const struct track *track, st
 {
 	struct filtered_source *source = source_of(filter, track);
 
-	if (mark.detail == GAP_FILTERED || !keeps_track(filter, track)) {
+	if (mark.detail == GAP_FILTERED || !keeps_track(filter, track) ||
+	    !is_in_wanted_call(filter, track)) {
 		cut(filter, track, (uint32_t)mark.value);
 		return;
 	}
@@ -170,6 +242,8 @@ static void filter_mark(void *self, const struct track *track, const struct mark
 		filter_event(filter, track, mark);
 	} else if (mark->kind == MARK_GAP) {
 		filter_gap(filter, track, *mark);
+	} else if (mark->kind == MARK_STACK || mark->kind == MARK_FRAME) {
+		source->owes_stack = true;
 	} else if (mark->kind == MARK_SKIPPED || mark->kind == MARK_LEAD_IN) {
 		if (mark->kind == MARK_SKIPPED ? source->shows_gap : !filter->branch_counts)
 			filter_write_mark(&filter->writer, *mark);
@@ -180,6 +254,8 @@ static void filter_mark(void *self, const struct track *track, const struct mark
 		else if (!is_stopped(source))
 			filter_write_mark(&filter->writer, *mark);
 	}
+	if (follows_stack(filter, track))
+		stacks_mark(&filter->stacks, track, mark);
 	pending_take_mark(&source->pending, mark, &unused);
 }
 
@@ -188,6 +264,7 @@ static void forget_blocks(void *self)
 	struct flow_filter *filter = self;
 
 	filter->verdicts.count = 0;
+	stacks_reset(&filter->stacks);
 	filter_write_reset(&filter->writer);
 }
 
@@ -198,17 +275,28 @@ void flow_filter_begin(struct flow_filter *filter, uint32_t stages, struct outpu
 		{ false, filter_steps, filter_mark, forget_blocks },
 		{ true, filter_steps, filter_mark, forget_blocks },
 	};
+	static const struct stack_visitor finding_calls = { enter_call, leave_call };
 	const struct criteria *criteria = filter->criteria;
 
 	filter->judges_blocks = criteria->binaries.count || criteria->symbols.count ||
 				criteria->user != criteria->kernel;
+
+	/* Threads that are kept or removed whole need no frames. */
+	filter->follows_stacks = filter->judges_blocks || filter->branch_limit ||
+				 stages & STAGE_FILTER || criteria->cpus.count ||
+				 criteria->times.count || criteria->comms.count ||
+				 criteria->calls.count;
+	stacks_init(&filter->stacks, &filter->reader, criteria->calls.count ? &finding_calls : NULL,
+		    filter);
+	filter->stacks.tail_calls = true;
+	filter->stacks.functions = filter->functions ?: filter->stacks.functions;
 	flow_reader_init(&filter->reader, stages, &visitors[!filter->branch_counts], filter);
 	filter_writer_init(&filter->writer, &filter->reader, out);
 }
 
 bool flow_filter_writes(enum frame_type type)
 {
-	return type == FRAME_FLOW || type == FRAME_REGION || type == FRAME_TASK ||
+	return frame_is_flow(type) || type == FRAME_REGION || type == FRAME_TASK ||
 	       type == FRAME_BLOCKS || type == FRAME_SPANS || type == FRAME_RESET;
 }
 
@@ -221,7 +309,7 @@ struct error *flow_filter_add(struct flow_filter *filter, const struct frame *fr
 	TRY(flow_read(&filter->reader, frame, record));
 	if (frame->type == FRAME_TASK)
 		filter_write_frame(&filter->writer, frame);
-	else if (frame->type == FRAME_FLOW)
+	else if (frame_is_flow(frame->type))
 		flow_flush(&filter->writer.flow);
 	return NULL;
 }
@@ -229,6 +317,7 @@ struct error *flow_filter_add(struct flow_filter *filter, const struct frame *fr
 void flow_filter_end(struct flow_filter *filter)
 {
 	filter_writer_finish(&filter->writer);
+	stacks_free(&filter->stacks);
 	flow_reader_free(&filter->reader);
 	vec_free(&filter->sources);
 	vec_free(&filter->verdicts);

@@ -1,13 +1,16 @@
-/* Filters one decoded stream. Each stretch of flow that is removed becomes one gap. */
+/*
+ * Filters one decoded stream. Each stretch of flow that is removed becomes one gap, and where a
+ * thread's flow resumes, marks give the frames that it entered meanwhile.
+ */
 #pragma once
 
 #include "filter/criteria.h"
 #include "filter/filter_writer.h"
-#include "flow/threads.h"
 
 struct flow_filter {
 	/* Set by the caller; the rest starts zeroed. */
-	const struct criteria *criteria;
+	struct criteria *criteria;
+	struct functions *functions; /* in which --call counts, from stream to stream; or NULL */
 
 	/*
 	 * For --last, a uint64_t for each thread; otherwise NULL. With no `branch_limit`, the taken
@@ -21,7 +24,8 @@ struct flow_filter {
 	struct filter_writer writer;
 
 	/* private */
-	bool judges_blocks;
+	bool judges_blocks, follows_stacks;
+	struct stacks stacks; /* a stack's tag is its instructions when it was last kept */
 	VEC(struct filtered_source) sources;
 	VEC(uint8_t) verdicts; /* by block */
 };

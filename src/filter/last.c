@@ -38,7 +38,7 @@ static struct error *open_file(struct last_branches *last)
 /* Closes the file, and filters it into `out`: the stage's output, or the next file. */
 static struct error *trim(struct last_branches *last, struct output *out)
 {
-	static const struct criteria everything;
+	struct criteria everything = { 0 };
 	struct flow_filter filter = { .criteria = &everything,
 				      .branch_counts = &last->branch_counts,
 				      .branch_limit = last->limit };
@@ -88,7 +88,7 @@ struct error *last_add(struct last_branches *last, const struct frame *frame)
 	if (type == FRAME_RECORDING || type == FRAME_SOURCE || type == FRAME_IMAGE ||
 	    type == FRAME_SYMBOL || type == FRAME_LINE)
 		filter_write_frame(&last->feeder->writer, frame);
-	if (type != FRAME_FLOW || (!last->file.error && file_size(last) < last->trim_at))
+	if (!frame_is_flow(type) || (!last->file.error && file_size(last) < last->trim_at))
 		return NULL;
 	filter_writer_restart(&last->feeder->writer);
 	TRY(trim(last, &last->file));

@@ -4,11 +4,8 @@
 static bool take_exception(struct pending_branch *pending, const struct mark *mark,
 			   struct completed_branch *done)
 {
-	static const uint8_t kinds[] = { [EXCEPTION_SYSCALL] = BRANCH_SYSCALL,
-					 [EXCEPTION_INTERRUPT] = BRANCH_INTERRUPT,
-					 [EXCEPTION_FAULT] = BRANCH_FAULT };
 	uint32_t location = (uint32_t)mark->value;
-	unsigned kind = kinds[mark->detail];
+	unsigned kind = exception_branch_kind(mark);
 
 	if ((pending->flags == BRANCH_STARTS && !location) ||
 	    (!pending->flags && (kind == BRANCH_SYSCALL || !location))) {
@@ -32,6 +29,7 @@ static bool stop(struct pending_branch *pending, uint32_t location, struct compl
 
 static bool is_instruction(unsigned flags)
 {
+	flags &= ~(unsigned)BRANCH_INDIRECT;
 	return (flags >= BRANCH_JUMP && flags <= BRANCH_CALL) || flags == BRANCH_RETURN;
 }
 

@@ -25,7 +25,8 @@ enum {
 	BRANCH_KIND = 15,
 	BRANCH_STARTS = 1 << 4,
 	BRANCH_STOPS = 1 << 5,
-	BRANCH_FLAGS_END = 1 << 6,
+	BRANCH_INDIRECT = 1 << 6, /* of a jump or call: its target is in a register */
+	BRANCH_FLAGS_END = 1 << 7,
 };
 
 /* A source's last instruction, and how flow left it. Keep `from` across a reset. */
@@ -50,13 +51,29 @@ static inline unsigned block_branch_flags(const struct block *block)
 		[BLOCK_PLAIN] = { BRANCH_JUMP, BRANCH_JUMP },
 		[BLOCK_JUMP] = { BRANCH_JUMP, BRANCH_CONDITIONAL },
 		[BLOCK_CALL] = { BRANCH_CALL, BRANCH_CALL },
-		[BLOCK_INDIRECT_JUMP] = { BRANCH_JUMP, BRANCH_CONDITIONAL },
-		[BLOCK_INDIRECT_CALL] = { BRANCH_CALL, BRANCH_CALL },
+		[BLOCK_INDIRECT_JUMP] = { BRANCH_JUMP | BRANCH_INDIRECT,
+					  BRANCH_CONDITIONAL | BRANCH_INDIRECT },
+		[BLOCK_INDIRECT_CALL] = { BRANCH_CALL | BRANCH_INDIRECT,
+					  BRANCH_CALL | BRANCH_INDIRECT },
 		[BLOCK_RETURN] = { BRANCH_RETURN, BRANCH_RETURN },
 		[BLOCK_EXCEPTION_RETURN] = { BRANCH_EXCEPTION_RETURN, BRANCH_EXCEPTION_RETURN },
 	};
 
 	return flags[block->kind][block->flags & BLOCK_CONDITIONAL];
+}
+
+static inline unsigned exception_branch_kind(const struct mark *exception)
+{
+	static const uint8_t kinds[] = { [EXCEPTION_SYSCALL] = BRANCH_SYSCALL,
+					 [EXCEPTION_INTERRUPT] = BRANCH_INTERRUPT,
+					 [EXCEPTION_FAULT] = BRANCH_FAULT };
+
+	return kinds[exception->detail];
+}
+
+static inline bool branch_is_exception(unsigned flags)
+{
+	return (flags & BRANCH_KIND) >= BRANCH_SYSCALL && (flags & BRANCH_KIND) <= BRANCH_INTERRUPT;
 }
 
 /* Only its target tells the return from a system call from that of another exception. */

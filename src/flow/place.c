@@ -83,14 +83,18 @@ bool block_next_part(const struct catalog *catalog, const struct block *block,
 	if (part->end == block->size)
 		return false;
 	part->start = part->end;
-	part->symbol = block_names_at(catalog, block, part->start).symbol;
+
+	struct block_names names = block_names_at(catalog, block, part->start);
+
+	part->symbol = names.symbol;
+	part->line = names.line;
 	part->end = block->size;
 	part->count = block->count - part->counted;
 	for (; part->next_span < block->span_count; part->next_span++) {
 		const struct span *span =
 			&catalog->spans.items[block->first_span + part->next_span];
 
-		if (span->symbol != part->symbol) {
+		if (span->symbol != part->symbol || (part->by_line && span->line != part->line)) {
 			uint32_t count = count_between(catalog, block, part->start, span->start);
 
 			part->end = span->start;

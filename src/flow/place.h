@@ -55,9 +55,10 @@ void kept_places_free(struct kept_places *kept);
 
 /* A block can run on from one symbol into the next. Its parts each lie in one. */
 struct block_part {
-	uint32_t symbol;
-	uint32_t start, end; /* in bytes from the block's address */
-	uint32_t count;	     /* of instructions; the parts' counts add up to the block's */
+	bool by_line;	       /* set by the caller: parts each lie in one source line too */
+	uint32_t symbol, line; /* at its start */
+	uint32_t start, end;   /* in bytes from the block's address */
+	uint32_t count;	       /* of instructions; the parts' counts add up to the block's */
 
 	/* private */
 	uint32_t next_span, counted;

@@ -52,9 +52,16 @@ static void remember(const struct sampler *sampler, struct history *history, str
 	size_t next = history->ring.count ? history->newest + 1 : 0;
 
 	history->newest = next == sampler->client.itrace.history ? 0 : next;
-	*vec_at(&history->ring, history->newest) =
-		(struct past_branch){ from->address + origin.at, to->address, from->image,
-				      to->image };
+	*vec_at(&history->ring, history->newest) = (struct past_branch){
+		.from = from->address + origin.at,
+		.to = to->address,
+		.from_offset = from->offset + origin.at,
+		.to_offset = to->offset,
+		.from_image = from->image,
+		.to_image = to->image,
+		.from_symbol = from->last.symbol,
+		.to_symbol = to->first.symbol,
+	};
 }
 
 static inline void sample_branch(struct sampler *sampler, const struct sampled_source *source,
@@ -196,7 +203,7 @@ static size_t gather_branches(const struct sampler *sampler, const uint32_t *ste
 		branches[gathered] =
 			(struct branch){ from, blocks[from].size - blocks[from].last_size, to,
 					 flags };
-		gathered += step_taken(steps[i]) & wanted_kinds >> flags;
+		gathered += step_taken(steps[i]) & wanted_kinds >> (flags & BRANCH_KIND);
 	}
 	return gathered;
 }

@@ -28,7 +28,9 @@ struct actor {
 
 struct past_branch {
 	uint64_t from, to;
+	uint64_t from_offset, to_offset; /* in their images */
 	uint32_t from_image, to_image;
+	uint32_t from_symbol, to_symbol;
 };
 
 /* A thread's last branches since its flow last broke. */

@@ -1,65 +1,219 @@
 #include "flow/stack.h"
 
-#include "flow/place.h"
 #include "flow/stack_rules.h"
 
-/* All that the inner loop needs of a step. A zeroed one matches no scope, and so is filled in. */
+#define MAX_INLINING 256
+
+/* M-profile's numbers for the exceptions in which an RTOS switches tasks. */
+#define M_SVCALL 11
+#define M_PENDSV 14
+
+/*
+ * All that the inner loop needs of a step. A step changes nothing if its `frame` is the `next` of
+ * the one before. A zeroed one matches nothing, and so is filled in.
+ */
 struct stack_stride {
-	uint32_t scope;
-	uint32_t next_scope; /* in which the next step changes nothing */
+	uint32_t frame, next;
 	uint32_t count;
 };
 
-#define NO_SCOPE UINT32_MAX
-
-static const uint8_t departures[BLOCK_KIND_COUNT] = {
-	[BLOCK_PLAIN] = DEPART_JUMP,
-	[BLOCK_JUMP] = DEPART_JUMP,
-	[BLOCK_CALL] = DEPART_CALL,
-	[BLOCK_INDIRECT_JUMP] = DEPART_INDIRECT_JUMP,
-	[BLOCK_INDIRECT_CALL] = DEPART_CALL,
-	[BLOCK_RETURN] = DEPART_RETURN,
-	[BLOCK_EXCEPTION_RETURN] = DEPART_EXCEPTION_RETURN,
-};
+#define NO_FRAME UINT32_MAX
 
 void stacks_init(struct stacks *stacks, const struct flow_reader *reader,
 		 const struct stack_visitor *visitor, void *self)
 {
 	*stacks = (struct stacks){
+		.functions = &stacks->own_functions,
+		.threads = THREAD_TABLE(struct stack),
 		.reader = reader,
 		.visitor = visitor,
 		.self = self,
-		.threads = THREAD_TABLE(struct stack),
-		.functions = { .key_size = sizeof(struct stack_function),
-			       .entry_size = sizeof(struct stack_function) },
+		.chains = TABLE(struct stack_chain, key),
 	};
+}
+
+static void free_stack(struct stacks *stacks, struct stack *stack)
+{
+	stack_abandon(stacks, stack, 0);
+	vec_free(&stack->frames);
 }
 
 void stacks_free(struct stacks *stacks)
 {
-	thread_table_each(struct stack, stack, &stacks->threads)
-	{
-		stack_unwind(stacks, stack, 0);
-		vec_free(&stack->frames);
-	}
+	vec_each(stack, &stacks->parked)
+		free_stack(stacks, stack);
+	thread_table_each(struct stack, stack, &stacks->threads) free_stack(stacks, stack);
+	vec_free(&stacks->parked);
 	thread_table_free(&stacks->threads);
-	table_free(&stacks->functions);
+	functions_free(&stacks->own_functions);
 	vec_free(&stacks->by_source);
 	vec_free(&stacks->sites);
+	vec_free(&stacks->parts);
 	vec_free(&stacks->strides);
+	vec_free(&stacks->symbol_functions);
+	table_free(&stacks->chains);
+	kept_places_free(&stacks->kept);
+}
+
+static void keep_places(struct stacks *stacks, struct stack *stack)
+{
+	const struct catalog *catalog = &stacks->reader->catalog;
+
+	place_keep(&stacks->kept, catalog, &stack->pending.from);
+	vec_each(frame, &stack->frames) {
+		place_keep(&stacks->kept, catalog, &frame->entered);
+		place_keep(&stacks->kept, catalog, &frame->caller);
+	}
 }
 
 void stacks_reset(struct stacks *stacks)
 {
-	stacks->sites.count = stacks->strides.count = 0;
+	kept_places_begin(&stacks->kept);
+	vec_each(stack, &stacks->parked)
+		keep_places(stacks, stack);
+	thread_table_each(struct stack, stack, &stacks->threads) keep_places(stacks, stack);
+	stacks->sites.count = stacks->parts.count = stacks->strides.count = 0;
+}
+
+static uint32_t function_of(struct stacks *stacks, uint32_t id)
+{
+	const struct catalog *catalog = &stacks->reader->catalog;
+	const struct symbol_record *symbol = &catalog->symbols.items[id];
+	const struct image_record *image = &catalog->images.items[symbol->image];
+	uint32_t *function = vec_at(&stacks->symbol_functions, id);
+
+	if (!*function && *symbol->name)
+		*function =
+			functions_add(stacks->functions, image, symbol->name, symbol->linkage_name);
+	else if (!*function)
+		*function = functions_add_unnamed(stacks->functions, image, symbol->offset);
+	return *function;
+}
+
+static void extend_chain(struct stacks *stacks, struct stack_site *site, uint32_t function,
+			 enum entry entry)
+{
+	const struct stack_chain *chain = table_get(
+		&stacks->chains, &(struct chain_key){ site->scope, site->chain, function, entry });
+
+	site->chain = (uint32_t)(chain - (const struct stack_chain *)stacks->chains.entries) + 1;
+}
+
+/* A line's function was inlined if the line has a caller. */
+static void add_inlined(struct stacks *stacks, struct stack_site *site, uint32_t image,
+			uint32_t line)
+{
+	const struct catalog *catalog = &stacks->reader->catalog;
+	const struct line_record *lines = catalog->lines.items;
+	const char *names[MAX_INLINING];
+	size_t count = 0;
+
+	for (; lines[line].caller && count < MAX_INLINING; line = lines[line].caller)
+		names[count++] = *lines[line].function ? lines[line].function : "[unknown]";
+	while (count--)
+		extend_chain(stacks, site,
+			     functions_add(stacks->functions, &catalog->images.items[image],
+					   names[count], ""),
+			     ENTRY_INLINED);
+}
+
+static struct stack_site site_at(struct stacks *stacks, uint32_t id, const struct block_part *part)
+{
+	const struct catalog *catalog = &stacks->reader->catalog;
+	const struct block *block = &catalog->blocks.items[id];
+	const struct symbol_record *symbol = &catalog->symbols.items[part->symbol];
+	uint32_t owner = symbol->parent ?: part->symbol;
+	struct stack_site site = {
+		.address = block->address + part->start,
+		.scope = owner ? owner << OF_BITS | OF_SYMBOL : block->image << OF_BITS | OF_IMAGE,
+		.function = owner ? function_of(stacks, owner) : 0,
+		.block = id,
+		.at = part->start,
+		.count = part->count,
+		.size = block->size,
+		.last_size = block->last_size,
+		.branch_flags = (uint8_t)block_branch_flags(block),
+		.named = owner,
+		.starts_symbol =
+			owner && !symbol->parent && symbol->offset == block->offset + part->start,
+		.after_syscall = block->flags & BLOCK_AFTER_SYSCALL,
+	};
+
+	if (symbol->parent)
+		extend_chain(stacks, &site, function_of(stacks, part->symbol), ENTRY_PART);
+	if (stacks->inlined)
+		add_inlined(stacks, &site, block->image, part->line);
+	return site;
+}
+
+static uint32_t frame_of(const struct stack_site *site)
+{
+	return site->chain ? site->chain << OF_BITS | OF_CHAIN : site->scope;
+}
+
+static void learn_block(struct stacks *stacks, uint32_t id)
+{
+	const struct catalog *catalog = &stacks->reader->catalog;
+	const struct block *block = &catalog->blocks.items[id];
+	struct stack_site *site = &stacks->sites.items[id], *last = site;
+	struct block_part part = { .symbol = block->first.symbol,
+				   .line = block->first.line,
+				   .by_line = stacks->inlined };
+
+	block_next_part(catalog, block, &part); /* a location has none */
+	*site = site_at(stacks, id, &part);
+	while (block_next_part(catalog, block, &part)) {
+		struct stack_site next = site_at(stacks, id, &part);
+
+		if (frame_of(&next) == frame_of(last)) {
+			last->count += next.count;
+			continue;
+		}
+		last->next_part = (uint32_t)stacks->parts.count + 1;
+		vec_push(&stacks->parts, next);
+		last = vec_last(&stacks->parts);
+	}
+
+	/* A block of several parts always takes the slow path, which runs all but the last. */
+	struct stack_stride *strides = &stacks->strides.items[2 * id];
+
+	strides[0] = strides[1] = (struct stack_stride){ last == site ? frame_of(site) : 0,
+							 frame_of(last), last->count };
+	if ((site->branch_flags & BRANCH_KIND) > BRANCH_CONDITIONAL)
+		strides[1].next = NO_FRAME;
+}
+
+/* Call it before site_of(), whenever the catalog may have grown. */
+static inline void make_room(struct stacks *stacks)
+{
+	size_t blocks = stacks->reader->catalog.blocks.count;
+
+	if (unlikely(stacks->sites.count < blocks)) {
+		vec_at(&stacks->sites, blocks - 1);
+		vec_at(&stacks->strides, 2 * blocks - 1);
+	}
+}
+
+static inline struct stack_site *site_of(struct stacks *stacks, uint32_t block)
+{
+	if (unlikely(!stacks->sites.items[block].scope))
+		learn_block(stacks, block);
+	return &stacks->sites.items[block];
 }
 
 /* The stack of the thread that was last seen on a source, unless it has moved on. */
-static struct stack *occupant(struct stacks *stacks, uint16_t source)
+static struct stack *occupant(const struct stacks *stacks, uint16_t source)
 {
-	struct stack *stack = *vec_at(&stacks->by_source, source);
+	struct stack *stack = stacks_on(stacks, source);
 
 	return stack && stack->source == source ? stack : NULL;
+}
+
+static void pause_stack(const struct stacks *stacks, struct stack *stack)
+{
+	if (!stack->paused)
+		stack->losses = stacks->losses;
+	stack->paused = true;
 }
 
 static struct stack *switch_thread(struct stacks *stacks, const struct track *track,
@@ -68,11 +222,25 @@ static struct stack *switch_thread(struct stacks *stacks, const struct track *tr
 	struct stack *stack = thread_table_get(&stacks->threads, track->tid, track->source);
 
 	if (previous)
-		previous->paused = true;
-	stack->paused = true;
+		pause_stack(stacks, previous);
+	pause_stack(stacks, stack);
 	stack->tid = track->tid;
 	stack->source = track->source;
-	return stacks->by_source.items[track->source] = stack;
+	return *vec_at(&stacks->by_source, track->source) = stack;
+}
+
+/* The kernel runs on through an exec, and the frames beneath its own are left when it returns. */
+static void change_task(struct stacks *stacks, struct stack *stack, const struct track *track,
+			uint64_t program)
+{
+	if (stack->program != program && stack->task && track->task) {
+		if (stack_level(stack) && !stack->paused)
+			stack->replaced = true;
+		else
+			stack_abandon(stacks, stack, 0);
+	}
+	stack->program = program;
+	stack->task = track->task;
 }
 
 static inline struct stack *running_stack(struct stacks *stacks, const struct track *track)
@@ -83,179 +251,201 @@ static inline struct stack *running_stack(struct stacks *stacks, const struct tr
 
 	if (unlikely(!stack || stack->tid != track->tid))
 		stack = switch_thread(stacks, track, stack);
-	if (unlikely(stack->program != program) && stack->task && track->task)
-		stack_unwind(stacks, stack, 0);
-	stack->program = program;
-	stack->task = track->task;
+	if (unlikely(stack->program != program || stack->task != track->task))
+		change_task(stacks, stack, track, program);
 	stack->pid = track->pid;
 	stack->context = track->context;
-	stack->time = stacks->reader->time;
-	if (unlikely(stacks->sites.count < catalog->blocks.count)) {
-		vec_at(&stacks->sites, catalog->blocks.count - 1);
-		vec_at(&stacks->strides, 2 * catalog->blocks.count - 1);
-	}
+	stack->turn = ++stacks->turn;
+
+	/* Frames that turn out to have ended during a pause end when the thread last ran. */
+	stacks->time = stacks->share ? stacks->share->time : stacks->reader->time;
+	if (likely(!stack->paused))
+		stack->clock.time = MAX(stack->clock.time, stacks->time);
+	make_room(stacks);
 	return stack;
 }
 
-static uint32_t scope_of(const struct block *block, uint32_t symbol)
+/* `done` is the part of the stacks' share that has run so far. */
+static inline void charge(const struct stacks *stacks, struct stack *stack, struct share *done,
+			  uint64_t instructions)
 {
-	return symbol ? symbol << 1 : block->image << 1 | 1;
+	const struct share *share = stacks->share;
+
+	stack->clock.instructions += instructions;
+	if (!share)
+		return;
+	done->instructions += instructions;
+
+	uint64_t cycles = share_of(share->cycles, done->instructions, share->instructions);
+	uint64_t duration = share_of(share->duration, done->instructions, share->instructions);
+
+	stack->clock.cycles += cycles - done->cycles;
+	stack->clock.running += duration - done->duration;
+	stack->clock.time = MAX(stack->clock.time, share->time + duration);
+	done->cycles = cycles;
+	done->duration = duration;
 }
 
-static struct stack_site site_at(struct stacks *stacks, const struct block *block, uint32_t at)
+static inline void depart(struct stack *stack, const struct stack_site *site, bool taken)
 {
-	const struct catalog *catalog = &stacks->reader->catalog;
-	uint32_t symbol = block_names_at(catalog, block, at).symbol;
-	uint64_t offset = block->offset + at;
-	struct stack_function key = { symbol ? catalog->symbols.items[symbol].offset : offset,
-				      block->image, symbol };
-	const struct stack_function *function = table_get(&stacks->functions, &key);
-
-	return (struct stack_site){
-		.address = block->address + at,
-		.size = block->size,
-		.function = (uint32_t)(function - stacks_function(stacks, 0)),
-		.scope = scope_of(block, symbol),
-		.kind = block->kind,
-		.named = symbol,
-		.starts_symbol = symbol && key.offset == offset,
-		.after_syscall = block->flags & BLOCK_AFTER_SYSCALL,
-	};
-}
-
-static void learn_block(struct stacks *stacks, uint32_t id)
-{
-	const struct catalog *catalog = &stacks->reader->catalog;
-	const struct block *block = &catalog->blocks.items[id];
-	struct stack_site *site = &stacks->sites.items[id];
-	struct stack_stride *strides = &stacks->strides.items[2 * id];
-	enum departure departure = departures[block->kind];
-
-	*site = site_at(stacks, block, 0);
-	for (uint32_t i = 0; i < block->span_count; i++)
-		site->mixed |=
-			catalog->spans.items[block->first_span + i].symbol != block->first.symbol;
-
-	/* A mixed block always takes the slow path, which counts its instructions. */
-	strides[0] = site->mixed ? (struct stack_stride){ .next_scope = NO_SCOPE }
-				 : (struct stack_stride){ site->scope, site->scope, block->count };
-	strides[1] = strides[0];
-	if (departure != DEPART_JUMP && departure != DEPART_INDIRECT_JUMP)
-		strides[1].next_scope = NO_SCOPE;
-}
-
-static inline struct stack_site *site_of(struct stacks *stacks, uint32_t block)
-{
-	if (unlikely(!stacks->sites.items[block].scope))
-		learn_block(stacks, block);
-	return &stacks->sites.items[block];
-}
-
-static inline void charge(struct stack *stack, uint64_t instructions)
-{
-	vec_last(&stack->frames)->instructions += instructions;
-	stack->instructions += instructions;
-}
-
-static void run_mixed_block(struct stacks *stacks, struct stack *stack, uint32_t id)
-{
-	const struct catalog *catalog = &stacks->reader->catalog;
-	const struct block *block = &catalog->blocks.items[id];
-	struct block_part part = { 0 };
-
-	while (block_next_part(catalog, block, &part)) {
-		if (part.start) {
-			struct stack_site site = site_at(stacks, block, part.start);
-
-			stack_arrive(stacks, stack, &site);
-		}
-		charge(stack, part.count);
-	}
-}
-
-static inline void depart(const struct stacks *stacks, struct stack *stack, uint32_t step)
-{
-	const struct stack_site *site = &stacks->sites.items[step_block(step)];
-
-	stack->departure = step_taken(step) ? departures[site->kind] : DEPART_ONWARD;
+	stack->pending.flags = taken * site->branch_flags;
+	stack->pending.from = (struct place){ site->block, site->size - site->last_size, NULL };
 	stack->next_address = site->address + site->size;
 }
 
-void stacks_steps(struct stacks *stacks, const struct track *track, const uint32_t *steps,
-		  size_t count)
+static void run_parts(struct stacks *stacks, struct stack *stack, struct share *done,
+		      struct stack_site *site)
 {
-	struct stack *stack = running_stack(stacks, track);
-	const struct stack_stride *strides = stacks->strides.items;
-	const uint32_t *end = steps + count;
-
-	while (steps < end) {
-		struct stack_site *site = site_of(stacks, step_block(*steps));
-		uint64_t instructions = 0;
-		uint32_t scope;
-
+	while (site->next_part) {
+		charge(stacks, stack, done, site->count);
+		stack->pending.from = (struct place){ site->block, site->at, NULL };
+		site = &stacks->parts.items[site->next_part - 1];
 		stack_arrive(stacks, stack, site);
-		if (unlikely(site->mixed))
-			run_mixed_block(stacks, stack, step_block(*steps));
-		do {
-			instructions += strides[*steps].count;
-			scope = strides[*steps].next_scope;
-		} while (++steps < end && strides[*steps].scope == scope);
-		charge(stack, instructions);
-		depart(stacks, stack, steps[-1]);
 	}
 }
 
-static struct stack *reach(struct stacks *stacks, const struct track *track, uint64_t location)
+size_t stacks_steps(struct stacks *stacks, const struct track *track, const uint32_t *steps,
+		    size_t count)
+{
+	struct stack *stack = running_stack(stacks, track);
+	const struct stack_stride *strides = stacks->strides.items;
+	const uint32_t *step = steps, *end = steps + count;
+	struct share done = { 0 };
+
+	while (step < end) {
+		struct stack_site *site = site_of(stacks, step_block(*step));
+		uint64_t instructions = 0;
+		uint32_t next;
+
+		stack_arrive(stacks, stack, site);
+		if (unlikely(stacks->stop) && step > steps)
+			break;
+		stacks->stop = false;
+		if (site->next_part)
+			run_parts(stacks, stack, &done, site);
+		do {
+			instructions += strides[*step].count;
+			next = strides[*step].next;
+		} while (++step < end && strides[*step].frame == next);
+		charge(stacks, stack, &done, instructions);
+		depart(stack, &stacks->sites.items[step_block(step[-1])], step_taken(step[-1]));
+	}
+	return (size_t)(step - steps);
+}
+
+struct stack *stacks_reach(struct stacks *stacks, const struct track *track, uint32_t block)
 {
 	struct stack *stack = running_stack(stacks, track);
 
-	if (location) {
-		struct stack_site *site = site_of(stacks, (uint32_t)location);
+	if (block) {
+		struct stack_site *site = site_of(stacks, block);
 
 		stack_arrive(stacks, stack, site);
+		stack->pending.from = (struct place){ .block = block };
 		stack->next_address = site->address;
 	}
 	return stack;
 }
 
-/* Flow that was left out on purpose keeps the stack only if it comes back to the very place. */
-static void suspend(struct stack *stack)
+static void take_exception(struct stacks *stacks, const struct track *track,
+			   const struct mark *mark)
 {
-	if (stack->departure != DEPART_CALL && stack->departure != DEPART_EXCEPTION &&
-	    stack->departure != DEPART_ONWARD && stack->departure != DEPART_UNSEEN)
-		stack->next_address = 0;
-	stack->departure = DEPART_UNSEEN;
-	stack->paused = true;
+	struct stack *stack = stacks_reach(stacks, track, (uint32_t)mark->value);
+
+	if (stack->pending.flags == BRANCH_EXCEPTION_RETURN && !stack->paused)
+		stack_chain_exception(stacks, stack);
+	stack->pending.flags = exception_branch_kind(mark);
+	stack->may_switch |= mark->number == M_SVCALL || mark->number == M_PENDSV;
 }
 
-static void break_flow(struct stacks *stacks, struct stack *stack, const struct mark *mark)
+/* Flow that was left out on purpose keeps the stack only if it comes back to the very place. */
+static void suspend(const struct stacks *stacks, struct stack *stack)
 {
-	/* A thread that had paused may not be the one whose trace was lost. */
-	bool lost = mark->kind == MARK_GAP && mark->detail != GAP_FILTERED && !stack->paused;
+	unsigned kind = stack->pending.flags & BRANCH_KIND;
 
-	if (mark->kind == MARK_PAUSE)
-		stack->paused = true;
-	else if (lost)
-		stack_unwind(stacks, stack, 0);
-	else
-		suspend(stack);
+	if (kind && (kind < BRANCH_CALL || kind >= BRANCH_RETURN))
+		stack->next_address = 0;
+	stack->pending.flags = BRANCH_UNSEEN;
+	pause_stack(stacks, stack);
+}
+
+/* A call whose return is the last flow that a filter kept is whole. */
+static void take_cut(struct stacks *stacks, struct stack *stack, uint32_t location)
+{
+	bool branched = stack->pending.flags;
+
+	make_room(stacks);
+	if (location && (stack->pending.flags & BRANCH_KIND) >= BRANCH_RETURN &&
+	    vec_last(&stack->frames)->depth > 1) {
+		struct stack_site *site = site_of(stacks, location);
+
+		stack_arrive(stacks, stack, site);
+		stack->next_address = site->address;
+	}
+	stack->gaps += branched;
+	suspend(stacks, stack);
+}
+
+static void take_gap(struct stacks *stacks, const struct track *track, const struct mark *mark)
+{
+	struct stack *stack = occupant(stacks, track->source);
+
+	if (mark->detail == GAP_FILTERED) {
+		if (stack && !stack->paused && stack->frames.count)
+			take_cut(stacks, stack, (uint32_t)mark->value);
+	} else if (mark->detail == GAP_UNREADABLE && mark->value) {
+		/* No trace is lost, so the code's return or callback will be seen. */
+		stack = stacks_reach(stacks, track, (uint32_t)mark->value);
+		stack->pending.flags = BRANCH_JUMP | BRANCH_INDIRECT;
+		stack->gaps++;
+		pause_stack(stacks, stack);
+	} else {
+		/* A thread that had paused may not be the one whose trace was lost. */
+		if (stack) {
+			stack->lost |= !stack->paused;
+			stack->gaps++;
+			suspend(stacks, stack);
+		}
+		stacks->losses++;
+	}
+}
+
+static void take_restored(struct stacks *stacks, const struct track *track, const struct mark *mark)
+{
+	struct stack *stack = running_stack(stacks, track);
+	uint32_t entered = (uint32_t)mark->value, caller = (uint32_t)(mark->value >> 32);
+	size_t kept = stack->lost ? 0 : stack->frames.count;
+
+	if (mark->kind == MARK_STACK) {
+		while (kept && stack->frames.items[kept - 1].depth > mark->value)
+			kept--;
+		stack->gaps++;
+		stack_abandon(stacks, stack, kept);
+		stack->paused = stack->lost = stack->replaced = false;
+	} else if (entered && mark->detail <= ENTRY_UNKNOWN) {
+		stack_restore(stacks, stack, site_of(stacks, entered),
+			      caller ? site_of(stacks, caller) : NULL, mark);
+	}
+	stack->pending = (struct pending_branch){ .flags = BRANCH_RESTORED };
 }
 
 void stacks_mark(struct stacks *stacks, const struct track *track, const struct mark *mark)
 {
 	struct stack *stack = occupant(stacks, track->source);
+	struct completed_branch unused;
 
 	if (mark->kind == MARK_EXCEPTION) {
-		reach(stacks, track, mark->value)->departure = DEPART_EXCEPTION;
-	} else if (mark->kind == MARK_GAP && mark->detail == GAP_UNREADABLE && mark->value) {
-		/* No trace is lost, so the code's return or callback will be seen. */
-		stack = reach(stacks, track, mark->value);
-		stack->departure = DEPART_INDIRECT_JUMP;
-		stack->paused = true;
+		take_exception(stacks, track, mark);
+	} else if (mark->kind == MARK_GAP) {
+		take_gap(stacks, track, mark);
+	} else if (mark->kind == MARK_STACK || mark->kind == MARK_FRAME) {
+		take_restored(stacks, track, mark);
 	} else if (stack && mark->kind == MARK_EXCEPTION_RETURN) {
-		if (stack->departure >= DEPART_JUMP && stack->departure <= DEPART_RETURN)
-			stack->departure = DEPART_EXCEPTION_RETURN;
-	} else if (stack && (mark_breaks_flow(mark) || mark->kind == MARK_HANDOFF)) {
-		break_flow(stacks, stack, mark);
+		pending_take_mark(&stack->pending, mark, &unused);
+	} else if (stack && mark->kind == MARK_PAUSE) {
+		pause_stack(stacks, stack);
+	} else if (stack && (mark->kind == MARK_NO_PATH || mark->kind == MARK_HANDOFF)) {
+		stack->gaps++;
+		suspend(stacks, stack);
 	}
 }

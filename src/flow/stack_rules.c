@@ -4,23 +4,33 @@
  */
 #include "flow/stack_rules.h"
 
+#define MAX_PARKED 256
+
 struct arrival {
-	const struct stacks *stacks;
+	struct stacks *stacks;
 	struct stack *stack;
 	struct stack_site *site;
 };
 
-static inline void pop(const struct stacks *stacks, struct stack *stack)
+static inline void pop(const struct stacks *stacks, struct stack *stack, bool returned)
 {
+	vec_last(&stack->frames)->returned = returned;
 	if (stacks->visitor)
 		stacks->visitor->leave(stacks->self, stack);
 	stack->frames.count--;
 }
 
-void stack_unwind(const struct stacks *stacks, struct stack *stack, size_t depth)
+void stack_abandon(struct stacks *stacks, struct stack *stack, size_t count)
 {
-	while (stack->frames.count > depth)
-		pop(stacks, stack);
+	while (stack->frames.count > count)
+		pop(stacks, stack, false);
+}
+
+/* Leaves frames that have ended, until `count` remain. */
+static inline void unwind(const struct arrival *at, size_t count)
+{
+	while (at->stack->frames.count > count)
+		pop(at->stacks, at->stack, true);
 }
 
 static inline struct stack_frame *top(const struct arrival *at)
@@ -28,67 +38,215 @@ static inline struct stack_frame *top(const struct arrival *at)
 	return vec_last(&at->stack->frames);
 }
 
-/* Gives the site's function the frame above the last, whose addresses are already set. */
-static inline void enter(const struct arrival *at, enum entry entry)
+/* The index of the first frame that shares the machine's innermost one. */
+static size_t base_index(const struct stack *stack)
 {
-	struct stack_frame *frame = &at->stack->frames.items[at->stack->frames.count++];
+	size_t index = stack->frames.count - 1;
 
-	frame->instructions = 0;
-	frame->function = at->site->function;
-	frame->scope = at->site->scope;
-	if (at->stacks->visitor)
-		at->stacks->visitor->enter(at->stacks->self, at->stack, entry);
+	while (index && stack->frames.items[index - 1].depth == stack->frames.items[index].depth)
+		index--;
+	return index;
 }
 
-static inline void push(const struct arrival *at, enum entry entry)
+static enum entry top_origin(const struct arrival *at)
+{
+	return at->stack->frames.items[base_index(at->stack)].origin;
+}
+
+static const char *name_of(const struct arrival *at, const struct stack_frame *frame)
+{
+	return function_name(at->stacks->functions, frame->function);
+}
+
+static uint32_t site_function(const struct arrival *at)
+{
+	const struct catalog *catalog = &at->stacks->reader->catalog;
+	struct stack_site *site = at->site;
+
+	if (unlikely(!site->function)) {
+		const struct block *block = &catalog->blocks.items[site->block];
+
+		site->function = functions_add_unnamed(at->stacks->functions,
+						       &catalog->images.items[block->image],
+						       block->offset + site->at);
+	}
+	return site->function;
+}
+
+/* Fills in the frame above the last, whose depth, level, origin and caller are already set. */
+static inline void enter(const struct arrival *at, enum entry entry, uint32_t function,
+			 uint32_t chain, bool begins)
+{
+	struct stacks *stacks = at->stacks;
+	struct stack *stack = at->stack;
+	struct stack_frame *frame = &stack->frames.items[stack->frames.count++];
+
+	stack->clock.time = MAX(stack->clock.time, stacks->time);
+	frame->function = function;
+	frame->entry = (uint8_t)entry;
+	frame->number = begins ? functions_count_call(stacks->functions, function) : 0;
+	frame->start = stack->clock;
+	frame->entered = (struct place){ at->site->block, at->site->at, NULL };
+	frame->scope = at->site->scope;
+	frame->chain = chain;
+	frame->gaps = stack->gaps;
+	if (stacks->visitor)
+		stacks->visitor->enter(stacks->self, stack);
+}
+
+/* Readies a new frame of the machine, for enter(). */
+static inline struct stack_frame *open_frame(const struct arrival *at, enum entry origin)
 {
 	struct stack *stack = at->stack;
-	bool seen = entry != ENTRY_CALLBACK && entry != ENTRY_UNKNOWN;
+	bool seen = origin != ENTRY_CALLBACK && origin != ENTRY_UNKNOWN;
 
-	if (unlikely(stack->frames.count == STACK_MAX_DEPTH)) {
-		pop(at->stacks, stack);
+	if (unlikely(stack->frames.count >= STACK_MAX_DEPTH)) {
+		stack->gaps++;
+		stack_abandon(at->stacks, stack, base_index(stack));
 		stack->overflowed = true;
 	}
 
 	struct stack_frame *frame = vec_reserve(&stack->frames, 1);
 
 	frame->return_address = seen ? stack->next_address : 0;
-	frame->entry = (uint8_t)entry;
-	enter(at, entry);
+	frame->caller = seen ? stack->pending.from : (struct place){ 0 };
+	frame->depth = stack->frames.count ? frame[-1].depth + 1 : 1;
+	frame->origin = (uint8_t)origin;
+	frame->cause = (uint8_t)(stack->pending.flags & BRANCH_KIND);
+	frame->level = (uint8_t)stack_level(stack);
+	return frame;
 }
 
-static void replace(const struct arrival *at, enum entry entry)
+/* Readies a frame that shares the machine's innermost one. */
+static struct stack_frame *share_frame(const struct arrival *at)
 {
-	pop(at->stacks, at->stack);
-	enter(at, entry);
+	struct stack_frame *frame = vec_reserve(&at->stack->frames, 1);
+
+	frame->return_address = 0;
+	frame->caller = (struct place){ 0 };
+	frame->depth = frame[-1].depth;
+	frame->origin = ENTRY_JUMP;
+	frame->level = frame[-1].level;
+	return frame;
 }
 
-/* The depth of the innermost frame that was made so; 0 if there is none. */
-static size_t find_entry(const struct stack *stack, enum entry entry)
+static inline void push(const struct arrival *at, enum entry entry)
 {
-	size_t depth = stack->frames.count;
-
-	while (depth && stack->frames.items[depth - 1].entry != entry)
-		depth--;
-	return depth;
+	open_frame(at, entry);
+	enter(at, entry, site_function(at), 0, entry != ENTRY_UNKNOWN);
 }
 
-static bool in_kernel(const struct stack *stack)
+/* Puts the site's function in the place of the frame at `index`, and of those above it. */
+static void replace(const struct arrival *at, size_t index, enum entry entry)
 {
-	return stack->context & CONTEXT_LEVEL;
+	unwind(at, index);
+	enter(at, entry, site_function(at), 0, entry == ENTRY_JUMP && at->site->starts_symbol);
+}
+
+/* A PLT's stubs, its header, which has no symbol, and the dynamic linker only lead to a function.
+ */
+static bool is_linkage(const struct arrival *at, const struct stack_frame *frame)
+{
+	const struct function *function = function_at(at->stacks->functions, frame->function);
+	const char *suffix = strrchr(function->key.name, '@');
+
+	if (suffix && strcmp(suffix, "@plt") == 0)
+		return true;
+	if (function->key.binary ==
+	    function_at(at->stacks->functions, site_function(at))->key.binary)
+		return false;
+	return starts_with(basename(function->key.binary), "ld-") ||
+	       (frame->entry == ENTRY_JUMP && scope_is_unnamed(frame->scope));
+}
+
+/* The index of the function whose cold part and inlined functions lie above it. */
+static size_t function_index(const struct stack *stack)
+{
+	size_t index = stack->frames.count - 1;
+
+	while (stack->frames.items[index].chain)
+		index--;
+	return index;
+}
+
+/* Flow is in another function, and no call or return took it there. */
+static void jump(const struct arrival *at, bool begins)
+{
+	struct stack *stack = at->stack;
+	size_t index = function_index(stack);
+	bool keeps_caller = at->stacks->tail_calls && at->site->starts_symbol &&
+			    stack->frames.count < STACK_MAX_DEPTH &&
+			    !is_linkage(at, &stack->frames.items[index]);
+
+	/* Functions that call one another in a circle must not pile up. */
+	for (size_t i = base_index(stack); i < index; i++) {
+		if (stack->frames.items[i].scope != at->site->scope)
+			continue;
+		if (!at->site->starts_symbol) {
+			unwind(at, i + 1);
+			return;
+		}
+		index = i;
+		keeps_caller = false;
+	}
+	if (keeps_caller)
+		share_frame(at)->caller = stack->pending.from;
+	else
+		unwind(at, index);
+	enter(at, ENTRY_JUMP, site_function(at), 0, begins);
+}
+
+static struct chain_key chain_at(const struct arrival *at, uint32_t id)
+{
+	return ((const struct stack_chain *)at->stacks->chains.entries)[id - 1].key;
+}
+
+/* A chain's ID is greater than those of the chains around it. */
+static void enter_chain(const struct arrival *at, uint32_t id)
+{
+	while (top(at)->chain > id)
+		pop(at->stacks, at->stack, true);
+	if (top(at)->chain == id)
+		return;
+
+	struct chain_key chain = chain_at(at, id);
+
+	enter_chain(at, chain.outer);
+	share_frame(at);
+	enter(at, chain.entry, chain.function, id, false);
+}
+
+/* Makes the innermost frames those of the site. */
+static inline void settle(const struct arrival *at, bool begins)
+{
+	if (top(at)->scope != at->site->scope)
+		jump(at, begins);
+	if (top(at)->chain != at->site->chain)
+		enter_chain(at, at->site->chain);
+}
+
+/* How many frames there are up to the innermost with that origin; 0 if there is none. */
+static size_t find_origin(const struct stack *stack, enum entry origin)
+{
+	size_t count = stack->frames.count;
+
+	while (count && stack->frames.items[count - 1].origin != origin)
+		count--;
+	return count;
 }
 
 /* What the kernel does to its own stack leaves the interrupted one as it was. */
 static void lose_callers(const struct arrival *at)
 {
-	size_t kept = in_kernel(at->stack) ? find_entry(at->stack, ENTRY_EXCEPTION) : 0;
+	struct stack *stack = at->stack;
+	size_t kept = stack_level(stack) ? find_origin(stack, ENTRY_EXCEPTION) : 0;
 
-	stack_unwind(at->stacks, at->stack, kept);
-	at->stack->overflowed = false;
-	if (kept)
-		replace(at, ENTRY_UNKNOWN);
-	else
-		push(at, ENTRY_UNKNOWN);
+	stack->gaps++;
+	stack->overflowed = false;
+	stack_abandon(at->stacks, stack, kept ? kept - 1 : 0);
+	if (!kept)
+		open_frame(at, ENTRY_UNKNOWN);
+	enter(at, ENTRY_UNKNOWN, site_function(at), 0, false);
 }
 
 /* A system call that is restarted resumes one instruction early. */
@@ -101,16 +259,16 @@ static inline bool return_by_address(const struct arrival *at)
 {
 	struct stack *stack = at->stack;
 
-	for (size_t depth = stack->frames.count - 1; depth; depth--) {
-		const struct stack_frame *frame = &stack->frames.items[depth];
+	for (size_t index = stack->frames.count - 1; index; index--) {
+		const struct stack_frame *frame = &stack->frames.items[index];
 
-		if (frame->return_address == at->site->address) {
-			stack_unwind(at->stacks, stack, depth);
+		if (frame->return_address == at->site->address && frame->return_address) {
+			unwind(at, index);
 			at->site->resumed_function = top(at)->function;
-			at->site->resumed_depth = (uint16_t)depth;
+			at->site->resumed_depth = (uint32_t)index;
 			return true;
 		}
-		if (frame->entry == ENTRY_EXCEPTION)
+		if (frame->origin == ENTRY_EXCEPTION)
 			break;
 	}
 	return false;
@@ -118,27 +276,27 @@ static inline bool return_by_address(const struct arrival *at)
 
 static bool return_from_signal(const struct arrival *at)
 {
-	for (size_t depth = at->stack->frames.count - 1; depth; depth--) {
-		const struct stack_frame *frame = &at->stack->frames.items[depth];
+	for (size_t index = at->stack->frames.count - 1; index; index--) {
+		const struct stack_frame *frame = &at->stack->frames.items[index];
 
-		if (frame->entry == ENTRY_SIGNAL &&
+		if (frame->origin == ENTRY_SIGNAL &&
 		    resumes(frame->return_address, at->site->address)) {
-			stack_unwind(at->stacks, at->stack, depth);
+			unwind(at, index);
 			return true;
 		}
 	}
 	return false;
 }
 
-/* The depth of the innermost frame of a function, within the current exception; or 0. */
-static size_t find_function(const struct stack *stack, uint32_t function)
+/* How many frames there are up to a function's innermost, within the current exception; or 0. */
+static size_t find_function(const struct stack *stack, uint32_t function, uint32_t scope)
 {
-	for (size_t depth = stack->frames.count; depth; depth--) {
-		const struct stack_frame *frame = &stack->frames.items[depth - 1];
+	for (size_t count = stack->frames.count; count; count--) {
+		const struct stack_frame *frame = &stack->frames.items[count - 1];
 
-		if (frame->function == function)
-			return depth;
-		if (frame->entry == ENTRY_EXCEPTION)
+		if (frame->function == function && frame->scope == scope)
+			return count;
+		if (frame->origin == ENTRY_EXCEPTION)
 			break;
 	}
 	return 0;
@@ -149,40 +307,40 @@ static bool unwind_to_function(const struct arrival *at)
 {
 	const struct stack_site *site = at->site;
 	struct stack *stack = at->stack;
-	size_t depth = site->resumed_depth;
+	size_t count = site->resumed_depth;
 
-	if (site->starts_symbol || (!site->named && !depth))
+	if (site->starts_symbol || (!site->named && !count))
 		return false;
-
-	uint32_t function = site->named ? site->function : site->resumed_function;
-
-	if (!depth || depth > stack->frames.count ||
-	    stack->frames.items[depth - 1].function != function)
-		depth = find_function(stack, function);
-	if (depth)
-		stack_unwind(at->stacks, stack, depth);
-	return depth;
+	if (!count || count > stack->frames.count ||
+	    stack->frames.items[count - 1].function != site->resumed_function)
+		count = find_function(stack, site->named ? site->function : site->resumed_function,
+				      site->scope);
+	if (count)
+		unwind(at, count);
+	return count;
 }
 
 /* Without symbols, a landing pad belongs to the function that starts closest before it. */
 static bool unwind_to_nearest(const struct arrival *at)
 {
-	uint64_t target = stacks_function(at->stacks, at->site->function)->offset, best = 0;
-	size_t depth = 0;
+	const struct catalog *catalog = &at->stacks->reader->catalog;
+	uint64_t best = 0;
+	size_t count = 0;
 
 	vec_each(frame, &at->stack->frames) {
-		uint64_t start = stacks_function(at->stacks, frame->function)->offset;
+		uint64_t start = place_block(catalog, frame->entered)->address + frame->entered.at;
 
-		if (frame->entry == ENTRY_EXCEPTION)
-			best = depth = 0;
-		if (frame->scope == at->site->scope && start <= target && start >= best) {
+		if (frame->origin == ENTRY_EXCEPTION)
+			best = count = 0;
+		if (frame->scope == at->site->scope && start <= at->site->address &&
+		    start >= best) {
 			best = start;
-			depth = (size_t)(frame - at->stack->frames.items) + 1;
+			count = (size_t)(frame - at->stack->frames.items) + 1;
 		}
 	}
-	if (depth)
-		stack_unwind(at->stacks, at->stack, depth);
-	return depth;
+	if (count)
+		unwind(at, count);
+	return count;
 }
 
 /* From GCC 14 on, these reach a landing pad by an indirect jump, and not by a return. */
@@ -190,31 +348,141 @@ static bool in_unwinder(const struct arrival *at)
 {
 	static const char *const names[] = { "_Unwind_RaiseException", "_Unwind_ForcedUnwind",
 					     "_Unwind_Resume", "_Unwind_Resume_or_Rethrow" };
-	uint32_t symbol = stacks_function(at->stacks, top(at)->function)->symbol;
+	const char *name = name_of(at, &at->stack->frames.items[function_index(at->stack)]);
 
-	for (size_t i = 0; symbol && i < ARRAY_SIZE(names); i++)
-		if (strcmp(at->stacks->reader->catalog.symbols.items[symbol].name, names[i]) == 0)
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (strcmp(name, names[i]) == 0)
 			return true;
 	return false;
+}
+
+/* Firmware has no TIDs, and its RTOS changes stacks in an exception. */
+static bool is_firmware(const struct arrival *at)
+{
+	return at->stack->tid <= 0 &&
+	       at->stacks->reader->catalog.sources.items[at->stack->source].profile != PROFILE_A;
+}
+
+/* The index of the frame that a parked task leaves at its Nth return; 0 if it has none. */
+static size_t nth_return(const struct stack *task, uint32_t returns)
+{
+	uint32_t depth = vec_last(&task->frames)->depth;
+
+	if (returns >= depth)
+		return 0;
+	return PARTITION_POINT(i, task->frames.count,
+			       task->frames.items[i].depth <= depth - returns);
+}
+
+static bool have_same_callers(const struct stack *a, const struct stack *b)
+{
+	for (size_t i = 0; i < a->frames.count && a->frames.count == b->frames.count; i++)
+		if (a->frames.items[i].return_address != b->frames.items[i].return_address)
+			return false;
+	return a->frames.count == b->frames.count;
+}
+
+static void take_over(struct stack *stack, struct stack task)
+{
+	task.context = stack->context;
+	task.turn = stack->turn;
+	task.losses = stack->losses;
+	task.clock.time = MAX(task.clock.time, stack->clock.time);
+	*stack = task;
+}
+
+/*
+ * The running stack has no callers yet. It is that of a parked task, if just one resumes where it
+ * did and returns as it has. Of tasks that nothing can tell apart, the one that waited longest
+ * runs.
+ */
+static void decide_task(const struct arrival *at)
+{
+	struct stacks *stacks = at->stacks;
+	struct stack *stack = at->stack, *found = NULL;
+	uint32_t returns = stack->returns;
+
+	vec_each(task, &stacks->parked) {
+		if (task->source != stack->source || task->next_address != stack->resumed_at ||
+		    (returns && task->frames.items[nth_return(task, returns)].return_address !=
+					at->site->address))
+			continue;
+		if (found && !have_same_callers(found, task))
+			return;
+		found = found ?: task;
+	}
+	if (!found) {
+		stack->rtos_task = ++stacks->rtos_tasks;
+		return;
+	}
+	unwind(at, 0);
+	vec_free(&stack->frames);
+	take_over(stack, *found);
+	vec_remove(&stacks->parked, (size_t)(found - stacks->parked.items), 1);
+	if (returns) {
+		stack->gaps++; /* the flow since it resumed was not counted as its own */
+		unwind(at, nth_return(stack, returns));
+	}
+}
+
+static void switch_task(const struct arrival *at)
+{
+	struct stacks *stacks = at->stacks;
+	struct stack *stack = at->stack;
+
+	if (stacks->parked.count == MAX_PARKED) {
+		stack_abandon(stacks, stacks->parked.items, 0);
+		vec_free(&stacks->parked.items->frames);
+		vec_remove(&stacks->parked, 0, 1);
+	}
+	if (stack->rtos_task == RTOS_UNDECIDED || !stack->frames.count) {
+		stack_abandon(stacks, stack, 0);
+		vec_free(&stack->frames);
+	} else {
+		vec_push(&stacks->parked, *stack);
+	}
+	take_over(stack, (struct stack){ .pid = stack->pid,
+					 .tid = stack->tid,
+					 .task = stack->task,
+					 .rtos_task = RTOS_UNDECIDED,
+					 .source = stack->source,
+					 .program = stack->program,
+					 .resumed_at = at->site->address });
+	decide_task(at);
+	if (!stack->frames.count)
+		push(at, ENTRY_UNKNOWN);
 }
 
 /* A return to where no frame expects one. */
 static void stray_return(const struct arrival *at)
 {
-	enum entry entry = top(at)->entry;
-	bool caller_seen = entry != ENTRY_UNKNOWN && entry != ENTRY_EXCEPTION;
+	struct stack *stack = at->stack;
+	size_t base = base_index(stack);
+	enum entry origin = top_origin(at);
+	bool caller_seen = origin != ENTRY_UNKNOWN && origin != ENTRY_EXCEPTION;
 
-	if (entry == ENTRY_CALLBACK && at->stack->frames.count > 1)
-		pop(at->stacks, at->stack);
-	else if (entry == ENTRY_SIGNAL) /* to the code that calls sigreturn */
-		replace(at, ENTRY_JUMP);
-	else if (caller_seen &&
-		 (unwind_to_function(at) || (!at->site->named && unwind_to_nearest(at))))
+	if (!base && stack->rtos_task == RTOS_UNDECIDED) {
+		stack->returns++;
+		unwind(at, 0);
+		decide_task(at);
+		if (!stack->frames.count)
+			push(at, ENTRY_UNKNOWN);
+	} else if (base && (origin == ENTRY_CALLBACK ||
+			    (origin == ENTRY_UNKNOWN &&
+			     stack->frames.items[base - 1].scope == at->site->scope))) {
+		unwind(at, base);
+	} else if (origin == ENTRY_SIGNAL) { /* to the code that calls sigreturn */
+		replace(at, base, ENTRY_JUMP);
+	} else if (caller_seen &&
+		   (unwind_to_function(at) || (!at->site->named && unwind_to_nearest(at)))) {
 		return;
-	else if (!caller_seen || at->stack->overflowed) /* or its frame was given up */
-		replace(at, ENTRY_UNKNOWN);
-	else
+	} else if (origin == ENTRY_EXCEPTION && stack->frames.items[base].entry != ENTRY_UNKNOWN) {
+		return; /* Linux's trampolines jump to the real vectors so */
+	} else if (!caller_seen || stack->overflowed) { /* or its frame was given up */
+		replace(at, base, ENTRY_UNKNOWN);
+	} else {
 		lose_callers(at);
+	}
 }
 
 /* The kernel has let interrupted code go on, and perhaps not where it stopped. */
@@ -229,23 +497,65 @@ static void come_back(const struct arrival *at)
 	/* Strobing looks like a signal where there are no symbols, so those must not pile up. */
 	bool may_be_handler = site->named
 				      ? site->starts_symbol
-				      : !site->after_syscall && !find_entry(stack, ENTRY_SIGNAL);
+				      : !site->after_syscall && !find_origin(stack, ENTRY_SIGNAL);
 	bool fixed_up = !stack->paused && site->scope == top(at)->scope;
 
-	if (may_be_handler && !in_kernel(stack))
+	if (may_be_handler && !stack_level(stack))
 		push(at, ENTRY_SIGNAL);
 	else if (!fixed_up)
 		lose_callers(at);
 }
 
+/* Leaves the frames of an exception, from `index` up, as if it had just been taken. */
+static void leave_handler(const struct arrival *at, size_t index)
+{
+	struct stack *stack = at->stack;
+
+	stack->next_address = stack->frames.items[index].return_address;
+	stack->pending.from = stack->frames.items[index].caller;
+	unwind(at, index);
+}
+
+void stack_chain_exception(struct stacks *stacks, struct stack *stack)
+{
+	size_t count = find_origin(stack, ENTRY_EXCEPTION);
+
+	leave_handler(&(struct arrival){ stacks, stack, NULL }, count ? count - 1 : 0);
+}
+
+/* The index of the frame that an exception return leaves; 0 if none has been seen to begin. */
+static size_t handler_index(const struct stack *stack)
+{
+	const struct stack_frame *frames = stack->frames.items;
+	size_t index = stack->frames.count;
+
+	while (index && frames[index - 1].level > stack_level(stack))
+		index--;
+	if (index < stack->frames.count && frames[index].origin == ENTRY_EXCEPTION)
+		return index;
+	return subtract_saturating(find_origin(stack, ENTRY_EXCEPTION), 1);
+}
+
 static void return_from_exception(const struct arrival *at)
 {
 	struct stack *stack = at->stack;
-	size_t depth = find_entry(stack, ENTRY_EXCEPTION);
+	size_t index = handler_index(stack);
 
-	if (depth > 1) {
-		stack->next_address = stack->frames.items[depth - 1].return_address;
-		stack_unwind(at->stacks, stack, depth - 1);
+	if (index)
+		leave_handler(at, index);
+	if (stack->replaced && !stack_level(stack)) {
+		stack->replaced = false;
+		lose_callers(at);
+	} else if (is_firmware(at) && !find_origin(stack, ENTRY_EXCEPTION)) {
+		bool stays =
+			index && !stack->may_switch && stack->next_address == at->site->address;
+
+		stack->may_switch = false;
+		if (!index)
+			unwind(at, 0);
+		if (!stays)
+			switch_task(at);
+	} else if (index) {
 		come_back(at);
 	} else if (!return_from_signal(at)) {
 		lose_callers(at);
@@ -260,6 +570,8 @@ static void emerge(const struct arrival *at)
 	if (return_by_address(at) || (site->scope == top(at)->scope && !site->starts_symbol) ||
 	    unwind_to_function(at))
 		return;
+	if (top(at)->origin == ENTRY_EXCEPTION && !site->starts_symbol)
+		return; /* a vector that cannot be read has jumped on */
 	if (site->starts_symbol || (!site->named && site->size))
 		push(at, ENTRY_CALLBACK);
 	else if (site->named)
@@ -274,93 +586,159 @@ static bool was_strobed(const struct arrival *at)
 {
 	struct stack *stack = at->stack;
 
-	if (stack->departure == DEPART_ONWARD && !in_kernel(stack))
+	if (!stack->pending.flags && !stack_level(stack))
 		stack->strobed |= at->site->address != stack->next_address;
-	return stack->strobed && !(stack->departure == DEPART_EXCEPTION &&
+	return stack->strobed && !(branch_is_exception(stack->pending.flags) &&
 				   resumes(stack->next_address, at->site->address));
 }
 
+/*
+ * perf stops a thread's trace beneath Linux's __schedule, and starts it again beneath the same
+ * call, in other functions. Those return into it.
+ */
+static bool wake_up(const struct arrival *at)
+{
+	struct stack *stack = at->stack;
+
+	for (size_t count = stack->frames.count; count && stack->frames.items[count - 1].level;
+	     count--) {
+		if (strcmp(name_of(at, &stack->frames.items[count - 1]), "__schedule") == 0) {
+			stack_abandon(at->stacks, stack, count);
+			push(at, ENTRY_UNKNOWN);
+			return true;
+		}
+	}
+	return false;
+}
+
 /* After a pause the stack holds only if the thread can have come straight here. */
-static void resume(const struct arrival *at)
+static bool holds_after_pause(const struct arrival *at)
 {
 	const struct stack_site *site = at->site;
-	bool expected = site->address == at->stack->next_address, holds = true;
+	struct stack *stack = at->stack;
+	unsigned flags = stack->pending.flags;
+	bool expected = site->address == stack->next_address;
 
-	switch (at->stack->departure) {
-	case DEPART_ONWARD:
-	case DEPART_UNSEEN:
-		holds = expected;
-		break;
-	case DEPART_JUMP:
-		holds = site->scope == top(at)->scope || site->starts_symbol ||
-			return_by_address(at);
-		break;
-	case DEPART_INDIRECT_JUMP:
+	switch (flags & BRANCH_KIND) {
+	case BRANCH_NONE:
+		return expected;
+	case BRANCH_JUMP:
+	case BRANCH_CONDITIONAL:
+		if (!(flags & BRANCH_INDIRECT))
+			return site->scope == top(at)->scope || site->starts_symbol ||
+			       return_by_address(at);
 		emerge(at);
-		break;
-	case DEPART_CALL:
-		holds = expected || site->starts_symbol || !site->named;
-		if (holds && !expected)
+		return true;
+	case BRANCH_CALL:
+		if (!expected && (site->starts_symbol || !site->named))
 			push(at, ENTRY_CALL);
-		break;
-	case DEPART_RETURN:
-		if (top(at)->entry == ENTRY_CALLBACK && at->stack->frames.count > 1) {
-			pop(at->stacks, at->stack);
-			emerge(at);
-		} else {
-			holds = return_by_address(at) || return_from_signal(at);
-		}
-		break;
-	case DEPART_EXCEPTION:
-		come_back(at);
-		break;
-	default:
+		return expected || site->starts_symbol || !site->named;
+	case BRANCH_RETURN:
+		if (top_origin(at) != ENTRY_CALLBACK || top(at)->depth == 1)
+			return return_by_address(at) || return_from_signal(at);
+		unwind(at, base_index(stack));
+		emerge(at);
+		return true;
+	case BRANCH_EXCEPTION_RETURN:
 		return_from_exception(at);
+		return true;
+	default:
+		come_back(at);
+		return true;
 	}
-	if (!holds)
+}
+
+static void resume(const struct arrival *at)
+{
+	struct stack *stack = at->stack;
+
+	stack->gaps += stack->losses != at->stacks->losses;
+	if (stack->lost || was_strobed(at)) {
+		stack->gaps++;
+		stack_abandon(at->stacks, stack, 0);
+		push(at, ENTRY_UNKNOWN);
+	} else if (stack_level(stack) < top(at)->level) {
+		return_from_exception(at);
+	} else if (stack_level(stack) > top(at)->level) {
+		bool seen = branch_is_exception(stack->pending.flags);
+
+		stack->gaps += !seen;
+		open_frame(at, ENTRY_EXCEPTION);
+		enter(at, seen ? ENTRY_EXCEPTION : ENTRY_UNKNOWN, site_function(at), 0, seen);
+	} else if (!holds_after_pause(at) && !wake_up(at)) {
 		lose_callers(at);
+	}
 }
 
 static inline void follow(const struct arrival *at)
 {
 	const struct stack *stack = at->stack;
+	unsigned flags = stack->pending.flags, kind = flags & BRANCH_KIND;
 
-	if (stack->departure == DEPART_CALL) {
+	if (unlikely(kind == BRANCH_EXCEPTION_RETURN || stack_level(stack) < top(at)->level) &&
+	    flags != BRANCH_RESTORED) {
+		return_from_exception(at);
+	} else if (kind == BRANCH_CALL) {
 		/* A call to the next instruction only reads the program counter. */
 		if (at->site->address != stack->next_address || at->site->starts_symbol)
 			push(at, ENTRY_CALL);
-	} else if (stack->departure == DEPART_RETURN) {
+	} else if (kind == BRANCH_RETURN) {
 		if (!return_by_address(at))
 			stray_return(at);
-	} else if (stack->departure == DEPART_INDIRECT_JUMP) {
+	} else if (flags & BRANCH_INDIRECT) {
 		if (at->site->scope != top(at)->scope && !at->site->starts_symbol &&
 		    !return_by_address(at) && !unwind_to_function(at) && !at->site->named &&
 		    in_unwinder(at))
 			unwind_to_nearest(at);
-	} else if (stack->departure == DEPART_EXCEPTION) {
-		if (in_kernel(stack) || !(stack->context & CONTEXT_LEVEL_KNOWN))
+	} else if (branch_is_exception(flags)) {
+		if (stack_level(stack) || !(stack->context & CONTEXT_LEVEL_KNOWN) ||
+		    is_firmware(at))
 			push(at, ENTRY_EXCEPTION);
 		else
 			come_back(at);
-	} else if (stack->departure == DEPART_EXCEPTION_RETURN) {
-		return_from_exception(at);
 	}
 }
 
-void stack_arrive(const struct stacks *stacks, struct stack *stack, struct stack_site *site)
+void stack_arrive(struct stacks *stacks, struct stack *stack, struct stack_site *site)
 {
 	const struct arrival at = { stacks, stack, site };
 
-	if (unlikely(stack->paused) && stack->frames.count && was_strobed(&at))
-		stack_unwind(stacks, stack, 0);
 	if (unlikely(!stack->frames.count))
-		push(&at, ENTRY_UNKNOWN);
+		push(&at, branch_is_exception(stack->pending.flags) && !stack->paused
+				  ? ENTRY_EXCEPTION
+				  : ENTRY_UNKNOWN);
 	else if (unlikely(stack->paused))
 		resume(&at);
 	else
 		follow(&at);
-	if (top(&at)->scope != site->scope)
-		replace(&at, ENTRY_JUMP);
-	stack->paused = false;
-	stack->departure = DEPART_ONWARD;
+	settle(&at, site->starts_symbol);
+	if (unlikely(stack->paused)) {
+		stack->paused = stack->lost = false;
+		stack->clock.time = MAX(stack->clock.time, stacks->time);
+	}
+	stack->pending.flags = 0;
+}
+
+void stack_restore(struct stacks *stacks, struct stack *stack, struct stack_site *site,
+		   struct stack_site *caller, const struct mark *mark)
+{
+	const struct arrival at = { stacks, stack, site };
+	bool begins = mark->number & FRAME_MARK_BEGINS;
+
+	stack->pending.from = (struct place){ 0 };
+	stack->next_address = 0;
+	if (caller) {
+		stack->pending.from =
+			(struct place){ caller->block, caller->size - caller->last_size, NULL };
+		stack->next_address = caller->address + caller->size;
+		if (stack->frames.count)
+			settle(&(struct arrival){ stacks, stack, caller }, false);
+	}
+	if (mark->detail == ENTRY_JUMP && stack->frames.count) {
+		settle(&at, begins);
+		return;
+	}
+	open_frame(&at, mark->detail)->level =
+		mark->number >> FRAME_MARK_LEVEL_SHIFT & CONTEXT_LEVEL;
+	enter(&at, begins ? mark->detail : ENTRY_UNKNOWN, site_function(&at), 0, begins);
 }

@@ -229,15 +229,15 @@ vector 1'
 		$'_start 1\n_start;outer 1\n_start;outer;inner 3\nouter 1\nouter;inner 1'
 }
 
-@test "recursion past the limit is bounded, and the callers outlast it" {
+@test "a deep recursion has every frame, and its callers outlast it" {
 	traced 'start _start; atoms EENE; address outer+4; atoms E; address deep
 		repeat 5000; atoms NE; end; atoms E; repeat 5000; atoms E; address deep+8; end
 		atoms E; address outer+8; atoms E; address _start+4; atoms E' >run.cs
 	cs-calls --format=folded run.cs >stacks
-	same "$(awk -F ';' 'NF > most { most = NF } END { print most }' stacks)" 4096
+	same "$(awk -F ';' 'NF > most { most = NF } END { print most }' stacks)" 5003
 	same "$(awk '{ sum += $NF } END { print sum }' stacks)" 15009
 	same "$(head -n 2 stacks)" $'_start 2\n_start;outer 3'
-	cs-calls run.cs | grep -F ' [4095] deep' >deepest
+	cs-calls run.cs | grep -F ' [5002] deep' >deepest
 }
 
 @test "instructions with no path are counted, in no function" {
@@ -261,7 +261,7 @@ vector 1'
 # nests < TIMELINE: in each thread, time never decreases and every E ends the latest B. No B and E
 # share a time, since speedscope would reorder them.
 nests() {
-	jq -r '.traceEvents[] | select(.ph != "M") | [.tid, .ph, .ts, .name] | @tsv' | awk -F '\t' '
+	jq -r '.traceEvents[] | select(.ph == "B" or .ph == "E") | [.tid, .ph, .ts, .name] | @tsv' | awk -F '\t' '
 		$3 < time[$1] || ($3 == time[$1] && $2 != phase[$1]) { bad = 1 }
 		{ time[$1] = $3; phase[$1] = $2 }
 		$2 == "B" { open[$1, ++depth[$1]] = $4; total++ }
@@ -273,7 +273,7 @@ nests() {
 	needs jq
 	cs-calls --format=timeline "$RUN" "$RUN" >twice.json
 	nests <twice.json
-	same "$(jq -r '.traceEvents[] | select(.name == "thread_name") | .args.name' twice.json)" flow
+	same "$(jq -r '.traceEvents[] | select(.name == "thread_name" and .tid == 1000) | .args.name' twice.json)" flow
 	same "$(grep -c '"B".*"fibonacci"' twice.json)" 930
 	head -c -16 "$RUN" >cut.cs
 	run -1 --separate-stderr cs-calls --format=timeline cut.cs
@@ -282,7 +282,7 @@ nests() {
 
 @test "a timeline is in microseconds, or in instructions when there are no timestamps" {
 	needs jq
-	events='[.traceEvents[] | select(.ph != "M") | "\(.ph) \(.name) \(.ts + 0)"] | join(", ")'
+	events='[.traceEvents[] | select(.ph == "B" or .ph == "E") | "\(.ph) \(.name) \(.ts + 0)"] | join(", ")'
 	same "$(traced 'time 2000000000 step=1500; start outer; timestamp; atoms E; timestamp; atoms NE
 		address outer+4; timestamp; atoms E; timestamp' |
 		cs-calls --format=timeline | jq -r "$events")" \
