@@ -2,6 +2,7 @@
 
 #include "metadata.h"
 
+#include <linux/bpf.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
@@ -65,6 +66,37 @@ void recording_add_trace_events(struct recording *recording, uint64_t config, ui
 		->tracking = true;
 }
 
+/* A count, and for each program a perf_bpil: bpf_prog_info, with offsets for its pointers. */
+void recording_add_bpf(struct recording *recording, const struct mapping *function,
+		       const struct bytes *code)
+{
+	const uint64_t code_addresses_and_sizes = BIT(0) | BIT(3) | BIT(4);
+	struct bytes *feature = &recording->features[FEATURE_BPF_PROG_INFO];
+	struct bpf_prog_info info = { .nr_jited_ksyms = 1,
+				      .nr_jited_func_lens = 1,
+				      .jited_func_lens = 8,
+				      .jited_prog_insns = 16,
+				      .jited_prog_len = code->size };
+	uint32_t count;
+
+	if (!starts_with(function->path, "bpf_prog_"))
+		die("a BPF program is named bpf_prog_TAG or bpf_prog_TAG_NAME");
+	uint64_t tag = __builtin_bswap64(strtoull(function->path + strlen("bpf_prog_"), NULL, 16));
+	memcpy(info.tag, &tag, sizeof(tag));
+	if (!feature->size)
+		put_u32(feature, 0);
+	memcpy(&count, feature->data, sizeof(count));
+	count++;
+	memcpy(feature->data, &count, sizeof(count));
+	put_u32(feature, sizeof(info));
+	put_u32(feature, info.jited_prog_insns + code->size);
+	put_u64(feature, code_addresses_and_sizes);
+	put_bytes(feature, &info, sizeof(info));
+	put_u64(feature, function->address);
+	put_u64(feature, code->size);
+	put_bytes(feature, code->data, code->size);
+}
+
 /* Errors stay in the stream until close_file() reports them. */
 static void write_to(FILE *file, const void *data, size_t size)
 {
@@ -80,6 +112,10 @@ static void write_and_free(FILE *file, struct bytes *bytes)
 
 static void write_data(struct recording *recording, const void *data, size_t size)
 {
+	if (recording->to_init_map) {
+		put_bytes(&recording->features[FEATURE_INIT_MAP], data, size);
+		return;
+	}
 	write_to(recording->file, data, size);
 	write_to(recording->pipe, data, size);
 	recording->data_size += size;
@@ -107,6 +143,8 @@ static void put_attr(struct bytes *out, const struct event *event,
 		.comm = event->tracking,
 		.comm_exec = event->tracking,
 		.task = event->tracking,
+		.use_clockid = recording->has_clock_id,
+		.clockid = recording->clock_id,
 	};
 	size_t known = size < sizeof(attr) ? size : sizeof(attr);
 
@@ -114,12 +152,13 @@ static void put_attr(struct bytes *out, const struct event *event,
 	put_fill(out, 0, size - known);
 }
 
-static void write_pipe_start(const struct recording *recording)
+static void flush_compressed(struct recording *recording);
+
+void recording_describe(struct recording *recording)
 {
 	struct bytes out = { 0 };
 
-	put_bytes(&out, "PERFILE2", 8);
-	put_u64(&out, PIPE_HEADER_BYTES);
+	flush_compressed(recording);
 	for (size_t i = 0; i < recording->events.count; i++) {
 		size_t start = record_begin(&out, RECORD_ATTR, 0);
 
@@ -194,13 +233,19 @@ static void start_compressing(struct recording *recording)
 
 void recording_begin(struct recording *recording)
 {
+	struct bytes header = { 0 };
+
 	if (recording->compressed_type)
 		start_compressing(recording);
-	write_pipe_start(recording);
+	put_bytes(&header, "PERFILE2", 8);
+	put_u64(&header, PIPE_HEADER_BYTES);
+	write_and_free(recording->pipe, &header);
+	if (!recording->tail_synthesize)
+		recording_describe(recording);
 	write_file_start(recording);
 }
 
-/* One zstd stream runs through all the records, and is never ended. */
+/* One zstd stream runs through all the records, and perf never ends it. */
 static void write_compressed(struct recording *recording, const uint8_t *data, size_t size)
 {
 	static uint8_t packed[UINT16_MAX];
@@ -209,7 +254,8 @@ static void write_compressed(struct recording *recording, const uint8_t *data, s
 	bool aligned = recording->compressed_type == RECORD_COMPRESSED2;
 	struct bytes record = { 0 };
 
-	if (ZSTD_compressStream2(recording->compressor, &output, &input, ZSTD_e_flush) != 0)
+	if (ZSTD_compressStream2(recording->compressor, &output, &input,
+				 recording->simpleperf ? ZSTD_e_end : ZSTD_e_flush) != 0)
 		die("zstd failed");
 	record_begin(&record, recording->compressed_type, 0);
 	if (aligned)
@@ -231,6 +277,12 @@ static void flush_compressed(struct recording *recording)
 		write_compressed(recording, held->data + at,
 				 held->size - at < split ? held->size - at : split);
 	held->size = 0;
+}
+
+void recording_use_init_map(struct recording *recording, bool use)
+{
+	flush_compressed(recording);
+	recording->to_init_map = use;
 }
 
 void recording_write_ring(struct recording *recording, struct bytes *records)
@@ -258,11 +310,10 @@ void recording_mark(struct recording *recording, uint32_t type)
 	free(record.data);
 }
 
-void recording_write_trace(struct recording *recording, const struct auxtrace *header,
-			   const uint8_t *trace, size_t size)
+static void write_auxtrace(struct recording *recording, const struct auxtrace *header,
+			   const uint8_t *trace, size_t size, size_t padding)
 {
 	static const uint8_t zeros[8];
-	size_t padding = padding_to(size, 8);
 	struct bytes record = { 0 };
 
 	record_begin(&record, RECORD_AUXTRACE, 0);
@@ -282,6 +333,21 @@ void recording_write_trace(struct recording *recording, const struct auxtrace *h
 	write_data(recording, trace, size);
 	write_data(recording, zeros, padding);
 	free(record.data);
+}
+
+void recording_write_trace(struct recording *recording, const struct auxtrace *header,
+			   const uint8_t *trace, size_t size)
+{
+	if (!recording->simpleperf || !recording->compressor) {
+		write_auxtrace(recording, header, trace, size, padding_to(size, 8));
+		return;
+	}
+
+	uint8_t *frame = allocate(ZSTD_compressBound(size), 1);
+
+	size = ZSTD_compress(frame, ZSTD_compressBound(size), trace, size, ZSTD_CLEVEL_DEFAULT);
+	write_auxtrace(recording, header, frame, size, 0);
+	free(frame);
 }
 
 static void write_feature_sections(const struct recording *recording)

@@ -11,7 +11,10 @@ enum feature {
 	FEATURE_NRCPUS = 7,
 	FEATURE_PMU_MAPPINGS = 16,
 	FEATURE_AUXTRACE = 18,
+	FEATURE_BPF_PROG_INFO = 25,
 	FEATURE_COMPRESSED = 27,
+	FEATURE_META_INFO = 129, /* this and the next are simpleperf's */
+	FEATURE_INIT_MAP = 134,
 	FEATURE_COUNT = 256,
 };
 
@@ -34,10 +37,15 @@ struct recording {
 	struct bytes features[FEATURE_COUNT]; /* empty ones are left out */
 	bool user_only;			      /* as with cs_etm//u */
 	bool killed;			      /* perf never came back to finish the file */
-	uint32_t compressed_type;	      /* RECORD_COMPRESSED, RECORD_COMPRESSED2 or 0 */
-	size_t compressed_split;	      /* bytes of records that go into each */
+	bool tail_synthesize; /* a pipe's attributes wait for recording_describe() */
+	bool simpleperf;      /* compression ends its frames, and takes in the trace */
+	bool has_clock_id;
+	int32_t clock_id;
+	uint32_t compressed_type; /* RECORD_COMPRESSED, RECORD_COMPRESSED2 or 0 */
+	size_t compressed_split;  /* bytes of records that go into each */
 
 	uint64_t data_offset, data_size;
+	bool to_init_map; /* records go to that feature, and not to the data */
 	struct bytes auxtrace_index, uncompressed;
 	struct ZSTD_CCtx_s *compressor;
 };
@@ -50,7 +58,14 @@ struct event *recording_add_event(struct recording *recording, uint32_t type, ui
 void recording_set_text(struct recording *recording, enum feature feature, const char *text);
 void recording_set_cpu_count(struct recording *recording, uint32_t count);
 
+/* Adds a program of one function, which is named bpf_prog_TAG and so on. */
+void recording_add_bpf(struct recording *recording, const struct mapping *function,
+		       const struct bytes *code);
+
 void recording_begin(struct recording *recording);
+/* Writes the records that stand for a file's header in a pipe. */
+void recording_describe(struct recording *recording);
+void recording_use_init_map(struct recording *recording, bool use);
 /* Writes records from the kernel, which are the ones perf compresses, and empties the buffer. */
 void recording_write_ring(struct recording *recording, struct bytes *records);
 /* Writes bytes as they are, and empties the buffer. */

@@ -91,7 +91,10 @@ static void put_mmap2_fields(struct bytes *out, const struct mapping *mapping)
 		put_u32(out, mapping->build_id->size);
 		put_build_id(out, mapping->build_id);
 	} else {
-		put_fill(out, 0, 24); /* device, inode and generation */
+		put_u32(out, mapping->major);
+		put_u32(out, mapping->minor);
+		put_u64(out, mapping->inode);
+		put_u64(out, mapping->generation);
 	}
 	put_u32(out, mapping->protection);
 	put_u32(out, MAP_PRIVATE);
@@ -147,6 +150,19 @@ void record_aux(struct bytes *out, const struct sample *sample, uint64_t offset,
 	put_u64(out, offset);
 	put_u64(out, size);
 	put_u64(out, flags);
+	record_end(out, start, sample);
+}
+
+void record_ksymbol(struct bytes *out, const struct sample *sample, const struct mapping *mapping,
+		    bool removed)
+{
+	size_t start = record_begin(out, PERF_RECORD_KSYMBOL, 0);
+
+	put_u64(out, mapping->address);
+	put_u32(out, mapping->size);
+	put_u16(out, PERF_RECORD_KSYMBOL_TYPE_BPF);
+	put_u16(out, removed ? PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER : 0);
+	put_string(out, mapping->path, 8);
 	record_end(out, start, sample);
 }
 

@@ -47,6 +47,8 @@ struct mapping {
 	uint16_t mode;		      /* PERF_RECORD_MISC_USER and so on */
 	bool old_style;		      /* MMAP, not MMAP2 */
 	const struct bytes *build_id; /* or NULL */
+	uint32_t major, minor;
+	uint64_t inode, generation;
 };
 
 struct time_conv {
@@ -70,6 +72,9 @@ void record_itrace_start(struct bytes *out, const struct sample *sample);
 void record_hw_id(struct bytes *out, const struct sample *sample, uint8_t id, const uint32_t *sink);
 void record_aux(struct bytes *out, const struct sample *sample, uint64_t offset, uint64_t size,
 		uint64_t flags);
+/* Of a BPF program. */
+void record_ksymbol(struct bytes *out, const struct sample *sample, const struct mapping *mapping,
+		    bool removed);
 void record_sample(struct bytes *out, const struct sample *sample, uint64_t ip);
 void record_time_conv(struct bytes *out, const struct time_conv *conv);
 /* An entry of the build-ID table has type 0, and the same layout as the record. */

@@ -86,6 +86,7 @@ static const struct option long_options[] = {
 	{ "broadcast", no_argument, NULL, 'b' },
 	{ "build-ids", required_argument, NULL, 'B' },
 	{ "count-only", no_argument, NULL, 'n' },
+	{ "container", no_argument, NULL, 'N' },
 	{ "cpus", required_argument, NULL, 'C' },
 	{ "cycles", no_argument, NULL, 'c' },
 	{ "ete", no_argument, NULL, 'e' },
@@ -121,6 +122,7 @@ static bool set_flag(struct run_options *options, int letter)
 		['b'] = &options->trace.broadcast,
 		['c'] = &options->trace.cycles,
 		['d'] = &options->bare,
+		['N'] = &options->container,
 		['e'] = &options->ete,
 		['l'] = &options->late_aux,
 		['n'] = &options->count_only,
@@ -207,14 +209,10 @@ static void derive(struct run_options *options)
 
 static void check(const struct run_options *options)
 {
-	uint32_t last_cpu = options->cpus.items[options->cpus.count - 1];
-
 	if (!options->name || !options->commands.count || !options->slice || options->version > 2)
 		usage();
 	if (options->cpus.count > options->sinks * MAX_SINK_SOURCES)
 		die("a sink has trace IDs for %d CPUs", MAX_SINK_SOURCES);
-	if (options->version < 2 && !options->raw && 0x10 + 2 * last_cpu >= FIRST_RESERVED_TRACE_ID)
-		die("CPU %u has no trace ID before metadata version 2", last_cpu);
 	if (options->bare && options->sinks > 1)
 		die("--bare needs a single sink");
 	if (options->version == 0 && options->ete)

@@ -93,7 +93,7 @@ void perf_mmap(struct machine *machine, struct cpu *cpu, const struct image *ima
 	free(path);
 }
 
-/* Once for each event on each CPU. */
+/* ITRACE_START comes each time the event starts, and HW_ID once for each event on each CPU. */
 static void announce_trace(struct machine *machine, struct cpu *cpu)
 {
 	const struct run_options *options = machine->options;
@@ -105,13 +105,11 @@ static void announce_trace(struct machine *machine, struct cpu *cpu)
 		process->announced = allocate(machine->cpu_count, sizeof(bool));
 	bool *announced =
 		options->per_thread ? &process->announced[cpu - machine->cpus] : &cpu->announced;
-	if (*announced)
-		return;
-	*announced = true;
 	struct sample sample = next_sample(machine, cpu, TRACE_EVENT);
 	record_itrace_start(ring, &sample);
-	if (options->version >= 2)
+	if (options->version >= 2 && !*announced)
 		record_hw_id(ring, &sample, cpu->trace_id, options->sinks > 1 ? &sink : NULL);
+	*announced = true;
 }
 
 /* Appends the sink's bytes to the CPU's queue, under one AUX record. */

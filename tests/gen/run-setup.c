@@ -39,8 +39,13 @@ char *recorded_path(const struct run_options *options, const struct binary *bina
 
 static struct trace_system make_system(const struct run_options *options)
 {
+	struct trace_options trace = options->trace;
+
+	/* In a PID namespace the driver traces no IDs, though the metadata says that it does. */
+	if (options->container)
+		trace.context_id = trace.vmid = false;
 	return (struct trace_system){
-		.options = options->trace,
+		.options = trace,
 		.timestamps = options->timestamps,
 		.sync_period = options->sync_period,
 		.counter_start = options->unrelated_clock ? 0x123456789abc
@@ -73,7 +78,8 @@ static void add_cpus(struct machine *machine)
 
 		machine->cpus[i] = (struct cpu){
 			.number = unit.cpu,
-			.trace_id = options->version >= 2 ? ++sink->ids_given : unit.traceidr,
+			.trace_id =
+				options->version >= 2 ? ++sink->ids_given : unit.traceidr & 0x7f,
 			.tracer = { .system = &machine->system, .encoder = unit_encoder(&unit) },
 			.sink = sink,
 		};

@@ -27,6 +27,7 @@ struct run_options {
 	enum build_ids build_ids;
 	struct trace_options trace;
 	bool per_thread, raw, ete, unrelated_clock, late_aux, chain, relocate, count_only, bare;
+	bool container;
 	LIST(char **) commands;
 };
 

@@ -1,6 +1,8 @@
 /* Statements that choose where trace goes, and deliver it in AUX and AUXTRACE records. */
 #include "text.h"
 
+#include <stdlib.h>
+
 struct text_source *text_find_source(struct text *text, uint64_t cpu)
 {
 	for (size_t i = 0; i < text->metadata.units.count; i++)
@@ -85,6 +87,19 @@ static void run_buffer(struct text *text, struct statement *statement)
 	put_byte_operands(&flushed_queue(text)->trace, statement);
 }
 
+static void run_stale(struct text *text, struct statement *statement)
+{
+	struct drain drained = text->drained;
+	struct bytes copy = { 0 };
+
+	(void)statement;
+	if (!drained.queue || drained.start + drained.size > drained.queue->trace.size)
+		die("'stale' needs an earlier AUX record, and its bytes");
+	put_bytes(&copy, drained.queue->trace.data + drained.start, drained.size);
+	put_bytes(&flushed_queue(text)->trace, copy.data, copy.size);
+	free(copy.data);
+}
+
 static void run_mark(struct text *text, struct statement *statement)
 {
 	define_variable(text_operand(statement), flushed_queue(text)->trace.size);
@@ -134,6 +149,7 @@ static void run_aux(struct text *text, struct statement *statement)
 	uint64_t offset =
 		option(statement, "offset", flags & PERF_AUX_FLAG_OVERWRITE ? start + size : start);
 	queue->announced = start + size;
+	text->drained = (struct drain){ queue, start, size };
 	if (flag(statement, "drop"))
 		return;
 	record_aux(&text->record, &sample, offset, size, flags);
@@ -182,16 +198,13 @@ void text_flush_queues(struct text *text)
 		if (queue->announced == queue->sent && queue->sent < queue->trace.size)
 			run_flush(text, &(struct statement){ 0 });
 	}
+	text->queue = NULL;
 }
 
 const struct command queue_commands[] = {
-	{ "select", COMMAND_BODY, run_select },
-	{ "barrier", COMMAND_BODY, run_barrier },
-	{ "buffer", COMMAND_BODY, run_buffer },
-	{ "mark", COMMAND_BODY, run_mark },
-	{ "cut", COMMAND_BODY, run_cut },
-	{ "aux", COMMAND_BODY, run_aux },
-	{ "auxtrace", COMMAND_BODY, run_auxtrace },
-	{ "flush", COMMAND_BODY, run_flush },
-	{ 0 },
+	{ "select", COMMAND_BODY, run_select }, { "barrier", COMMAND_BODY, run_barrier },
+	{ "buffer", COMMAND_BODY, run_buffer }, { "stale", COMMAND_BODY, run_stale },
+	{ "mark", COMMAND_BODY, run_mark },	{ "cut", COMMAND_BODY, run_cut },
+	{ "aux", COMMAND_BODY, run_aux },	{ "auxtrace", COMMAND_BODY, run_auxtrace },
+	{ "flush", COMMAND_BODY, run_flush },	{ 0 },
 };

@@ -133,6 +133,10 @@ static void run_mmap(struct text *text, struct statement *statement)
 		.protection = option(statement, "prot", PROT_READ | PROT_EXEC),
 		.mode = read_mode(statement),
 		.old_style = flag(statement, "old"),
+		.major = option(statement, "major", 0),
+		.minor = option(statement, "minor", 0),
+		.inode = option(statement, "inode", 0),
+		.generation = option(statement, "generation", 0),
 	};
 	if (flag(statement, "buildid") || has_option(statement, "buildid"))
 		mapping.build_id = build_id_of(&file, text_option(statement, "buildid", NULL));
@@ -144,6 +148,34 @@ static void run_mmap(struct text *text, struct statement *statement)
 	}
 	record_mmap(&text->record, &sample, &mapping);
 	free(file.given_id.data);
+}
+
+static void run_ksymbol(struct text *text, struct statement *statement)
+{
+	struct sample sample = text_sample(text, statement, TRACKING_EVENT);
+	struct mapping function = { .path = text_operand(statement),
+				    .address = operand(statement) };
+	struct bytes code = { 0 };
+
+	put_hex(&code, text_option(statement, "code", ""));
+	function.size = option(statement, "size", code.size);
+	if (code.size)
+		recording_add_bpf(&text->recording, &function, &code);
+	record_ksymbol(&text->record, &sample, &function, flag(statement, "removed"));
+	free(code.data);
+}
+
+static void run_init_map(struct text *text, struct statement *statement)
+{
+	recording_use_init_map(&text->recording, !flag(statement, "off"));
+}
+
+static void run_synthesize(struct text *text, struct statement *statement)
+{
+	(void)statement;
+	text_flush_queues(text);
+	recording_describe(&text->recording);
+	text_put_metadata(text);
 }
 
 static void run_buildid(struct text *text, struct statement *statement)
@@ -241,10 +273,14 @@ static void run_sample(struct text *text, struct statement *statement)
 static void run_id_index(struct text *text, struct statement *statement)
 {
 	struct bytes *record = &text->record;
+	size_t first = option(statement, "event", 0);
+	size_t end = has_option(statement, "event") ? first + 1 : text->recording.events.count;
 
+	if (end > text->recording.events.count)
+		die("there is no event %zu", first);
 	record_begin(record, RECORD_ID_INDEX, 0);
-	put_u64(record, text->recording.events.count);
-	for (size_t i = 0; i < text->recording.events.count; i++) {
+	put_u64(record, end - first);
+	for (size_t i = first; i < end; i++) {
 		put_u64(record, text->recording.events.items[i].id);
 		put_u64(record, option(statement, "idx", 0));
 		put_u64(record, option(statement, "cpu",
@@ -309,6 +345,9 @@ const struct command record_commands[] = {
 	{ "hwid", COMMAND_KERNEL_RECORD, run_hwid },
 	{ "lost", COMMAND_KERNEL_RECORD, run_lost },
 	{ "poke", COMMAND_KERNEL_RECORD, run_poke },
+	{ "ksymbol", COMMAND_KERNEL_RECORD, run_ksymbol },
+	{ "init-map", COMMAND_BODY, run_init_map },
+	{ "synthesize", COMMAND_TOOL_RECORD, run_synthesize },
 	{ "sample", COMMAND_KERNEL_RECORD, run_sample },
 	{ "id-index", COMMAND_TOOL_RECORD, run_id_index },
 	{ "tracing-data", COMMAND_TOOL_RECORD, run_tracing_data },

@@ -45,6 +45,14 @@ static void create_sources(struct text *text)
 	text->queue_owner = text->per_thread ? text->tid : text->source->unit->cpu;
 }
 
+void text_put_metadata(struct text *text)
+{
+	if (!text->omit_time_conv)
+		record_time_conv(&text->record, &text->time_conv);
+	if (!text->omit_info)
+		record_auxtrace_info(&text->record, &text->metadata);
+}
+
 void text_begin(struct text *text)
 {
 	if (text->begun)
@@ -52,10 +60,8 @@ void text_begin(struct text *text)
 	text->begun = true;
 	create_sources(text);
 	recording_begin(&text->recording);
-	if (!text->omit_time_conv)
-		record_time_conv(&text->record, &text->time_conv);
-	if (!text->omit_info)
-		record_auxtrace_info(&text->record, &text->metadata);
+	if (!text->recording.tail_synthesize)
+		text_put_metadata(text);
 	recording_write(&text->recording, &text->record);
 }
 
@@ -90,6 +96,12 @@ static void run_recording(struct text *text, struct statement *statement)
 	text->omit_info |= flag(statement, "no-info");
 	recording->user_only |= flag(statement, "user-only");
 	recording->killed |= flag(statement, "killed");
+	recording->tail_synthesize |= flag(statement, "tail-synthesize");
+	recording->simpleperf |= flag(statement, "simpleperf");
+	if (recording->simpleperf)
+		recording_set_text(recording, FEATURE_META_INFO, "simpleperf_version");
+	recording->has_clock_id |= has_option(statement, "clockid");
+	recording->clock_id = (int32_t)option(statement, "clockid", recording->clock_id);
 	recording->attr_size = option(statement, "attr_size", recording->attr_size);
 
 	text->sample_type = option(statement, "sample_type", text->sample_type);
@@ -102,6 +114,8 @@ static void run_recording(struct text *text, struct statement *statement)
 		option(statement, "config", trace_event_config(&text->options));
 	recording->events.items[TRACE_EVENT].sample_type = text->sample_type;
 	recording->events.items[TRACKING_EVENT].sample_type = text->sample_type;
+	if (flag(statement, "no-tracking-cpu"))
+		recording->events.items[TRACKING_EVENT].sample_type &= ~(uint64_t)PERF_SAMPLE_CPU;
 }
 
 static enum protocol read_protocol(struct statement *statement)

@@ -43,6 +43,10 @@ struct text {
 	struct text_source *sources;
 	LIST(struct text_queue *) queues;
 	struct bytes record;
+	struct drain {
+		const struct text_queue *queue;
+		uint64_t start, size;
+	} drained; /* what the last AUX record told of */
 	uint64_t time, time_step, references;
 
 	/* The selection. */
@@ -75,6 +79,8 @@ extern const struct command setup_commands[], record_commands[], queue_commands[
 void text_init(struct text *text);
 /* Writes the header and the records that perf starts with. */
 void text_begin(struct text *text);
+/* Puts TIME_CONV and AUXTRACE_INFO in text.record. */
+void text_put_metadata(struct text *text);
 /* The clock's next reading. */
 uint64_t text_tick(struct text *text);
 /* The selection at the next time, with the statement's pid=, tid=, cpu=, time= and event=. */
