@@ -28,7 +28,9 @@ struct chunk {
 	struct deframer deframer;
 	VEC(struct chunk_part {
 		uint8_t id;
+		uint8_t zeros_allowed;
 		uint64_t size; /* since the last barrier */
+		uint64_t held_zeros;
 	})
 	parts; /* one for each trace ID */
 };

@@ -25,6 +25,22 @@ struct error *demux_flush(struct demux *demux)
 	return demux->writer.out->error ? error_status(STATUS_FAILED) : NULL;
 }
 
+static void report_shared_id(const struct source_table *sources, const struct demux_source *shared,
+			     const char *name)
+{
+	int32_t cpus[2] = { 0 };
+	size_t count = 0;
+
+	vec_each(source, &sources->all)
+		if (source->record.trace_id == shared->record.trace_id && count < ARRAY_SIZE(cpus))
+			cpus[count++] = source->record.cpu;
+	warn_user(
+		"%s: this kernel gives CPU %d and CPU %d the same trace ID, %#x, and %" PRIu64
+		" bytes may be from either, so they cannot be decoded; record with -C, on at most 64 "
+		"adjacent CPUs",
+		name, cpus[0], cpus[1], shared->record.trace_id, shared->bytes);
+}
+
 static void report_undescribed(const struct source_table *sources, const char *name)
 {
 	size_t count = 0;
@@ -32,9 +48,19 @@ static void report_undescribed(const struct source_table *sources, const char *n
 	vec_each(source, &sources->all) {
 		const struct source_record *record = &source->record;
 
+		if (source->cpu_guessed && ++count <= MAX_SOURCES_NAMED)
+			warn_user(
+				"%s: this kernel gives several CPUs the trace ID %#x; their trace is all shown as CPU %d's",
+				name, record->trace_id, record->cpu);
 		if (record->protocol != PROTOCOL_UNKNOWN || !source->bytes ||
 		    ++count > MAX_SOURCES_NAMED)
 			continue;
+
+		if (record->cpu == NONE && sources->legacy_users[record->trace_id] > 1 &&
+		    !sources_any_confirmed(sources)) {
+			report_shared_id(sources, source, name);
+			continue;
+		}
 
 		autofree char *who = record->cpu == NONE
 					     ? xasprintf("trace ID %#x", record->trace_id)
@@ -44,7 +70,7 @@ static void report_undescribed(const struct source_table *sources, const char *n
 			  who, source->bytes);
 	}
 	if (count > MAX_SOURCES_NAMED)
-		warn_user("%s: %zu more sources have no metadata", name, count - MAX_SOURCES_NAMED);
+		warn_user("%s: %zu more sources are like those", name, count - MAX_SOURCES_NAMED);
 }
 
 static void report_losses(const struct demux *demux, const char *name)

@@ -10,7 +10,8 @@ struct demux_options {
 };
 
 /*
- * Writes one whole stream, whatever happens, reports any error, and returns the status that the
- * stream closed with. A NULL or "-" path is stdin.
+ * Writes a whole stream for each recording in the input, and at least one whatever happens. Reports
+ * any error, which ends the reading, and returns the status that the last stream closed with. A
+ * NULL or "-" path is stdin.
  */
 enum status demux_path(const char *path, const struct demux_options *options, struct output *out);

@@ -8,6 +8,13 @@
 #define MAX_WAIT_BYTES (1024 * MIB)
 #define MAX_WAIT_BYTES_LEGACY (16 * MIB)
 
+/* The records that tell such CPUs apart can come late too. One thread has no need of them. */
+static bool has_shared_id(const struct router *router, const struct unrouted_run *unrouted)
+{
+	return router->sources->legacy_users[unrouted->id] > 1 && !unrouted->one_thread &&
+	       !sources_any_confirmed(router->sources);
+}
+
 /* Returns false if the source is not known, and may not be guessed. */
 static bool find_source(struct router *router, const struct unrouted_run *unrouted, bool guess,
 			struct demux_source **source)
@@ -15,6 +22,12 @@ static bool find_source(struct router *router, const struct unrouted_run *unrout
 	if (unrouted->id == ID_OF_CPU) {
 		*source = sources_get_cpu(router->sources, unrouted->cpu);
 		return true;
+	}
+	if (has_shared_id(router, unrouted)) {
+		*source = guess ? sources_resolve_shared_id(router->sources, unrouted->cpu,
+							    unrouted->id, unrouted->run.before)
+				: NULL;
+		return guess;
 	}
 	*source = sources_find_id(router->sources, unrouted->cpu, unrouted->id);
 	if (*source || !(guess || router->ids_final))
@@ -45,7 +58,7 @@ static bool is_overdue(const struct router *router, const struct waiting_run *wa
 {
 	bool legacy = !router->expects_ids && !sources_any_confirmed(router->sources);
 
-	return router->round - waiting->round >= MAX_WAIT_ROUNDS ||
+	return router->finishing || router->round - waiting->round >= MAX_WAIT_ROUNDS ||
 	       fifo_length(&router->waiting) > MAX_WAIT_RUNS ||
 	       router->waiting_bytes > (legacy ? MAX_WAIT_BYTES_LEGACY : MAX_WAIT_BYTES);
 }
@@ -99,7 +112,7 @@ bool router_end_round(struct router *router)
 
 void router_finish(struct router *router)
 {
-	router->ids_final = true;
+	router->finishing = true;
 	router_retry(router);
 	vec_free(&router->waiting);
 }

@@ -37,10 +37,11 @@ struct router {
 	/* private */
 	FIFO(struct waiting_run) waiting;
 	uint64_t waiting_bytes, round;
+	bool finishing;
 };
 
 /* The bytes are not needed after the call. */
-void router_send(struct router *router, const struct unrouted_run *run, struct bytes bytes);
+void router_send(struct router *router, const struct unrouted_run *unrouted, struct bytes bytes);
 
 /* Call it when an ID has been confirmed. */
 void router_retry(struct router *router);

@@ -153,7 +153,66 @@ struct demux_source *sources_guess_id(struct source_table *sources, int32_t cpu,
 	struct demux_source *source =
 		likeliest(sources, drainer, id) ?: sources_add(sources, undescribed);
 
-	if (source)
-		set_link(&sources->guesses, scope, id, source);
+	if (!source)
+		return NULL;
+	source->cpu_guessed |= !drainer && sources->legacy_users[id] > 1 && !source->confirmed;
+	set_link(&sources->guesses, scope, id, source);
 	return source;
+}
+
+void sources_count_legacy_ids(struct source_table *sources)
+{
+	vec_each(source, &sources->all)
+		if (source->record.protocol != PROTOCOL_UNKNOWN)
+			sources->legacy_users[source->record.trace_id]++;
+}
+
+void sources_note_start(struct source_table *sources, int32_t cpu, uint64_t time)
+{
+	struct demux_source *source = sources_find_cpu(sources, cpu);
+
+	if (!source)
+		return;
+	source->undrained_since = source->undrained_since ?: source->running_since;
+	source->running_since = MAX(time, 1);
+}
+
+void sources_note_drain(struct source_table *sources, int32_t cpu)
+{
+	struct demux_source *source = sources_find_cpu(sources, cpu);
+
+	if (source)
+		source->running_since = 0;
+}
+
+/* Only a sink's last user drains it, so a CPU that always did so is in no other CPU's buffer. */
+static bool may_have_left_trace(const struct demux_source *source, uint64_t time)
+{
+	uint64_t since = source->undrained_since ?: source->running_since;
+
+	return since && since <= time;
+}
+
+struct demux_source *sources_resolve_shared_id(struct source_table *sources, int32_t cpu,
+					       uint8_t id, uint64_t time)
+{
+	struct demux_source *writer = NULL, *undescribed = NULL;
+	size_t writers = 0;
+
+	vec_each(source, &sources->all) {
+		if (source->record.trace_id != id)
+			continue;
+		if (source->record.cpu == NONE) {
+			undescribed = source;
+		} else if (source->record.cpu == cpu || may_have_left_trace(source, time)) {
+			writer = source;
+			writers++;
+		}
+	}
+	if (writers == 1)
+		return writer;
+	return undescribed
+		       ?: sources_add(sources, (struct source_record){ .trace_id = id,
+								       .cpu = NONE,
+								       .queue = NONE });
 }

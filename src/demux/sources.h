@@ -2,12 +2,18 @@
 #pragma once
 
 #include "base/table.h"
+#include "etm/formatter.h"
 #include "stream/record.h"
 
 struct demux_source {
 	struct source_record record;
-	bool confirmed; /* its trace ID and sink are certain, and not just the metadata's */
+	bool confirmed;	  /* its trace ID and sink are certain, and not just the metadata's */
+	bool cpu_guessed; /* it was given trace that may be from another CPU with its ID */
 	uint64_t bytes;
+
+	/* private: the times of ITRACE_START records, or 0 */
+	uint64_t running_since;	  /* the last, unless this CPU has drained its sink since */
+	uint64_t undrained_since; /* the first whose trace it left for another CPU to drain */
 };
 
 /* Pointers to sources last until the next one is added. */
@@ -16,6 +22,8 @@ struct source_table {
 	struct source_record
 		undescribed; /* the configuration of a trace ID that nothing describes */
 	bool overflowed;     /* one more than MAX_SOURCES was asked for */
+
+	uint16_t legacy_users[ID_COUNT]; /* how many CPUs have each ID in perf's metadata */
 
 	/* private */
 	struct output *out;
@@ -44,6 +52,25 @@ struct demux_source *sources_find_id(struct source_table *sources, int32_t cpu, 
 
 /* The same by the metadata, or else a new source. The answer stands until one is confirmed. */
 struct demux_source *sources_guess_id(struct source_table *sources, int32_t cpu, uint8_t id);
+
+/*
+ * Kernels that announce no IDs give a CPU the ID 0x10 + 2 * CPU, in seven bits. So CPUs from 48 on
+ * have reserved IDs, CPU 56 has the padding's, and CPUs that are 64 apart share one. Call this once
+ * the metadata's sources are added.
+ */
+void sources_count_legacy_ids(struct source_table *sources);
+
+/* Tell of each ITRACE_START record, and each AUX record that is not empty, in their ring's order.
+ */
+void sources_note_start(struct source_table *sources, int32_t cpu, uint64_t time);
+void sources_note_drain(struct source_table *sources, int32_t cpu);
+
+/*
+ * For an ID that CPUs share, in a buffer that the CPU drained at that time: the only one of them
+ * that can have written to it, or else a source with no metadata.
+ */
+struct demux_source *sources_resolve_shared_id(struct source_table *sources, int32_t cpu,
+					       uint8_t id, uint64_t time);
 
 static inline bool sources_any_confirmed(const struct source_table *sources)
 {

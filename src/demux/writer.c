@@ -31,6 +31,14 @@ void run_writer_flush(struct run_writer *writer)
 	writer->runs.count = writer->bytes.count = 0;
 }
 
+static bool continues_last_run(const struct run_writer *writer, const struct run *run)
+{
+	const struct run *last = writer->runs.count ? vec_last(&writer->runs) : NULL;
+
+	return last && last->chunk == run->chunk && last->source == run->source &&
+	       last->offset + last->size == run->offset && !(run->flags & RUN_FIRST);
+}
+
 void run_writer_add(struct run_writer *writer, struct run run, struct bytes bytes)
 {
 	run.size = (uint32_t)bytes.size;
@@ -40,7 +48,10 @@ void run_writer_add(struct run_writer *writer, struct run run, struct bytes byte
 			    &bytes);
 		return;
 	}
-	vec_push(&writer->runs, run);
+	if (continues_last_run(writer, &run))
+		vec_last(&writer->runs)->size += run.size;
+	else
+		vec_push(&writer->runs, run);
 	vec_append(&writer->bytes, bytes.data, bytes.size);
 	if (writer->runs.count == BATCH_RUNS || writer->bytes.count >= BATCH_BYTES)
 		run_writer_flush(writer);

@@ -161,6 +161,16 @@ bool deframe(struct deframer *deframer, struct bytes *input, struct deframed *de
 	return barrier;
 }
 
+size_t deframer_span_to_id(const struct deframer *deframer, struct bytes input)
+{
+	if (deframer->partial_size)
+		return MIN(input.size, (size_t)FORMATTER_FRAME - deframer->partial_size);
+	for (size_t end = FORMATTER_FRAME; end <= input.size; end += FORMATTER_FRAME)
+		if (has_ids(input.data + end - FORMATTER_FRAME))
+			return end;
+	return input.size;
+}
+
 static const uint32_t barrier_frame[] = { FRAME_SYNC, FRAME_SYNC, FRAME_SYNC, FRAME_SYNC };
 
 /* Memory holds syncs only as whole barriers. One sync in the middle may just be damage. */
@@ -184,10 +194,12 @@ static void take_sync(struct tpiu *tpiu, byte_vec *frames)
 {
 	const size_t earlier_bytes = sizeof(FRAME_SYNC) - 1;
 
-	if (!tpiu->synced)
+	if (!tpiu->synced) {
 		tpiu->skipped -= earlier_bytes;
-	else if (tpiu->size != earlier_bytes)
+	} else if (tpiu->size != earlier_bytes) {
 		vec_append(frames, barrier_frame, FORMATTER_FRAME);
+		tpiu->slips++;
+	}
 	tpiu->synced = true;
 	tpiu->size = 0;
 }

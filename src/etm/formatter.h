@@ -53,9 +53,13 @@ struct deframer {
  */
 bool deframe(struct deframer *deframer, struct bytes *input, struct deframed *deframed);
 
+/* The size of the input up to the end of its first frame that holds an ID, or else all of it. */
+size_t deframer_span_to_id(const struct deframer *deframer, struct bytes input);
+
 /* Finds the frames in a trace port's bytes. Starts zeroed. */
 struct tpiu {
 	uint64_t skipped; /* bytes before the first frame sync */
+	uint64_t slips;	  /* times that alignment was lost */
 
 	/* private */
 	bool synced;

@@ -42,9 +42,17 @@ enum {
 	PERF_FEATURE_ARCH = 6,
 	PERF_FEATURE_NRCPUS = 7,
 	PERF_FEATURE_BRANCH_STACK = 15,
+	PERF_FEATURE_BPF_PROG_INFO = 25,
 	PERF_FEATURE_FIRST_SIMPLEPERF = 128,
+	PERF_FEATURE_INIT_MAP = 134, /* records of what ran before `simpleperf record -a` began */
 	PERF_FEATURE_COUNT = 256,
 };
+
+static inline bool perf_has_magic(struct bytes start)
+{
+	return start.size >= strlen(PERF_MAGIC) &&
+	       !memcmp(start.data, PERF_MAGIC, strlen(PERF_MAGIC));
+}
 
 struct perf_section {
 	uint64_t offset, size;

@@ -29,8 +29,7 @@ select cpu=0; piece 3; flush'
 	same "$(shown --records | grep -Eo '^(build_id|map)' | xargs)" "build_id map"
 	same "$(row build_id path build_id)" "/bin/prog 00112233445566778899aabbccddeeff00112233"
 	cs-demux < <(cat in) | cmp - out
-	zstd -q in
-	cs-demux in.zst | cmp - out
+	zstd -c in | cs-demux | cmp - out
 	same "$(pieces)" "0:1 1:2 0:3"
 }
 
@@ -232,7 +231,7 @@ select cpu=0; piece 3; flush'
 		piece 1
 	EOF
 	clean
-	same "$(shown --records | sed -nE 's/^map (.*) spaces=.* cpu=[^ ]+/\1/p')" \
+	same "$(shown --records | sed -nE 's/^map (.*) spaces=.* cpu=[^ ]+(.*) device=.*/\1\2/p')" \
 		'time=5 pid=100 tid=100 start=0x1000 size=0x2000 offset=0x3000 kind=user path="/new" build_id=0102030405060708
 time=6 pid=7 tid=8 start=0x4000 size=0x5000 offset=0x6000 kind=user path="/old one" build_id=
 time=7 pid=7 tid=0 start=0xa000 size=0x1000 offset=0xa000 kind=kernel path="[kernel.kallsyms]_text" build_id='
@@ -253,16 +252,124 @@ time=7 pid=7 tid=0 start=0xa000 size=0x1000 offset=0xa000 kind=kernel path="[ker
 	says "7 records lost"
 }
 
-@test "switches are passed on only where the trace does not name threads" {
-	switches='cpu 3; select cpu=3; itrace-start pid=5 time=1; switch out pid=5 time=2
-		switch in pid=6 tid=7 time=3; switch out other=8 pid=6 tid=7 time=4
-		switch in other=7 pid=8 time=5; piece 1'
-	record <<<"recording no-context; $switches"
+@test "switches and starts of trace are passed on, whether or not the trace names threads" {
+	for context in '' no-context; do
+		record <<<"recording $context; cpu 3; select cpu=3; itrace-start pid=5 time=1
+			switch out pid=5 time=2; switch in pid=6 tid=7 time=3
+			switch out other=8 pid=6 tid=7 time=4; switch in other=7 pid=8 time=5; piece 1"
+		clean
+		same "$(row switch time kind cpu pid tid)" \
+			"1 trace-start 3 5 5,2 out 3 5 5,3 in 3 6 7,4 out 3 6 7,5 in 3 8 8"
+	done
+}
+
+@test "a record that names no CPU has the one that its event was opened on" {
+	record <<<'recording no-tracking-cpu; cpu 2; cpu 5; event sample_type=0x10007
+		id-index event=1 cpu=2; id-index event=2 cpu=5; switch in; switch in event=2; piece 1'
 	clean
-	same "$(row switch time cpu pid tid)" "1 3 5 5,3 3 6 7,5 3 8 8"
-	record <<<"$switches"
+	same "$(row switch cpu)" "2,5"
+}
+
+@test "a map says which file it was, and the recording says where and when it was made" {
+	record <<<'recording clockid=1; hostname box; osrelease 6.12.1; cpu 0; cpu 6
+		mmap /bin/prog addr=0x1000 major=259 minor=2 inode=77 generation=5; piece 1'
+	touch -d @1700000000.5 in
 	clean
-	same "$(row switch time)" ""
+	same "$(row map device inode generation)" "0x10302 77 5"
+	same "$(row recording hostname release arch clock_id cpus)" "box 6.12.1 aarch64 1 7"
+	shown --records | grep -q ' end_time=1700000000500000000'
+}
+
+@test "a BUILD_ID record right before a map is that file's, when a path has had several" {
+	record --pipe <<-EOF
+		buildid /app id=0101010101010101 record; mmap /app addr=0x1000 inode=1
+		buildid /app id=0202020202020202 record; mmap /app addr=0x1000 inode=2
+		mmap /app addr=0x1000 inode=1; mmap /app addr=0x1000 inode=3; piece 1
+	EOF
+	clean
+	same "$(row map inode build_id)" "1 0101010101010101,2 0202020202020202,1 0101010101010101,3 "
+}
+
+@test "BPF programs become maps, each with its own code where two had one address" {
+	record <<-EOF
+		ksymbol bpf_prog_00000000000000a1_one 0x9000 code=1f2003d5c0035fd6
+		ksymbol bpf_prog_00000000000000a1_one 0x9000 size=8 removed
+		ksymbol bpf_prog_f0000000000000b2 0x9000 code=c0035fd61f2003d5
+		ksymbol bpf_trampoline_7 0xa000 size=64; piece 1
+	EOF
+	clean
+	same "$(fields map kind start size path code)" \
+		"kernel 0x9000 0x8 bpf_prog_00000000000000a1_one 1f2003d5c0035fd6
+kernel 0x9000 0x8 bpf_prog_f0000000000000b2 c0035fd61f2003d5
+kernel 0xa000 0x40 bpf_trampoline_7 "
+}
+
+@test "simpleperf -z compresses the trace too, and -a keeps the first maps in a feature" {
+	for compression in '' compress; do
+		record <<-EOF
+			recording simpleperf version=1 raw; $compression
+			init-map; repeat 3000; mmap /system/lib addr=0x1000 pid=1+i; end; comm daemon; init-map off
+			piece 1; ignore 300000; piece 2; flush; piece 3; ignore 131072-25; flush
+		EOF
+		clean
+		same "$(cs-stat --json out | jq .bytes)" $((300050 + 131072))
+		same "$(fields map pid | wc -l) $(row comm name)" "3000 daemon"
+	done
+	record <<<'recording simpleperf version=1; compress; piece 1; flush; piece 2; flush'
+	clean
+	same "$(pieces)" "0:1 0:2"
+}
+
+@test "with --tail-synthesize the metadata and the first maps come last, and are passed on first" {
+	for form in '' --pipe; do
+		record $form <<-EOF
+			recording tail-synthesize; cpu 0; cpu 1; compress
+			mmap /later addr=0x2000; select cpu=1; piece 1; flush; round; round; select cpu=0; piece 2
+			synthesize; mmap /first addr=0x1000 time=0; mmap /later addr=0x2000 time=0
+		EOF
+		clean
+		same "$(pieces)" "1:1 0:2"
+		same "$(row map time path)" "0 /first,1000000000 /later"
+	done
+	record <<<'recording tail-synthesize; piece 1'
+	demux 1
+	says "perf writes that only as it exits"
+}
+
+# bats test_tags=slow
+@test "with --tail-synthesize, trace beyond the memory limit waits in a file" {
+	record <<<'recording tail-synthesize raw; repeat 40; piece 1; ignore 1<<20; flush; round; end
+		synthesize'
+	clean
+	same "$(cs-stat --json out | jq .bytes)" $((40 * (25 + (1 << 20))))
+}
+
+@test "recordings that are joined with cat are each read, in any form" {
+	record <<<'piece 1' && mv in file
+	record --pipe <<<'piece 2' && mv in pipe
+	record <<<'recording killed; piece 3' && mv in killed
+	zstd -q file pipe
+	head -c 5000 /dev/zero >padding
+	cat file pipe file.zst killed pipe.zst file padding file >in
+	for input in 'cat in' 'zstd -c file pipe file killed pipe file file'; do
+		$input >joined
+		demux 0 joined
+		same "$(pieces)" "0:1 0:2 0:1 0:3 0:2 0:1 0:1"
+		demux 0 - < <(cat joined)
+		same "$(pieces)" "0:1 0:2 0:1 0:3 0:2 0:1 0:1"
+	done
+	echo note | cat file - >in
+	demux 0
+	says "from byte $(stat -c %s file), is not perf data"
+}
+
+@test "a large compressed file is expanded twice, first for its build IDs" {
+	record <<<'recording raw; buildid /bin/prog id=0102030405060708; piece 1; ignore 1<<20; piece 2'
+	zstd -q in
+	cs-demux in >plain
+	touch -d @0 in.zst
+	clean in.zst
+	cmp out plain
 }
 
 @test "perf's clock is passed on only if the counter converts to it" {

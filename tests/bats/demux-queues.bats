@@ -61,6 +61,47 @@ load demux
 	done
 }
 
+@test "legacy trace IDs that are reserved, or the padding's, are those CPUs' all the same" {
+	record <<<'recording version=0; cpu 0; cpu 48; cpu 55; cpu 56; cpu 57
+		select cpu=48 queue=0; piece 1; select cpu=56 queue=0; piece 2; select cpu=55 queue=0; piece 3
+		flush; select cpu=57; piece 4; flush; select cpu=56; piece 5'
+	clean
+	same "$(pieces)" "48:1 56:2 55:3 57:4 56:5"
+}
+
+@test "CPUs that share a legacy trace ID are told apart by which of them were tracing" {
+	machine='recording version=0; cpu 0; cpu 1; cpu 64; cpu 65'
+	record <<-EOF
+		$machine
+		select cpu=64; itrace-start; piece 1; flush; select cpu=0; itrace-start; piece 2; flush
+		select cpu=65 queue=0; piece 3; flush time=1000009000; round; itrace-start time=1000008000
+	EOF
+	clean
+	same "$(pieces)" "64:1 0:2 65:3"
+	record <<-EOF
+		$machine
+		select cpu=64 queue=0; itrace-start; piece 1; select cpu=0; itrace-start; piece 2
+		select cpu=1 queue=0; itrace-start; piece 3; flush
+	EOF
+	demux 0
+	says "gives CPU 0 and CPU 64 the same trace ID, 0x10, and 50 bytes"
+	same "$(pieces)" "1:3"
+	record <<<'recording version=0 per-thread; cpu 0; cpu 64; select cpu=64; piece 1'
+	demux 0
+	says "all shown as CPU 0's"
+}
+
+@test "without timestamps, a shared sink's runs keep the order of its bytes" {
+	turns='cpu 0; cpu 1; select cpu=1 queue=0; piece 1; ignore 99; select cpu=0; piece 2
+		select cpu=1 queue=0; piece 3'
+	record <<<"recording no-timestamps; $turns"
+	clean
+	same "$(row run source offset size)" "1 0 124,0 0 25,1 124 25"
+	record <<<"$turns"
+	clean
+	same "$(row run source offset size)" "1 0 149,0 0 25"
+}
+
 @test "raw trace needs no ID, and an idle CPU needs no trace" {
 	record <<<'recording raw; cpu 0 ete; cpu 1 ete; cpu 200 ete
 		select cpu=200; piece 1; flush; select cpu=1; piece 2'
@@ -295,6 +336,10 @@ load demux
 	record <<<'recording raw per-thread; piece 1; flush; repeat 65537; aux tid=1+i; end'
 	demux 1
 	says "more than 65536 AUX queues"
+	record <<<'piece 1; aux; auxtrace idx=65535; piece 2; aux; auxtrace idx=65536'
+	demux 1
+	says "more than 65536 AUX queues"
+	same "$(pieces)" "0:1"
 }
 
 # bats test_tags=slow

@@ -3,6 +3,7 @@
 # record [REC-TEXT OPTIONS] < TEXT: writes "in". 'piece N' is 25 bytes of trace, with timestamp 0xN.
 record() {
 	sed -E 's/piece ([0-9a-f]+)/sync; info; timestamp 0x\1/g' | rec-text "$@" >in
+	touch -d @0 in # the stream holds a file's time, and 0 for a pipe
 }
 
 # demux STATUS [ARGUMENTS]: writes "out" and "err". With no arguments it reads "in".

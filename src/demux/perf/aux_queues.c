@@ -391,14 +391,17 @@ void aux_queues_init(struct aux_queues *queues, struct demux *demux)
 	*queues = (struct aux_queues){ .demux = demux, .by_owner = TABLE(struct aux_queue, owner) };
 }
 
+static struct error *too_many_queues(void)
+{
+	return error_new("more than %d AUX queues", MAX_QUEUES);
+}
+
 static struct error *find_queue(struct aux_queues *queues, int32_t owner, struct aux_queue **queue)
 {
 	*queue = table_get(&queues->by_owner, &owner);
 	if (!(*queue)->all)
 		**queue = (struct aux_queue){ .owner = owner, .index = NONE, .all = queues };
-	return queues->by_owner.count > MAX_QUEUES
-		       ? error_new("more than %d AUX queues", MAX_QUEUES)
-		       : NULL;
+	return queues->by_owner.count > MAX_QUEUES ? too_many_queues() : NULL;
 }
 
 static bool is_idle(const struct aux_queue *queue)
@@ -461,6 +464,8 @@ struct error *aux_queues_begin_trace(struct aux_queues *queues, const struct per
 
 	queues->trace_owner = queues->per_thread ? header->tid : header->cpu;
 	queues->trace_offset = signed_offset(header->offset);
+	if (header->index >= MAX_QUEUES || header->index < NONE)
+		return too_many_queues();
 	TRY(find_queue(queues, queues->trace_owner, &queue));
 	queue->index = header->index;
 	return NULL;

@@ -12,7 +12,9 @@
 
 struct event_id {
 	uint64_t id;
-	size_t event;
+	uint32_t event;
+	bool has_cpu;
+	int32_t cpu;
 };
 
 void events_init(struct event_table *events)
@@ -39,9 +41,32 @@ struct error *events_add(struct event_table *events, struct bytes attr, struct b
 		struct event_id *entry =
 			table_get(&events->by_id, &(uint64_t){ cursor_u64(&cursor) });
 
-		entry->event = event;
+		entry->event = (uint32_t)event;
 	}
 	return NULL;
+}
+
+void events_add_index(struct event_table *events, struct bytes body)
+{
+	struct cursor cursor = cursor_in(body);
+
+	for (uint64_t count = cursor_u64(&cursor); count && events->by_id.count < MAX_EVENT_IDS;
+	     count--) {
+		uint64_t id = cursor_u64(&cursor);
+
+		cursor_u64(&cursor); /* its queue */
+
+		int32_t cpu = (int32_t)cursor_u64(&cursor);
+
+		cursor_u64(&cursor); /* its thread */
+		if (cursor.overrun)
+			return;
+
+		struct event_id *entry = table_get(&events->by_id, &id);
+
+		entry->has_cpu = cpu != NONE;
+		entry->cpu = cpu;
+	}
 }
 
 const struct perf_event_attr *events_of_pmu(const struct event_table *events, uint32_t pmu)
@@ -99,11 +124,21 @@ bool events_take_sample(const struct event_table *events, struct bytes *body,
 	}
 	if (fields & PERF_SAMPLE_TIME)
 		sample->time = cursor_u64(&cursor);
-	if (fields & PERF_SAMPLE_ID)
-		cursor_u64(&cursor);
+
+	uint64_t id = fields & PERF_SAMPLE_ID ? cursor_u64(&cursor) : 0;
+
 	if (fields & PERF_SAMPLE_STREAM_ID)
 		cursor_u64(&cursor);
-	if (fields & PERF_SAMPLE_CPU)
+	if (fields & PERF_SAMPLE_CPU) {
 		sample->cpu = (int32_t)cursor_u32(&cursor);
+		return true;
+	}
+	if (fields & PERF_SAMPLE_IDENTIFIER)
+		id = cursor_u64(&cursor);
+
+	const struct event_id *entry = table_find(&events->by_id, &id);
+
+	if (entry && entry->has_cpu)
+		sample->cpu = entry->cpu;
 	return true;
 }

@@ -19,6 +19,9 @@ void events_free(struct event_table *events);
 /* `ids` are those by which records name the event. Fails past the limit on either. */
 struct error *events_add(struct event_table *events, struct bytes attr, struct bytes ids);
 
+/* From ID_INDEX: the CPU that each ID was opened on, for records that do not name theirs. */
+void events_add_index(struct event_table *events, struct bytes body);
+
 /* The first event of a PMU, or else the first of all. There must be one. */
 const struct perf_event_attr *events_of_pmu(const struct event_table *events, uint32_t pmu);
 

@@ -1,13 +1,11 @@
 #include "demux/perf/reader.h"
 
-#include <ctype.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "base/file.h"
 #include "etm/formatter.h"
-#include "stream/frame.h"
 
 #define HEADER_SIZE sizeof(struct perf_event_header)
 #define MAX_SECTION (32 * MIB)
@@ -48,20 +46,28 @@ static struct error *deliver(struct perf_reader *reader, const struct perf_recor
 	return handler->record(reader->self, record);
 }
 
-static struct error *deliver_expanded(struct perf_reader *reader)
+static bool is_compressed(const struct perf_record *record)
 {
-	byte_vec *expanded = &reader->expanded;
-	struct cursor cursor = cursor_over(expanded->items, expanded->count);
+	return record->type == PERF_RECORD_COMPRESSED || record->type == PERF_RECORD_COMPRESSED2;
+}
+
+/* Takes the whole records off the front of a buffer, and leaves the start of the next. */
+static struct error *take_buffered(struct perf_reader *reader, byte_vec *buffer,
+				   struct error *(*take)(struct perf_reader *reader,
+							 const struct perf_record *record))
+{
+	struct cursor cursor = cursor_over(buffer->items, buffer->count);
 	struct perf_record record;
 
 	while (cursor_perf_record(&cursor, &record)) {
 		if (record.type == PERF_RECORD_AUXTRACE)
-			return error_new("an AUXTRACE record inside a compressed one");
-		TRY(deliver(reader, &record));
+			return error_new(
+				"an AUXTRACE record inside a compressed one, or a feature");
+		TRY(take(reader, &record));
 	}
 	if (cursor.left > UINT16_MAX)
-		return error_new("a damaged record inside a compressed one");
-	vec_remove(expanded, 0, expanded->count - cursor.left);
+		return error_new("a damaged record inside a compressed one, or a feature");
+	vec_remove(buffer, 0, buffer->count - cursor.left);
 	return NULL;
 }
 
@@ -85,15 +91,66 @@ static struct error *expand(struct perf_reader *reader, const struct perf_record
 					 ZSTD_getErrorName(result));
 		reader->expanded.count += to.pos;
 		total += to.pos;
-		TRY(deliver_expanded(reader));
+		TRY(take_buffered(reader, &reader->expanded, deliver));
 		if (from.pos == from.size && to.pos < to.size)
 			return NULL;
 	}
 	return error_new("a compressed record expands to more than %zu MiB", MAX_EXPANDED / MIB);
 }
 
+static struct error *take_record(struct perf_reader *reader, const struct perf_record *record)
+{
+	return is_compressed(record) ? expand(reader, record) : deliver(reader, record);
+}
+
+static bool begins_zstd_frame(struct input *in)
+{
+	struct bytes next = input_peek(in, sizeof(uint32_t));
+
+	return next.size == sizeof(uint32_t) && load32(next.data) == ZSTD_MAGICNUMBER;
+}
+
+static void free_zstd(ZSTD_DCtx **zstd)
+{
+	ZSTD_freeDCtx(*zstd);
+}
+
+/* `simpleperf record -z` makes a zstd frame of each AUXTRACE record's bytes. */
+static struct error *read_compressed_trace(struct perf_reader *reader, uint64_t size)
+{
+	CLEANUP(free_zstd) ZSTD_DCtx *zstd = must_have(ZSTD_createDCtx());
+	autofree uint8_t *slice = xrealloc(NULL, DEFRAME_SLICE, 1);
+	ZSTD_outBuffer to = { slice, DEFRAME_SLICE, 0 };
+
+	for (bool last = false; !last;) {
+		struct bytes next = input_peek(reader->in, MIN(size, EXPANSION_STEP));
+		ZSTD_inBuffer from = { next.data, next.size, 0 };
+		size_t unfinished = ZSTD_decompressStream(zstd, &to, &from);
+
+		if (ZSTD_isError(unfinished))
+			return error_new("at byte %" PRIu64 ": damaged compressed trace: %s",
+					 reader->in->position, ZSTD_getErrorName(unfinished));
+		input_skip(reader->in, from.pos);
+		size -= from.pos;
+		last = !size && !unfinished;
+
+		bool cut = !last && !next.size && to.pos < to.size;
+
+		if (to.pos == to.size || (to.pos && (last || cut))) {
+			TRY(reader->handler->trace(reader->self, (struct bytes){ slice, to.pos },
+						   last));
+			to.pos = 0;
+		}
+		if (cut)
+			return cut_short(reader, "its trace");
+	}
+	return NULL;
+}
+
 static struct error *read_trace(struct perf_reader *reader, uint64_t size)
 {
+	if (reader->simpleperf && reader->zstd && size && begins_zstd_frame(reader->in))
+		return read_compressed_trace(reader, size);
 	while (size) {
 		size_t wanted = MIN(size, DEFRAME_SLICE);
 		struct bytes slice = input_peek(reader->in, wanted);
@@ -150,46 +207,69 @@ static struct error *read_record(struct perf_reader *reader, uint64_t end)
 	struct perf_record record = { header.type,
 				      header.misc,
 				      { bytes.data + HEADER_SIZE, size - HEADER_SIZE } };
-	bool compressed =
-		record.type == PERF_RECORD_COMPRESSED || record.type == PERF_RECORD_COMPRESSED2;
 	uint64_t payload = payload_size(&record);
 
 	if (payload > end - in->position - size)
 		return error_new("at byte %" PRIu64 ": a damaged record, followed by %" PRIu64
 				 " bytes",
 				 in->position, payload);
-	TRY(error_within(compressed ? expand(reader, &record) : deliver(reader, &record),
-			 "at byte %" PRIu64, in->position));
+	TRY(error_within(take_record(reader, &record), "at byte %" PRIu64, in->position));
 	input_skip(in, size);
 	return record.type == PERF_RECORD_AUXTRACE ? read_trace(reader, payload)
 						   : skip(reader, payload);
 }
 
-/* With a size of 0, the records go on to the end of the input. */
+/* Records of no stated length end with the input, or where another recording begins. */
+static bool has_more_records(struct input *in)
+{
+	struct bytes next = input_peek(in, strlen(PERF_MAGIC));
+
+	return next.size && !perf_has_magic(next) && !begins_zstd_frame(in);
+}
+
+/* A size of 0 stands for an unknown one. */
 static struct error *read_records(struct perf_reader *reader, struct perf_section data)
 {
-	uint64_t end = data.size ? data.offset + data.size : UINT64_MAX;
 	struct input *in = reader->in;
 
 	if (!input_skip(in, data.offset))
 		return cut_short(reader, "its header");
-	while (data.size ? in->position < end : input_peek(in, 1).size)
+
+	uint64_t end = data.size ? add_saturating(in->position, data.size) : UINT64_MAX;
+
+	while (data.size ? in->position < end : has_more_records(in))
 		TRY(read_record(reader, end));
 	return reader->expanded.count ? cut_short(reader, "a compressed record") : input_error(in);
+}
+
+/* Also notes where the file ends, which is after its last section. */
+static uint64_t locate(struct perf_reader *reader, struct perf_section section)
+{
+	uint64_t offset = add_saturating(reader->start, section.offset);
+
+	if (section.size)
+		reader->end = MAX(reader->end, add_saturating(offset, section.size));
+	return offset;
+}
+
+static struct error *read_section_to(struct perf_reader *reader, struct perf_section section,
+				     const char *what, void *to)
+{
+	if (file_read_at(reader->sections, to, section.size, locate(reader, section)))
+		return NULL;
+	return error_new("the recording is cut short or damaged: %s are not at byte %" PRIu64, what,
+			 section.offset);
 }
 
 /* The caller frees `*data`, after a failure too. */
 static struct error *read_section(struct perf_reader *reader, struct perf_section section,
 				  const char *what, uint8_t **data)
 {
+	*data = xrealloc(NULL, MIN(section.size, MAX_SECTION) + 1, 1);
 	if (section.size > MAX_SECTION)
 		return error_new("%s take %" PRIu64 " bytes; the limit is %zu", what, section.size,
 				 MAX_SECTION);
-	*data = xrealloc(NULL, section.size + 1, 1);
-	if (file_read_at(reader->in->fd, *data, section.size, section.offset))
-		return NULL;
-	return error_new("the recording is cut short or damaged: %s are not at byte %" PRIu64, what,
-			 section.offset);
+	return read_section_to(reader, section, what, *data);
 }
 
 static struct error *read_events(struct perf_reader *reader, const struct perf_header *header)
@@ -212,37 +292,63 @@ static struct error *read_events(struct perf_reader *reader, const struct perf_h
 	return NULL;
 }
 
+/* The maps of all of a phone's processes can be larger than any other section. */
+static struct error *read_initial_records(struct perf_reader *reader, struct perf_section left)
+{
+	struct error *error = NULL;
+	byte_vec buffer = { 0 };
+
+	while (left.size && !error) {
+		struct perf_section part = { left.offset, MIN(left.size, EXPANSION_STEP) };
+
+		error = read_section_to(reader, part, "the features",
+					vec_reserve(&buffer, part.size));
+		buffer.count += part.size;
+		error = error ?: take_buffered(reader, &buffer, take_record);
+		left = (struct perf_section){ left.offset + part.size, left.size - part.size };
+	}
+	vec_free(&buffer);
+	return error;
+}
+
+static struct error *read_feature(struct perf_reader *reader, unsigned feature,
+				  struct perf_section section)
+{
+	autofree uint8_t *data = NULL;
+
+	locate(reader, section);
+	if (feature == PERF_FEATURE_INIT_MAP)
+		return read_initial_records(reader, section);
+	if (feature >= 64 || !(reader->handler->features >> feature & 1))
+		return NULL;
+	TRY(read_section(reader, section, "the features", &data));
+	return reader->handler->feature(reader->self, feature,
+					(struct bytes){ data, section.size });
+}
+
 static struct error *read_features(struct perf_reader *reader, const struct perf_header *header)
 {
 	struct perf_section entry = { header->data.offset + header->data.size, sizeof(entry) };
-	uint64_t end = 0;
+	struct perf_section section;
 	struct stat status;
 
 	for (unsigned feature = 0; feature < PERF_FEATURE_COUNT; feature++) {
-		autofree uint8_t *place = NULL;
-		autofree uint8_t *data = NULL;
-
 		if (!(header->features[feature / 64] >> feature % 64 & 1))
 			continue;
-		TRY(read_section(reader, entry, "the features", &place));
+		TRY(read_section_to(reader, entry, "the features", &section));
+		TRY(read_feature(reader, feature, section));
 		entry.offset += entry.size;
-
-		struct perf_section section = { load64(place), load64(place + sizeof(uint64_t)) };
-
-		end = MAX(end, add_saturating(section.offset, section.size));
-		if (feature < PERF_FEATURE_BUILD_ID || feature > PERF_FEATURE_ARCH)
-			continue;
-		TRY(read_section(reader, section, "the features", &data));
-		TRY(reader->handler->feature(reader->self, feature,
-					     (struct bytes){ data, section.size }));
 	}
-	if (fstat(reader->in->fd, &status) || end > (uint64_t)status.st_size)
+	if (fstat(reader->sections, &status) || reader->end > (uint64_t)status.st_size)
 		return error_new("the recording is cut short in the features that end it");
 	return NULL;
 }
 
 static struct error *read_file(struct perf_reader *reader, const struct perf_header *header)
 {
+	struct input *in = reader->in;
+
+	reader->start = in->position;
 	reader->simpleperf = header->features[PERF_FEATURE_FIRST_SIMPLEPERF / 64];
 	reader->unfinished = !header->data.size;
 	TRY(read_events(reader, header));
@@ -250,78 +356,71 @@ static struct error *read_file(struct perf_reader *reader, const struct perf_hea
 	/* The records are worth having even when the features after them are gone. */
 	struct error *error = reader->unfinished ? NULL : read_features(reader, header);
 
-	return error_first(read_records(reader, header->data), error);
-}
-
-/* Whatever the result, the input is then what could be copied. */
-static struct error *make_seekable(struct input *in)
-{
-	struct error *error = NULL;
-	bool regular = in->regular;
-	struct input copy;
-	int fd;
-
-	TRY(file_open_temporary(NULL, &fd));
-	for (struct bytes slice; !error && (slice = input_peek(in, DEFRAME_SLICE)).size;
-	     input_skip(in, slice.size))
-		if (!file_write_at(fd, slice.data, slice.size, in->position))
-			error = error_system("cannot copy it to a temporary file");
-	error = error_first(error, input_error(in));
-	input_adopt(&copy, fd, in->name);
-	copy.regular = regular;
-	copy.hook = in->hook;
-	input_close(in);
-	*in = copy;
+	error = error_first(read_records(reader, header->data), error);
+	if (!error)
+		input_skip(in, subtract_saturating(reader->end, in->position));
 	return error;
 }
 
-static bool has_magic(struct bytes bytes, const char *magic)
+/* Copies the rest of the input, but for the slices that lie within the hole. */
+static struct error *copy_input(struct input *in, int fd, struct perf_section hole)
 {
-	return bytes.size >= strlen(magic) && memcmp(bytes.data, magic, strlen(magic)) == 0;
+	uint64_t at = 0;
+
+	for (struct bytes slice; (slice = input_peek(in, DEFRAME_SLICE)).size; at += slice.size) {
+		bool skipped = at >= hole.offset && at + slice.size <= hole.offset + hole.size;
+
+		if (!skipped && !file_write_at(fd, slice.data, slice.size, at))
+			return error_system("its build IDs come last, but it cannot be copied to a "
+					    "temporary file; name the file itself, or set TMPDIR");
+		input_skip(in, slice.size);
+	}
+	return input_error(in);
 }
 
-static bool is_text(struct bytes bytes)
+/* Takes over the descriptor, and goes on from its offset. */
+static void reopen(struct input *in, int fd)
 {
-	for (size_t i = 0; i < bytes.size; i++)
-		if (iscntrl(bytes.data[i]) && !isspace(bytes.data[i]))
-			return false;
-	return true;
+	struct input reopened;
+
+	input_adopt(&reopened, fd, in->name);
+	reopened.regular = in->regular;
+	reopened.hook = in->hook;
+	input_close(in);
+	*in = reopened;
 }
 
-static const char *identify(struct bytes start)
+/* A compressed file can be expanded twice, so its records need no room in the copy. */
+static struct error *read_unseekable_file(struct perf_reader *reader,
+					  const struct perf_header *header)
 {
-	static const struct {
-		const char *magic, *description;
-	} kinds[] = {
-		{ "2ELIFREP", "big-endian perf data, which is not supported" },
-		{ "PERFFILE", "perf data in a format older than CoreSight support" },
-		{ STREAM_MAGIC, "a cs-pipe stream already; leave cs-demux out" },
-		{ "\177ELF", "an ELF file, not a recording" },
-		{ "\037\213", "gzip data; expand it first" },
-		{ "\3757zXZ", "xz data; expand it first" },
-		{ "BZh", "bzip2 data; expand it first" },
-	};
+	struct input *in = reader->in;
+	bool rewinds = in->regular && !in->position;
+	autoclose int copy = -1;
 
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (has_magic(start, kinds[i].magic))
-			return kinds[i].description;
-	return is_text(start) ? "text, not perf data"
-			      : "not perf data; for a bare trace dump, use --raw";
+	TRY(file_open_temporary(NULL, &copy));
+
+	struct error *error =
+		copy_input(in, copy, rewinds ? header->data : (struct perf_section){ 0 });
+
+	if (rewinds)
+		lseek(in->fd, -(off_t)in->bytes_read, SEEK_CUR);
+	reopen(in, dup(rewinds ? in->fd : copy));
+	reader->sections = copy;
+	return error_first(error, read_file(reader, header));
 }
 
 static struct error *read_header(struct perf_reader *reader, struct perf_header *header)
 {
-	struct bytes start = input_peek(reader->in, sizeof(*header));
+	struct bytes start = input_peek(reader->in, PERF_PIPE_HEADER_SIZE);
 
-	if (!start.size)
-		return input_error(reader->in) ?: error_new("the input is empty");
-	if (memcmp(start.data, PERF_MAGIC, MIN(start.size, sizeof(header->magic))) != 0)
-		return error_new("this is %s", identify(start));
 	memcpy(header, start.data, start.size);
-	if (header->size == PERF_PIPE_HEADER_SIZE && start.size >= PERF_PIPE_HEADER_SIZE)
+	if (header->size == PERF_PIPE_HEADER_SIZE && start.size == PERF_PIPE_HEADER_SIZE)
 		return NULL;
+	start = input_peek(reader->in, sizeof(*header));
 	if (start.size < sizeof(*header))
 		return cut_short(reader, "its header");
+	memcpy(header, start.data, sizeof(*header));
 	if (header->size < sizeof(*header))
 		return error_new("damaged header: its size is %" PRIu64, header->size);
 	if (header->data.offset < sizeof(*header) ||
@@ -336,12 +435,13 @@ struct error *perf_read(struct perf_reader *reader)
 	struct error *error;
 
 	TRY(read_header(reader, &header));
-	if (header.size == PERF_PIPE_HEADER_SIZE) {
+	reader->sections = reader->in->fd;
+	if (header.size == PERF_PIPE_HEADER_SIZE)
 		error = read_records(reader, (struct perf_section){ .offset = header.size });
-	} else {
-		error = reader->in->seekable ? NULL : make_seekable(reader->in);
-		error = error_first(error, read_file(reader, &header));
-	}
+	else if (reader->in->seekable)
+		error = read_file(reader, &header);
+	else
+		error = read_unseekable_file(reader, &header);
 	ZSTD_freeDCtx(reader->zstd);
 	vec_free(&reader->expanded);
 	return error;

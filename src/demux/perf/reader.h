@@ -9,6 +9,7 @@
 
 /* Bytes last only for the call. An error ends the reading. */
 struct perf_handler {
+	uint64_t features; /* a bit for each that is worth reading from a file */
 	struct error *(*event)(void *self, struct bytes attr, struct bytes ids);
 	struct error *(*feature)(void *self, uint64_t feature, struct bytes data);
 	struct error *(*record)(void *self, const struct perf_record *record);
@@ -27,13 +28,17 @@ struct perf_reader {
 	bool simpleperf;
 	bool unfinished; /* perf was killed before it could complete the header */
 
-	/* private: `perf record -z` cuts one zstd stream into records, ignoring those inside */
+	/* private */
+	int sections;	     /* the input, or its copy */
+	uint64_t start, end; /* of a file in it */
+
+	/* `perf record -z` cuts one zstd stream into records, with no regard for those inside. */
 	struct ZSTD_DCtx_s *zstd;
 	byte_vec expanded;
 };
 
 /*
- * A file keeps its features at its end, so one that cannot seek is first copied to a temporary
- * file, which takes the input's place. For input that is not perf.data, the error says what it is.
+ * Reads one recording, and unless that fails leaves the input at whatever follows it. A file keeps
+ * its features at its end, so one that cannot seek is first copied to a temporary file.
  */
 struct error *perf_read(struct perf_reader *reader);

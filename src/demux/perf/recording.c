@@ -1,27 +1,38 @@
 /*
- * The stream opens by saying how the recording was made, and only the first AUXTRACE record says
- * for certain whether that was per thread. So the records before it, the preamble, are kept until
- * then.
+ * The stream opens by saying how the recording was made. That takes the metadata, and the first
+ * AUXTRACE record, which alone says for certain whether it was per thread. Until both have come,
+ * records are kept in the preamble.
  */
 #include "demux/perf/recording.h"
+
+#include <sys/stat.h>
 
 #include "demux/perf/aux_queues.h"
 #include "demux/perf/events.h"
 #include "demux/perf/metadata.h"
+#include "demux/perf/preamble.h"
 #include "demux/perf/reader.h"
 #include "demux/perf/sideband.h"
 #include "etm/config.h"
 
-#define MAX_PREAMBLE (64 * MIB)
+/* With the metadata known, the stream starts after this much even if no trace has come. */
+#define MAX_PREAMBLE (16 * MIB)
+
+/* As a record's type: a slice of the last AUXTRACE record's bytes. `misc` is set on the last. */
+#define TRACE_SLICE UINT32_MAX
 
 struct perf_recording {
 	struct demux *demux;
 	struct perf_reader reader;
 	struct event_table events;
 	struct aux_queues queues;
+	struct sideband sideband;
 
 	/* Until the stream has started. */
-	byte_vec preamble;
+	struct preamble preamble;
+	bool has_trace, tail_synthesized;
+	uint32_t cpu_count;
+	uint64_t end_time;
 	struct etm_metadata metadata;
 	char *texts[PERF_FEATURE_ARCH + 1]; /* the features that are one string */
 	const char *kcore_dir;
@@ -50,6 +61,8 @@ static struct error *take_aux(struct perf_recording *perf, const struct perf_rec
 	if (record->body.size < sizeof(aux))
 		return skip_damaged(perf, record);
 	memcpy(&aux, record->body.data, sizeof(aux));
+	if (aux.size)
+		sources_note_drain(&perf->demux->sources, sample->cpu);
 	return aux_queues_add_record(&perf->queues, &aux, sample);
 }
 
@@ -111,13 +124,6 @@ static struct error *take_lost(struct perf_recording *perf, const struct perf_re
 	return cursor.overrun ? skip_damaged(perf, record) : NULL;
 }
 
-static bool needs_switches(struct perf_recording *perf, int32_t cpu)
-{
-	const struct demux_source *source = sources_find_cpu(&perf->demux->sources, cpu);
-
-	return !perf->queues.per_thread && source && !source_names_threads(&source->record);
-}
-
 static struct error *take_sideband(struct perf_recording *perf, const struct perf_record *record,
 				   struct perf_sample_id sample)
 {
@@ -126,9 +132,9 @@ static struct error *take_sideband(struct perf_recording *perf, const struct per
 
 	if (sample.time)
 		sample.time = run_writer_allowed_time(writer, sample.time);
-	if (!sideband_convert(record, &sample, &converted))
+	if (!sideband_convert(&perf->sideband, record, &sample, &converted))
 		return skip_damaged(perf, record);
-	if (converted.type && (converted.type != FRAME_SWITCH || needs_switches(perf, sample.cpu)))
+	if (converted.type)
 		record_write(writer->out, &converted);
 	return NULL;
 }
@@ -151,6 +157,9 @@ static struct error *take_kernel_record(struct perf_recording *perf, struct perf
 		return take_hw_id(perf, &record, sample.cpu);
 	case PERF_RECORD_LOST:
 		return take_lost(perf, &record);
+	case PERF_RECORD_ITRACE_START:
+		sources_note_start(&perf->demux->sources, sample.cpu, sample.time);
+		return take_sideband(perf, &record, sample);
 	default:
 		return take_sideband(perf, &record, sample);
 	}
@@ -178,13 +187,17 @@ static bool is_wanted(uint32_t type)
 }
 
 /* For a wanted record, once the stream has started. */
-static struct error *follow(struct perf_recording *perf, const struct perf_record *record)
+static struct error *follow(void *self, const struct perf_record *record)
 {
-	if (record->type == PERF_RECORD_FINISHED_ROUND)
+	struct perf_recording *perf = self;
+
+	if (record->type == TRACE_SLICE)
+		TRY(aux_queues_add_trace(&perf->queues, record->body, record->misc));
+	else if (record->type == PERF_RECORD_FINISHED_ROUND)
 		end_round(perf);
 	else if (record->type == PERF_RECORD_AUXTRACE)
 		TRY(take_auxtrace(perf, record));
-	else if (record->type == PERF_RECORD_HEADER_BUILD_ID)
+	else if (record->type == PERF_RECORD_HEADER_BUILD_ID || record->type == BUILD_ID_ENTRY)
 		TRY(take_sideband(perf, record, (struct perf_sample_id){ 0 }));
 	else
 		TRY(take_kernel_record(perf, *record));
@@ -193,9 +206,12 @@ static struct error *follow(struct perf_recording *perf, const struct perf_recor
 
 static struct error *start_stream(struct perf_recording *perf)
 {
-	struct cursor preamble = cursor_over(perf->preamble.items, perf->preamble.count);
 	struct demux *demux = perf->demux;
 
+	if (!perf->metadata.units.count && perf->has_trace)
+		return error_new(
+			"the recording has trace, but not the metadata that decoding needs; "
+			"with --tail-synthesize, perf writes that only as it exits");
 	if (!perf->metadata.units.count)
 		return error_new(
 			"this is perf data with no CoreSight trace; record with -e cs_etm//");
@@ -219,6 +235,9 @@ static struct error *start_stream(struct perf_recording *perf)
 		.release = perf->texts[PERF_FEATURE_OSRELEASE],
 		.arch = perf->texts[PERF_FEATURE_ARCH],
 		.kcore_dir = perf->kcore_dir,
+		.clock_id = event->use_clockid ? event->clockid : NONE,
+		.cpus = perf->cpu_count,
+		.end_time = perf->end_time,
 	};
 
 	run_writer_start(&demux->writer, &recording);
@@ -226,12 +245,17 @@ static struct error *start_stream(struct perf_recording *perf)
 	/* With --clockid, records are not on the clock that the counter converts to. */
 	if (perf->clock.multiplier && !event->use_clockid)
 		RECORD_WRITE(demux->writer.out, FRAME_CLOCK, clock, perf->clock);
-	vec_each(unit, &perf->metadata.units)
+	vec_each(unit, &perf->metadata.units) {
 		sources_add(&demux->sources, *unit);
-	for (struct perf_record record; cursor_perf_record(&preamble, &record);)
-		TRY(follow(perf, &record));
-	vec_free(&perf->preamble);
-	return NULL;
+		demux->keeps_sink_order |=
+			source_traces_instructions(unit) && !source_has_timestamps(unit);
+	}
+	sources_count_legacy_ids(&demux->sources);
+
+	struct error *error = preamble_replay(&perf->preamble, follow, perf);
+
+	preamble_free(&perf->preamble);
+	return error;
 }
 
 static void learn_buffers(struct perf_recording *perf, int32_t cpu)
@@ -240,47 +264,58 @@ static void learn_buffers(struct perf_recording *perf, int32_t cpu)
 	perf->knows_buffers = true;
 }
 
-/* Stands in for an AUXTRACE record that is long in coming. */
-static void take_id_index(struct perf_recording *perf, struct cursor cursor)
+/* Its first entry stands in for an AUXTRACE record that is long in coming. */
+static void take_id_index(struct perf_recording *perf, struct bytes body)
 {
-	cursor_take(&cursor, 3 * sizeof(uint64_t)); /* the count, and the first ID and its queue */
+	struct cursor cursor = cursor_in(body);
+
+	events_add_index(&perf->events, body);
+	cursor_take(&cursor, 3 * sizeof(uint64_t)); /* the count, and the entry's ID and queue */
 
 	int32_t cpu = (int32_t)cursor_u64(&cursor);
 
-	if (!cursor.overrun && !perf->knows_buffers)
+	if (!cursor.overrun && !perf->knows_buffers && !perf->demux->writer.started)
 		learn_buffers(perf, cpu);
 }
 
-static struct error *take_preamble(struct perf_recording *perf, const struct perf_record *record)
+static struct error *keep(struct perf_recording *perf, const struct perf_record *record)
 {
-	struct perf_event_header header = { record->type, record->misc,
-					    (uint16_t)(sizeof(header) + record->body.size) };
 	struct perf_auxtrace auxtrace;
 
-	if (record->type == PERF_RECORD_AUXTRACE_INFO && !perf->metadata.units.count)
-		return metadata_parse(record->body, &perf->metadata);
-	if (record->type == PERF_RECORD_TIME_CONV)
-		metadata_parse_clock(record->body, &perf->clock);
-	if (record->type == PERF_RECORD_ID_INDEX)
-		take_id_index(perf, cursor_in(record->body));
-	if (record->type == PERF_RECORD_AUXTRACE && parse_auxtrace(record->body, &auxtrace))
-		learn_buffers(perf, auxtrace.cpu);
-	if (!is_wanted(record->type))
-		return NULL;
-	vec_append(&perf->preamble, &header, sizeof(header));
-	vec_append(&perf->preamble, record->body.data, record->body.size);
-	if (record->type == PERF_RECORD_AUXTRACE || perf->preamble.count > MAX_PREAMBLE)
-		return start_stream(perf);
-	return NULL;
+	if (record->type == PERF_RECORD_AUXTRACE) {
+		if (!perf->has_trace && parse_auxtrace(record->body, &auxtrace))
+			learn_buffers(perf, auxtrace.cpu);
+		perf->has_trace = true;
+	}
+	if (!perf->metadata.units.count)
+		return preamble_add(&perf->preamble, record, BEFORE_METADATA);
+	if (perf->tail_synthesized)
+		return preamble_add(&perf->preamble, record,
+				    sideband_converts(record->type) ? SYNTHESIZED_TAIL
+								    : OTHER_RECORDS);
+	TRY(preamble_add(&perf->preamble, record, OTHER_RECORDS));
+	return perf->has_trace || perf->preamble.size > MAX_PREAMBLE ? start_stream(perf) : NULL;
+}
+
+static struct error *follow_or_keep(struct perf_recording *perf, const struct perf_record *record)
+{
+	return perf->demux->writer.started ? follow(perf, record) : keep(perf, record);
 }
 
 static struct error *take_record(void *self, const struct perf_record *record)
 {
 	struct perf_recording *perf = self;
 
-	if (!perf->demux->writer.started)
-		return take_preamble(perf, record);
-	return is_wanted(record->type) ? follow(perf, record) : NULL;
+	if (is_wanted(record->type) && record->type != BUILD_ID_ENTRY)
+		return follow_or_keep(perf, record);
+	if (record->type == PERF_RECORD_ID_INDEX)
+		take_id_index(perf, record->body);
+	if (record->type == PERF_RECORD_TIME_CONV)
+		metadata_parse_clock(record->body, &perf->clock);
+	if (record->type != PERF_RECORD_AUXTRACE_INFO || perf->metadata.units.count)
+		return NULL;
+	perf->tail_synthesized = perf->has_trace;
+	return metadata_parse(record->body, &perf->metadata);
 }
 
 static struct error *take_feature(void *self, uint64_t feature, struct bytes data)
@@ -290,12 +325,16 @@ static struct error *take_feature(void *self, uint64_t feature, struct bytes dat
 
 	if (feature == PERF_FEATURE_BUILD_ID) {
 		for (struct perf_record record; cursor_perf_record(&cursor, &record);) {
-			record.type = PERF_RECORD_HEADER_BUILD_ID;
-			TRY(take_record(perf, &record));
+			record.type = BUILD_ID_ENTRY;
+			TRY(follow_or_keep(perf, &record));
 		}
 	} else if (feature < ARRAY_SIZE(perf->texts) && !perf->texts[feature]) {
 		cursor_u32(&cursor); /* its padded length */
 		perf->texts[feature] = xstrdup(cursor_string(&cursor));
+	} else if (feature == PERF_FEATURE_NRCPUS) {
+		perf->cpu_count = cursor_u32(&cursor);
+	} else if (feature == PERF_FEATURE_BPF_PROG_INFO) {
+		bpf_code_add(&perf->sideband.bpf, data);
 	}
 	return NULL;
 }
@@ -307,21 +346,50 @@ static struct error *take_event(void *self, struct bytes attr, struct bytes ids)
 
 static struct error *take_trace(void *self, struct bytes slice, bool last)
 {
-	struct perf_recording *perf = self;
+	return follow_or_keep(self, &(struct perf_record){ TRACE_SLICE, last, slice });
+}
 
-	return aux_queues_add_trace(&perf->queues, slice, last) ?: demux_flush(perf->demux);
+/* When the input was last written, in nanoseconds since the Epoch; 0 for a pipe. */
+static uint64_t modification_time(const struct input *in)
+{
+	struct stat status;
+
+	if (!in->regular || fstat(in->fd, &status) || status.st_mtim.tv_sec < 0)
+		return 0;
+	return (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
+}
+
+static void free_recording(struct perf_recording *perf)
+{
+	events_free(&perf->events);
+	sideband_free(&perf->sideband);
+	preamble_free(&perf->preamble);
+	vec_free(&perf->metadata.units);
+	for (size_t i = 0; i < ARRAY_SIZE(perf->texts); i++)
+		free(perf->texts[i]);
 }
 
 struct error *perf_recording_read(struct demux *demux, struct input *in, const char *kcore_dir)
 {
-	static const struct perf_handler handler = { take_event, take_feature, take_record,
-						     take_trace };
+	static const struct perf_handler handler = {
+		.features = 1 << PERF_FEATURE_BUILD_ID | 1 << PERF_FEATURE_HOSTNAME |
+			    1 << PERF_FEATURE_OSRELEASE | 1 << PERF_FEATURE_ARCH |
+			    1 << PERF_FEATURE_NRCPUS | 1 << PERF_FEATURE_BPF_PROG_INFO,
+		.event = take_event,
+		.feature = take_feature,
+		.record = take_record,
+		.trace = take_trace,
+	};
+	CLEANUP(free_recording)
 	struct perf_recording perf = { .demux = demux,
 				       .reader = { .in = in, .handler = &handler, .self = &perf },
+				       .end_time = modification_time(in),
 				       .kcore_dir = kcore_dir };
 
 	events_init(&perf.events);
 	aux_queues_init(&perf.queues, demux);
+	sideband_init(&perf.sideband);
+	preamble_init(&perf.preamble, &demux->spill);
 
 	struct error *error = perf_read(&perf.reader);
 
@@ -334,10 +402,5 @@ struct error *perf_recording_read(struct demux *demux, struct input *in, const c
 	if (!error && aux_queues_are_empty(&perf.queues))
 		warn_user("%s: CoreSight was set up, but no trace was recorded", in->name);
 	error = error_first(error, aux_queues_finish(&perf.queues));
-	events_free(&perf.events);
-	vec_free(&perf.metadata.units);
-	vec_free(&perf.preamble);
-	for (size_t i = 0; i < ARRAY_SIZE(perf.texts); i++)
-		free(perf.texts[i]);
 	return error_first(error, perf.damage);
 }

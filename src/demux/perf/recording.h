@@ -5,7 +5,7 @@
 #include "demux/demux.h"
 
 /*
- * Starts the stream and reads the recording into it. After a failure the stream holds all that
+ * Starts the stream and reads one recording into it. After a failure the stream holds all that
  * could be read. `kcore_dir` is the absolute path of what `perf record --kcore` saved, or NULL.
  */
 struct error *perf_recording_read(struct demux *demux, struct input *in, const char *kcore_dir);

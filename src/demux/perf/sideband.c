@@ -1,13 +1,33 @@
 #include "demux/perf/sideband.h"
 
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 
 struct sideband_input {
 	struct cursor cursor;
 	uint32_t type;
 	uint16_t misc;
 	const struct perf_sample_id *sample;
+	const struct bpf_code *bpf;
 };
+
+struct file_build_id {
+	const char *file;
+	struct stored_build_id id;
+};
+
+void sideband_init(struct sideband *sideband)
+{
+	*sideband = (struct sideband){ .build_ids = STRING_TABLE(struct file_build_id) };
+	bpf_code_init(&sideband->bpf);
+}
+
+void sideband_free(struct sideband *sideband)
+{
+	bpf_code_free(&sideband->bpf);
+	table_free(&sideband->build_ids);
+	free(sideband->announced_path);
+}
 
 static int32_t cursor_id(struct cursor *cursor)
 {
@@ -28,11 +48,18 @@ static bool find_kind(uint16_t misc, uint8_t *kind)
 /* Returns the protection. */
 static uint32_t take_mmap2_fields(struct cursor *cursor, uint16_t misc, struct map_record *map)
 {
-	uint8_t size = (uint8_t)cursor_u32(cursor);
-	const uint8_t *id = cursor_take(cursor, PERF_BUILD_ID_SIZE);
+	if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+		uint8_t size = (uint8_t)cursor_u32(cursor);
 
-	if (id && misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
-		map->build_id = (struct bytes){ id, MIN(size, PERF_BUILD_ID_SIZE) };
+		map->build_id.data = cursor_take(cursor, PERF_BUILD_ID_SIZE);
+		map->build_id.size = MIN(size, PERF_BUILD_ID_SIZE);
+	} else {
+		uint32_t major = cursor_u32(cursor), minor = cursor_u32(cursor);
+
+		map->device = makedev(major, minor);
+		map->inode = cursor_u64(cursor);
+		map->generation = cursor_u64(cursor);
+	}
 	return (uint32_t)cursor_u64(cursor);
 }
 
@@ -82,15 +109,36 @@ static void convert_task(struct sideband_input *from, struct record *to)
 
 static void convert_switch(struct sideband_input *from, struct record *to)
 {
-	to->switch_in = (struct switch_record){ to->time, from->sample->pid, from->sample->tid,
-						from->sample->cpu, SWITCH_IN };
+	const struct perf_sample_id *sample = from->sample;
+	uint8_t kind = from->misc & PERF_RECORD_MISC_SWITCH_OUT ? SWITCH_OUT : SWITCH_IN;
+
+	to->type = FRAME_SWITCH;
+	to->switch_in =
+		(struct switch_record){ to->time, sample->pid, sample->tid, sample->cpu, kind };
 	if (from->type == PERF_RECORD_ITRACE_START) {
 		to->switch_in.pid = cursor_id(&from->cursor);
 		to->switch_in.tid = cursor_id(&from->cursor);
-	} else if (from->misc & PERF_RECORD_MISC_SWITCH_OUT) {
-		return;
+		to->switch_in.kind = SWITCH_TRACE_START;
 	}
-	to->type = FRAME_SWITCH;
+}
+
+/* Code that the kernel made, such as a BPF program. It stands until other code takes its place. */
+static void convert_kernel_symbol(struct sideband_input *from, struct record *to)
+{
+	struct map_record *map = &to->map;
+
+	map->pid = map->cpu = NONE;
+	map->kind = MAP_KERNEL;
+	map->start = cursor_u64(&from->cursor);
+	map->size = cursor_u32(&from->cursor);
+	cursor_u16(&from->cursor); /* its type */
+
+	bool removed = cursor_u16(&from->cursor) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+
+	map->path = cursor_string(&from->cursor);
+	map->code = bpf_code_find(from->bpf, map->start, map->size, map->path);
+	if (map->size && !removed)
+		to->type = FRAME_MAP;
 }
 
 static void convert_poke(struct sideband_input *from, struct record *to)
@@ -132,11 +180,18 @@ static void convert_build_id(struct sideband_input *from, struct record *to)
 }
 
 static void (*const converters[])(struct sideband_input *from, struct record *to) = {
-	[PERF_RECORD_MMAP] = convert_map,	[PERF_RECORD_MMAP2] = convert_map,
-	[PERF_RECORD_COMM] = convert_comm,	[PERF_RECORD_FORK] = convert_task,
-	[PERF_RECORD_EXIT] = convert_task,	[PERF_RECORD_ITRACE_START] = convert_switch,
-	[PERF_RECORD_SWITCH] = convert_switch,	[PERF_RECORD_SWITCH_CPU_WIDE] = convert_switch,
-	[PERF_RECORD_TEXT_POKE] = convert_poke, [PERF_RECORD_HEADER_BUILD_ID] = convert_build_id,
+	[PERF_RECORD_MMAP] = convert_map,
+	[PERF_RECORD_MMAP2] = convert_map,
+	[PERF_RECORD_COMM] = convert_comm,
+	[PERF_RECORD_FORK] = convert_task,
+	[PERF_RECORD_EXIT] = convert_task,
+	[PERF_RECORD_ITRACE_START] = convert_switch,
+	[PERF_RECORD_SWITCH] = convert_switch,
+	[PERF_RECORD_SWITCH_CPU_WIDE] = convert_switch,
+	[PERF_RECORD_KSYMBOL] = convert_kernel_symbol,
+	[BUILD_ID_ENTRY] = convert_build_id,
+	[PERF_RECORD_TEXT_POKE] = convert_poke,
+	[PERF_RECORD_HEADER_BUILD_ID] = convert_build_id,
 };
 
 bool sideband_converts(uint32_t type)
@@ -144,13 +199,47 @@ bool sideband_converts(uint32_t type)
 	return type < ARRAY_SIZE(converters) && converters[type];
 }
 
-bool sideband_convert(const struct perf_record *from, const struct perf_sample_id *sample,
-		      struct record *to)
+/*
+ * `perf inject --buildid-all` puts a BUILD_ID record right before the first map of each file. A
+ * path can have several in turn, so the ID goes into that map and later ones of the same file.
+ */
+static void add_build_id(struct sideband *sideband, struct map_record *map)
 {
-	struct sideband_input input = { cursor_in(from->body), from->type, from->misc, sample };
+	if (map->build_id.size || !(sideband->announced_path || sideband->build_ids.count))
+		return;
+
+	autofree char *file = xasprintf("%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%s", map->device,
+					map->inode, map->generation, map->path);
+	struct file_build_id *known = table_find(&sideband->build_ids, file);
+
+	if (sideband->announced_path && strcmp(sideband->announced_path, map->path) == 0) {
+		known = table_get(&sideband->build_ids, file);
+		known->id = sideband->announced;
+	}
+	if (known)
+		map->build_id = (struct bytes){ known->id.bytes, known->id.size };
+}
+
+bool sideband_convert(struct sideband *sideband, const struct perf_record *from,
+		      const struct perf_sample_id *sample, struct record *to)
+{
+	struct sideband_input input = { cursor_in(from->body), from->type, from->misc, sample,
+					&sideband->bpf };
 
 	memset(to, 0, sizeof(*to));
 	to->time = sample->time;
 	converters[from->type](&input, to);
-	return !input.cursor.overrun;
+	if (input.cursor.overrun)
+		return false;
+	if (to->type == FRAME_MAP)
+		add_build_id(sideband, &to->map);
+	free(sideband->announced_path);
+	sideband->announced_path = NULL;
+	if (to->type == FRAME_BUILD_ID && from->type != BUILD_ID_ENTRY) {
+		sideband->announced_path = xstrdup(to->build_id.path);
+		sideband->announced.size = (uint8_t)to->build_id.build_id.size;
+		memcpy(sideband->announced.bytes, to->build_id.build_id.data,
+		       sideband->announced.size);
+	}
+	return true;
 }
