@@ -34,7 +34,7 @@ static const struct argp_option option_list[] = {
 	{ "raw", OPTION_RAW, NULL, 0, "The input is one", 0 },
 	{ "protocol", OPTION_PROTOCOL, "NAME", 0, "etm4 (default), ete, etm3 or ptm", 0 },
 	{ "framing", OPTION_FRAMING, "NAME", 0,
-	  "memory, tpiu, dstream or none (default: memory or tpiu, as the bytes show)", 0 },
+	  "memory, tpiu, dstream or none (default: as the bytes show)", 0 },
 	{ "core", OPTION_CORE, "NAME", 0, "The traced core, such as Cortex-M7 or ARMv8-R", 0 },
 	{ "reg", OPTION_REGISTER, "NAME=VALUE,...", 0,
 	  "The trace unit's registers, such as TRCCONFIGR=0xc1", 0 },
@@ -167,7 +167,7 @@ int main(int argc, char **argv)
 	};
 	struct stage stage = { .name = "cs-demux", .writes = WRITES_STREAM, .reads_live = true };
 	struct demux_arguments options = { .protocol = PROTOCOL_ETM4,
-					   .raw.framing = FRAMING_FRAMES };
+					   .raw.framing = FRAMING_UNKNOWN };
 
 	stage_parse(&stage, &argp, argc, argv, &options);
 	stage_open(&stage);

@@ -69,6 +69,47 @@ snapshot() {
 	same "$(pieces trace_id)" "0x7:1 0x7:2"
 }
 
+@test "the bytes show a dump's framing" {
+	for framing in frames tpiu hsync dstream; do
+		record --bare=$framing <<<"$SHARED_SINK"
+		clean --raw in
+		same "$(pieces trace_id)" "$SHARED_PIECES"
+	done
+	for text in 'piece 1; piece 2' 'piece 1; repeat 300; atoms ENE; address 0x1000+i*52; end; piece 2'; do
+		for framing in raw frames; do
+			record --bare=$framing <<<"$text"
+			clean --raw --trace-id 0x10 in
+			same "$(pieces trace_id)" "0x10:1 0x10:2"
+		done
+	done
+	record --bare <<<'hex 0102030405'
+	demux 0 --raw in
+	says "give --protocol or --framing"
+}
+
+@test "a dump may begin at any byte of a frame" {
+	record --bare <<<"cpu 0; cpu 1; cpu 2; select cpu=2 queue=0; hex 0102030405; cut
+		select cpu=0; ${SHARED_SINK#*1; }"
+	for cut in {1..15}; do
+		demux 0 --raw < <(tail -c +$((cut + 1)) in)
+		says "$((16 - cut)) byte"
+		same "$(pieces trace_id)" "$SHARED_PIECES"
+	done
+}
+
+@test "the zeros that fill the rest of a buffer are no damage, though the last packet ends in some" {
+	printf '\x00\xbf\x00\xbf\xfc\xe7' >firmware # nop; nop; b .-4
+	for framing in raw frames; do
+		# In frames, these 45 bytes end with no padding ID.
+		record --bare=$framing <<<'recording no-context no-timestamps; start 0x101 aarch32
+			atoms EE; ignore 16; exception irq 0x103 long32'
+		truncate -s 300000 in
+		same "$(cs-demux --raw --core Cortex-M33 --reg TRCIDR1=0x4100f433 in |
+			 cs-order | cs-decode --image firmware@100 |
+			cs-stat --json | jq -c '[.instructions, .gaps]')" '[7,{}]'
+	done
+}
+
 @test "a trace port is joined at any byte, and a lost byte costs only the frames to the next sync" {
 	record --bare=tpiu <<<'repeat 8; sync; info; timestamp 1+i; cut; end'
 	# A sync and two pieces take 68 bytes.
@@ -86,9 +127,9 @@ snapshot() {
 	same "$(units protocol profile arch config)" "etm4 A aa64 0x0"
 	clean --raw --core Cortex-M7 --reg TRCCONFIGR=0xc1,trcidr1=0x4100f401 --reg TRCIDR8=2 in
 	same "$(units protocol profile arch config idr1 idr8)" "etm4 M v7 0xc1 0x4100f401 0x2"
-	clean --raw --reg ETMCR=0x1000 --protocol ptm --core Cortex-A9 in
+	clean --raw --framing memory --reg ETMCR=0x1000 --protocol ptm --core Cortex-A9 in
 	same "$(units protocol arch config)" "ptm v7 0x1000"
-	clean --raw --protocol etm3 --core cortex-r5 in
+	clean --raw --framing memory --protocol etm3 --core cortex-r5 in
 	same "$(units protocol profile)" "etm3 R"
 }
 
@@ -213,6 +254,22 @@ snapshot() {
 	says "no device file describes source etm0"
 	says "code.bin: No such file"
 	same "$(pieces)" "1:1"
+}
+
+@test "a core that no device file describes is named" {
+	record --bare <<<'piece 1'
+	snapshot
+	sed -i 's/^core1=/cpu1=/' snap/trace.ini
+	demux 0 snap
+	says "no device file describes core cpu1"
+}
+
+@test "a number with a leading zero is decimal" {
+	record --bare <<<'piece 1'
+	snapshot
+	printf '%s\n' length=0100 offset=09 >>snap/core1.ini
+	clean snap
+	same "$(row map size offset)" "0x1000 0x0,0x64 0x9"
 }
 
 @test "a FIFO that a snapshot names is not read" {

@@ -2,12 +2,6 @@
 
 #include "perf/format.h"
 
-/* Each of a DSTREAM's blocks ends with the probe's own status. */
-#define DSTREAM_BLOCK 512
-#define DSTREAM_PAYLOAD 504
-
-_Static_assert(DEFRAME_SLICE % DSTREAM_BLOCK == 0, "a slice begins with a block");
-
 void dump_reader_open(struct dump_reader *reader, struct demux *demux, enum framing framing)
 {
 	struct chunk_origin origin = {
@@ -17,19 +11,6 @@ void dump_reader_open(struct dump_reader *reader, struct demux *demux, enum fram
 	*reader = (struct dump_reader){ .demux = demux, .framing = framing };
 	demux->router.ids_final = true;
 	chunk_open(demux, &reader->chunk, &origin);
-}
-
-static struct bytes align_frames(struct dump_reader *reader, struct bytes slice)
-{
-	bool dstream = reader->framing == FRAMING_DSTREAM;
-
-	reader->frames.count = 0;
-	for (size_t at = 0; at < slice.size; at += DSTREAM_BLOCK) {
-		size_t size = MIN(slice.size - at, dstream ? DSTREAM_PAYLOAD : DSTREAM_BLOCK);
-
-		tpiu_align(&reader->tpiu, (struct bytes){ slice.data + at, size }, &reader->frames);
-	}
-	return (struct bytes){ reader->frames.items, reader->frames.count };
 }
 
 struct error *dump_reader_read(struct dump_reader *reader, struct input *in)
@@ -43,7 +24,10 @@ struct error *dump_reader_read(struct dump_reader *reader, struct input *in)
 
 	for (struct bytes slice; (slice = input_peek(in, DEFRAME_SLICE)).size;
 	     input_skip(in, slice.size)) {
-		chunk_feed(demux, &reader->chunk, from_port ? align_frames(reader, slice) : slice);
+		chunk_feed(demux, &reader->chunk,
+			   from_port ? framing_align(reader->framing, &reader->tpiu, slice,
+						     &reader->frames)
+				     : slice);
 		TRY(demux_flush(demux));
 	}
 	return input_error(in);
@@ -57,7 +41,8 @@ void dump_reader_close(struct dump_reader *reader)
 	vec_free(&reader->frames);
 }
 
-static void add_raw_sources(struct source_table *sources, const struct bare_options *options)
+static void add_raw_sources(struct source_table *sources, const struct bare_options *options,
+			    enum framing framing)
 {
 	struct source_record unit = options->unit;
 
@@ -67,7 +52,7 @@ static void add_raw_sources(struct source_table *sources, const struct bare_opti
 	}
 	if (options->ids.count)
 		return;
-	if (options->framing == FRAMING_NONE)
+	if (framing == FRAMING_NONE)
 		sources_add(sources, unit);
 	else
 		sources->undescribed = unit;
@@ -81,18 +66,40 @@ static bool found_trace(const struct source_table *sources)
 	return false;
 }
 
+static struct error *find_framing(struct input *in, const struct bare_options *options,
+				  struct found_framing *found)
+{
+	struct bytes ids = { options->ids.items, options->ids.count };
+
+	TRY(framing_find(input_peek(in, DEFRAME_SLICE), &options->unit, ids, found));
+	if (found->framing != FRAMING_UNKNOWN)
+		return NULL;
+	warn_user(
+		"%s: no sync packet of %s trace is near its start, so it is taken for frames from "
+		"memory; if not, give --protocol or --framing",
+		in->name, protocol_names[options->unit.protocol]);
+	found->framing = FRAMING_MEMORY;
+	return NULL;
+}
+
 struct error *bare_read(struct demux *demux, struct input *in, const struct bare_options *options)
 {
-	struct bytes start = input_peek(in, sizeof(uint64_t));
+	struct bytes start = input_peek(in, strlen(PERF_MAGIC));
+	struct found_framing found = { .framing = options->framing };
 	struct dump_reader reader;
 
 	if (!start.size)
 		return input_error(in) ?: error_new("the input is empty");
-	if (start.size == sizeof(uint64_t) && memcmp(start.data, PERF_MAGIC, start.size) == 0)
+	if (perf_has_magic(start))
 		return error_new("this is perf data; leave --raw out");
-	run_writer_start(&demux->writer, &(struct recording_record){ .origin = ORIGIN_RAW });
-	add_raw_sources(&demux->sources, options);
-	dump_reader_open(&reader, demux, options->framing);
+	if (found.framing == FRAMING_UNKNOWN)
+		TRY(find_framing(in, options, &found));
+	run_writer_start(&demux->writer,
+			 &(struct recording_record){ .origin = ORIGIN_RAW, .clock_id = NONE });
+	add_raw_sources(&demux->sources, options, found.framing);
+	input_skip(in, found.offset);
+	demux->losses[LOSS_NO_ID] += found.offset;
+	dump_reader_open(&reader, demux, found.framing);
 
 	struct error *error = dump_reader_read(&reader, in);
 

@@ -3,14 +3,7 @@
 
 #include "base/input.h"
 #include "demux/chunk.h"
-
-enum framing {
-	FRAMING_MEMORY, /* aligned frames, from an ETB, ETF or ETR */
-	FRAMING_TPIU,
-	FRAMING_DSTREAM, /* a TPIU's bytes, in the blocks of Arm's probe */
-	FRAMING_NONE,	 /* the first source's bytes */
-	FRAMING_FRAMES,	 /* from memory or a TPIU, as the bytes show */
-};
+#include "demux/dump/framing.h"
 
 /* All private. */
 struct dump_reader {
@@ -29,7 +22,7 @@ struct error *dump_reader_read(struct dump_reader *reader, struct input *in);
 void dump_reader_close(struct dump_reader *reader);
 
 struct bare_options {
-	enum framing framing;
+	enum framing framing; /* FRAMING_UNKNOWN to have it found */
 	struct source_record unit;
 	byte_vec ids; /* the trace IDs that have such a unit; with none, all have */
 };

@@ -278,9 +278,18 @@ static struct error *write_dumps(const struct snapshot *snapshot, struct device 
 
 static struct device *find_core(const struct snapshot *snapshot, const struct device *unit)
 {
-	vec_each(entry, &ini_section(&snapshot->trace, "core_trace_sources")->entries)
-		if (lists(entry->value, unit->name))
-			return find_device(snapshot, entry->key);
+	vec_each(entry, &ini_section(&snapshot->trace, "core_trace_sources")->entries) {
+		if (!lists(entry->value, unit->name))
+			continue;
+
+		struct device *core = find_device(snapshot, entry->key);
+
+		if (!core)
+			warn_user(
+				"%s: no device file describes core %s; going on without its memory, for source %s",
+				snapshot->directory, entry->key, unit->name);
+		return core;
+	}
 	return NULL;
 }
 
@@ -363,7 +372,8 @@ struct error *snapshot_read(struct demux *demux, const char *directory, const ch
 	TRY(choose_buffer(&snapshot, buffer));
 	vec_each(entry, &ini_section(&snapshot.index, "device_list")->entries)
 		TRY(load_device(&snapshot, entry->value));
-	run_writer_start(&demux->writer, &(struct recording_record){ .origin = ORIGIN_SNAPSHOT });
+	run_writer_start(&demux->writer,
+			 &(struct recording_record){ .origin = ORIGIN_SNAPSHOT, .clock_id = NONE });
 	TRY(add_sources(&snapshot));
 	dump_reader_open(&reader, demux, snapshot.framing);
 
