@@ -123,9 +123,17 @@ static struct task *task_of(struct machine *machine, int32_t pid, int32_t tid, c
 			retain_space(leader->space), 0);
 }
 
+/* In a container, all the processes outside it have PID 0, and cannot be told apart. */
+static bool is_outsider(const struct machine *machine, int32_t pid)
+{
+	return !pid && machine->has_idle_task;
+}
+
 const struct task *machine_meet(struct machine *machine, int32_t pid, int32_t tid)
 {
-	return pid != NONE && tid != NONE ? task_of(machine, pid, tid, "") : NULL;
+	return pid != NONE && tid != NONE && !is_outsider(machine, pid)
+		       ? task_of(machine, pid, tid, "")
+		       : NULL;
 }
 
 static void add_comm(struct machine *machine, const struct comm_record *comm)
@@ -146,7 +154,12 @@ static void add_fork(struct machine *machine, const struct fork_record *fork)
 		return;
 	}
 
-	struct task *parent = task_of(machine, fork->parent_pid, fork->parent_tid, "");
+	const struct task *parent = machine_meet(machine, fork->parent_pid, fork->parent_tid);
+
+	if (!parent) {
+		add_task(machine, fork->pid, fork->tid, "", new_space(machine, NULL), fork->time);
+		return;
+	}
 
 	add_task(machine, fork->pid, fork->tid, parent->record.comm,
 		 fork->pid == fork->parent_pid ? retain_space(parent->space)
@@ -175,26 +188,50 @@ static void add_exit(struct machine *machine, const struct exit_record *exit)
 	*slot = (struct exited_thread){ exit->tid, exit->time };
 }
 
-static void add_switch(struct machine *machine, struct switch_record record)
+static void add_switch(struct machine *machine, const struct switch_record *record)
 {
-	struct cpu *cpu = table_get(&machine->cpus, &record.cpu);
+	machine_meet(machine, record->pid, record->tid);
+	if (machine->per_thread || record->cpu == NONE)
+		return;
 
-	if (cpu->switches.count)
-		record.time = MAX(record.time, vec_last(&cpu->switches)->time);
-	vec_push(&cpu->switches, record);
-	machine_meet(machine, record.pid, record.tid);
+	struct cpu *cpu = table_get(&machine->cpus, &record->cpu);
+	struct time_slice *last = cpu->slices.count ? vec_last(&cpu->slices) : NULL;
+	uint64_t time = last ? MAX(record->time, last->since) : record->time;
+	bool goes_on = last && last->tid == record->tid && last->until == UINT64_MAX;
+
+	if (record->kind != SWITCH_OUT && !goes_on)
+		vec_push(&cpu->slices, (struct time_slice){ time, UINT64_MAX, record->tid });
+	else if (record->kind == SWITCH_OUT && goes_on)
+		last->until = time;
+	else if (record->kind == SWITCH_OUT && !last) /* it ran before the recording began */
+		vec_push(&cpu->slices, (struct time_slice){ 0, time, record->tid });
+}
+
+static void add_recording(struct machine *machine, const struct recording_record *recording)
+{
+	machine->per_thread = recording->per_thread;
+	machine->has_idle_task =
+		recording->origin == ORIGIN_PERF || recording->origin == ORIGIN_SIMPLEPERF;
+
+	/* No record names it. */
+	if (machine->has_idle_task && !recording->user_only)
+		task_of(machine, 0, 0, "swapper");
 }
 
 void machine_add(struct machine *machine, const struct record *record)
 {
-	if (record->type == FRAME_COMM)
+	if (record->type == FRAME_RECORDING)
+		add_recording(machine, &record->recording);
+	else if (record->type == FRAME_FIT)
+		machine->clock_error = record->fit.error;
+	else if (record->type == FRAME_COMM && !is_outsider(machine, record->comm.pid))
 		add_comm(machine, &record->comm);
-	else if (record->type == FRAME_FORK)
+	else if (record->type == FRAME_FORK && !is_outsider(machine, record->fork.pid))
 		add_fork(machine, &record->fork);
-	else if (record->type == FRAME_EXIT)
+	else if (record->type == FRAME_EXIT && !is_outsider(machine, record->exit.pid))
 		add_exit(machine, &record->exit);
 	else if (record->type == FRAME_SWITCH)
-		add_switch(machine, record->switch_in);
+		add_switch(machine, &record->switch_in);
 	else if (record->type == FRAME_POKE)
 		note_change(machine, (struct machine_change){ record->time, NONE, NULL });
 }
@@ -211,9 +248,23 @@ struct address_space *machine_space_of(struct machine *machine, const struct map
 	return task->space;
 }
 
-static bool is_anonymous(const struct mapping *mapping)
+static enum image_kind kind_of(const struct mapping *mapping)
 {
-	return ((const struct image *)mapping->image)->record.kind == IMAGE_ANONYMOUS;
+	return ((const struct image *)mapping->image)->record.kind;
+}
+
+/* Anonymous memory has no known code, and a JIT's code lies in it. */
+static bool is_in_no_file(const struct mapping *mapping)
+{
+	return kind_of(mapping) == IMAGE_ANONYMOUS || kind_of(mapping) == IMAGE_JIT;
+}
+
+static bool conflict(const struct mapping *old, const struct mapping *new)
+{
+	if (is_in_no_file(old) && is_in_no_file(new) &&
+	    (kind_of(old) == IMAGE_ANONYMOUS || kind_of(new) == IMAGE_ANONYMOUS))
+		return false;
+	return !mappings_agree(old, new);
 }
 
 static bool replaces_code(const struct maps *maps, const struct mapping *mapping)
@@ -222,21 +273,26 @@ static bool replaces_code(const struct maps *maps, const struct mapping *mapping
 		uint64_t address = old.end;
 
 		old = EVERYWHERE;
-		if (maps_find(maps, address, &old) && !mappings_agree(&old, mapping) &&
-		    !(is_anonymous(&old) && is_anonymous(mapping)))
+		if (maps_find(maps, address, &old) && conflict(&old, mapping))
 			return true;
 	}
 	return false;
 }
 
-/* Maps only the addresses that have no mapping. */
-static void fill_holes(struct maps **maps, const struct mapping *mapping)
+/*
+ * Maps a kernel of unknown size around its modules, or anonymous memory around a JIT's code: each
+ * mprotect() records that memory again.
+ */
+static void add_beneath(struct maps **maps, const struct mapping *mapping)
 {
-	for (struct mapping part = { .end = mapping->start }; part.end < mapping->end;) {
-		uint64_t address = part.end;
+	for (uint64_t address = mapping->start; address < mapping->end;) {
+		struct mapping old = EVERYWHERE, part = *mapping;
+		bool stays = maps_find(*maps, address, &old) &&
+			     (kind_of(mapping) != IMAGE_ANONYMOUS || kind_of(&old) == IMAGE_JIT);
 
-		part = *mapping;
-		if (!maps_find(*maps, address, &part))
+		part.start = address;
+		address = part.end = MIN(old.end, mapping->end);
+		if (!stays)
 			maps_add(maps, &part);
 	}
 }
@@ -250,7 +306,8 @@ struct error *machine_map(struct machine *machine, const struct map_record *map)
 				   map->start, map->offset,
 				   image_cache_image(machine->image_cache, map) };
 
-	if (mapping.start == mapping.end)
+	if (mapping.start == mapping.end ||
+	    (map->kind == MAP_USER && is_outsider(machine, map->pid)))
 		return NULL;
 	if (map->kind == MAP_DUMP) {
 		if (machine->dumps.count == MAX_DUMPS)
@@ -269,10 +326,14 @@ struct error *machine_map(struct machine *machine, const struct map_record *map)
 
 		latest = (struct map_version){ .maps = maps_copy(latest.maps),
 					       .since = note_change(machine, change),
-					       .tid = map->tid };
+					       .tid = kind_of(&mapping) == IMAGE_JIT ? NONE
+										     : map->tid };
 		vec_push(&space->versions, latest);
 	}
-	(is_open ? fill_holes : maps_add)(&latest.maps, &mapping);
+	if (is_open || kind_of(&mapping) == IMAGE_ANONYMOUS)
+		add_beneath(&latest.maps, &mapping);
+	else
+		maps_add(&latest.maps, &mapping);
 	latest.serial = ++machine->last_serial;
 	*vec_last(&space->versions) = latest;
 	space->last_map = MAX(space->last_map, map->time);
@@ -286,17 +347,21 @@ struct error *machine_map(struct machine *machine, const struct map_record *map)
 uint64_t machine_next_change(const struct machine *machine, int32_t cpu_number, uint64_t from)
 {
 	const struct cpu *cpu = table_find(&machine->cpus, &cpu_number);
-	size_t next = COUNT_UNTIL(&machine->changes, time, from);
+	uint64_t earliest = subtract_saturating(from, machine->clock_error);
+	size_t next = COUNT_UNTIL(&machine->changes, time, earliest);
 	uint64_t time =
 		next < machine->changes.count ? machine->changes.items[next].time : UINT64_MAX;
 
-	if (cpu && (next = COUNT_UNTIL(&cpu->switches, time, from)) < cpu->switches.count)
-		time = MIN(time, cpu->switches.items[next].time);
-	return time;
+	if (cpu && (next = COUNT_UNTIL(&cpu->slices, since, earliest)) < cpu->slices.count)
+		time = MIN(time, cpu->slices.items[next].since);
+	if (time == UINT64_MAX)
+		return time;
+	return MAX(subtract_saturating(time, machine->clock_error), add_saturating(from, 1));
 }
 
-void machine_settle(struct machine *machine, uint64_t time)
+void machine_settle(struct machine *machine, uint64_t settled)
 {
+	uint64_t time = subtract_saturating(settled, machine->clock_error);
 	size_t passed = COUNT_UNTIL(&machine->changes, time, time);
 
 	for (size_t n = 0; n < passed; n++) {
@@ -313,17 +378,17 @@ void machine_settle(struct machine *machine, uint64_t time)
 	}
 	vec_remove(&machine->changes, 0, passed);
 	table_each(struct cpu, cpu, &machine->cpus)
-		vec_remove(&cpu->switches, 0,
-			   subtract_saturating(COUNT_UNTIL(&cpu->switches, time, time), 1));
+		vec_remove(&cpu->slices, 0, index_at(&cpu->slices, time));
 }
 
 void machine_free(struct machine *machine)
 {
+	machine->clock_error = 0;
 	machine_settle(machine, UINT64_MAX);
 	table_each(struct machine_thread, thread, &machine->threads)
 		drop_tasks(machine, thread, thread->tasks.count);
 	table_each(struct cpu, cpu, &machine->cpus)
-		vec_free(&cpu->switches);
+		vec_free(&cpu->slices);
 	table_free(&machine->threads);
 	table_free(&machine->cpus);
 	release_space(machine->kernel);

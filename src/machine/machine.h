@@ -21,7 +21,7 @@ struct map_version {
 	struct maps *maps;
 	uint64_t serial; /* versions with the same one have the same maps */
 	uint64_t since;	 /* when it replaced the one before */
-	int32_t tid;	 /* of the thread that replaced it */
+	int32_t tid;	 /* of the thread whose mmap replaced it; NONE for code that a JIT wrote */
 };
 
 /* The kernel's memory, or a process's from its fork or exec to its next exec. */
@@ -45,9 +45,15 @@ struct machine_thread {
 	uint64_t exit_time;	/* UINT64_MAX while it lives */
 };
 
+/* A time for which a thread had a CPU. */
+struct time_slice {
+	uint64_t since, until; /* `until` is UINT64_MAX without a record of its end */
+	int32_t tid;	       /* 0 when idle, and for a thread outside perf's PID namespace */
+};
+
 struct cpu {
 	int32_t number;
-	VEC(struct switch_record) switches; /* oldest first; never empty */
+	VEC(struct time_slice) slices; /* oldest first; never empty */
 };
 
 /* The index of the task or version that is in force at a time. The first always has been. */
@@ -65,6 +71,9 @@ struct machine {
 	struct table threads, cpus;
 	struct address_space *kernel, *guest;
 	VEC(struct memory_dump) dumps;
+	bool has_idle_task;   /* as under Linux, ID 0 is not a process */
+	bool per_thread;      /* each chunk is one thread's, so there are no time slices */
+	uint64_t clock_error; /* how far a piece's bounds may be from the clock of the records */
 
 	/* private */
 	struct image_cache *image_cache;
@@ -96,8 +105,11 @@ const struct task *machine_meet(struct machine *machine, int32_t pid, int32_t ti
 /* The latest address space of the process that made the map, or a kernel's. Not for a dump. */
 struct address_space *machine_space_of(struct machine *machine, const struct map_record *map);
 
-/* The first time after `from` at which trace of this CPU may mean something else; or UINT64_MAX. */
+/*
+ * The first time after `from` at which trace of this CPU may mean something else, given the clock's
+ * error; or UINT64_MAX.
+ */
 uint64_t machine_next_change(const struct machine *machine, int32_t cpu_number, uint64_t from);
 
 /* Forgets what ended by this time, which no trace that is still to come precedes. */
-void machine_settle(struct machine *machine, uint64_t time);
+void machine_settle(struct machine *machine, uint64_t settled);

@@ -40,20 +40,30 @@ static bool find_dump(const struct machine *machine, const struct view *view, ui
 	return false;
 }
 
-static bool find_in_process(const struct view *view, uint64_t address, struct mapping *found,
-			    bool *ambiguous)
+/* Returns whether the version has other code at the address than was found already. */
+static bool find_in_version(const struct map_version *version, uint64_t address,
+			    struct mapping *found)
 {
-	for (const struct map_version *version = view->versions[0]; version; version++) {
-		struct mapping next = *found;
+	struct mapping before = *found;
 
-		if (maps_find(version->maps, address, &next) && found->image)
-			*ambiguous |= !mappings_agree(&next, found);
-		*found = next;
-		if (!view->until || version->serial == view->until ||
-		    (found->image && !view->doubtful))
+	return maps_find(version->maps, address, found) && before.image &&
+	       !mappings_agree(&before, found);
+}
+
+/* Returns whether versions that may all be in force disagree. */
+static bool find_in_versions(const struct view *view, uint64_t address, struct mapping *found)
+{
+	bool ambiguous = false;
+
+	for (const struct map_version *version = view->versions[0]; version; version++) {
+		ambiguous |= find_in_version(version, address, found);
+		if (found->image && !view->doubtful)
+			return false;
+		if (!view->until || version->serial == view->until)
 			break;
 	}
-	return found->image;
+	return (view->versions[1] && find_in_version(view->versions[1], address, found)) ||
+	       ambiguous;
 }
 
 struct extent memory_find(struct memory *memory, const struct view *view, uint64_t address)
@@ -61,9 +71,8 @@ struct extent memory_find(struct memory *memory, const struct view *view, uint64
 	struct mapping found = EVERYWHERE;
 	bool ambiguous = false;
 
-	if (!find_dump(memory->machine, view, address, &found) &&
-	    !find_in_process(view, address, &found, &ambiguous) && view->versions[1])
-		maps_find(view->versions[1]->maps, address, &found);
+	if (!find_dump(memory->machine, view, address, &found))
+		ambiguous = find_in_versions(view, address, &found);
 
 	struct extent extent = { .start = found.start, .end = found.end, .ambiguous = ambiguous };
 

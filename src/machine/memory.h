@@ -7,12 +7,12 @@
 
 /* time_bounds.h makes one. It is valid until the machine changes. */
 struct view {
-	const struct map_version *versions[2]; /* a process's and a kernel's; either may be NULL */
+	const struct map_version *versions[2]; /* searched in turn; either may be NULL */
 
-	/* If not 0, the process's later versions are searched too, up to the one with this serial.
+	/* If not 0, the first one's successors are searched too, up to the one with this serial.
 	 */
 	uint64_t until;
-	bool doubtful; /* they may be in force, and do not only fill the first one's holes */
+	bool doubtful; /* any of these may be in force; otherwise they only fill holes */
 
 	uint8_t spaces; /* with `cpu`, which dumps are seen */
 	int32_t cpu;

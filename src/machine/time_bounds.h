@@ -10,18 +10,9 @@
 
 #include "machine/memory.h"
 
-struct verdicts {
-	VEC(int) noted;
-};
-
-static inline void verdicts_undo(UNUSED struct verdicts *verdicts, UNUSED size_t kept)
-{
-}
-
 struct time_bounds {
 	uint64_t from, until; /* record times */
 	bool precise;	      /* they come from timestamps, and not from AUX records */
-	struct verdicts *verdicts;
 };
 
 /*
@@ -35,29 +26,39 @@ struct change_progress {
 	uint32_t returns; /* from system calls */
 };
 
+/* Whose code a source is running. */
+struct running_thread {
+	int32_t cpu, tid;
+	int32_t chunk_tid; /* the thread that the chunk's AUX record names, or NONE */
+	bool in_user;	   /* the code is, or may be, a process's */
+};
+
 /* A return from the kernel to user code. */
 struct user_entry {
-	int32_t tid;
 	uint64_t address;
 	bool after_syscall; /* perhaps */
 	bool again;	    /* the thread also made the chunk's last one */
 };
 
-/* The thread on a CPU, by switch records; `otherwise` without any, and NONE if they disagree. */
-int32_t time_bounds_thread_on(const struct time_bounds *bounds, const struct machine *machine,
-			      int32_t cpu_number, int32_t otherwise);
+/*
+ * For trace with no context IDs: the thread, by switch records or else the chunk's; NONE if it may
+ * be either of two. `who->tid` is ignored. The entry, if not NULL, settles what the clock cannot.
+ */
+int32_t time_bounds_thread(const struct time_bounds *bounds, struct memory *memory,
+			   const struct running_thread *who, const struct user_entry *entry);
 
 /* Notes in `progress` what the entry shows. */
 void time_bounds_enter(const struct time_bounds *bounds, struct memory *memory,
-		       struct change_progress *progress, const struct user_entry *entry);
+		       struct change_progress *progress, const struct running_thread *who,
+		       const struct user_entry *entry);
 
-/* NULL for an unknown thread. Clears `progress` once the bounds have passed all that it holds. */
+/*
+ * The thread's task, or NULL if it is unknown. In user code, also sets the view's versions. Clears
+ * `progress` once the bounds have passed all that it holds.
+ */
 const struct task *time_bounds_task(const struct time_bounds *bounds, const struct machine *machine,
-				    struct change_progress *progress, int32_t tid);
-
-/* Sets the fields of the view that give the task's process. */
-void time_bounds_view(const struct time_bounds *bounds, const struct change_progress *progress,
-		      const struct task *task, struct view *view);
+				    struct change_progress *progress,
+				    const struct running_thread *who, struct view *view);
 
 /* A kernel replaces a module long before it runs the new one, so there is no doubt. */
 static inline const struct map_version *

@@ -3,6 +3,8 @@
 
 #define ARM32_ASID_BITS 8
 #define LEVEL_UNKNOWN (-1)
+#define A64_SVC 0xd4000001
+#define A64_SVC_MASK 0xffe0001f
 
 static int level_of(uint8_t context)
 {
@@ -26,51 +28,71 @@ static uint8_t spaces_of(uint8_t context)
 	}
 }
 
-static int32_t running_tid(const struct flow_builder *builder, struct machine *machine)
+/* The thread that the trace names, or NONE. */
+static int32_t traced_thread(const struct flow_builder *builder, const struct machine *machine)
 {
-	const struct source_record *source = builder->viewpoint.source;
 	int32_t tid = builder->state.traced_tid;
 
 	/* A kernel that does not keep the TID in CONTEXTIDR leaves 0, which is the idle task. */
-	if (tid == NONE ||
-	    (!tid && level_of(builder->state.context) <= 0 && builder->chunk_tid != NONE))
-		return time_bounds_thread_on(&builder->place.bounds, machine, source->cpu,
-					     builder->chunk_tid);
+	if (!tid && level_of(builder->state.context) <= 0 && builder->chunk_tid != NONE)
+		return NONE;
 
 	/* A 32-bit kernel keeps the ASID below it. */
 	int32_t upper = (int32_t)((uint32_t)tid >> ARM32_ASID_BITS);
 
-	if (!source_is_etm4(source) && !table_find(&machine->threads, &tid) &&
-	    table_find(&machine->threads, &upper))
+	if (tid != NONE && !source_is_etm4(builder->viewpoint.source) &&
+	    !table_find(&machine->threads, &tid) && table_find(&machine->threads, &upper))
 		return upper;
 	return tid;
+}
+
+/* `entry` is NULL except at a return to user code, which stays one thread's until it ends. */
+static struct running_thread running_thread(const struct flow_builder *builder,
+					    const struct user_entry *entry)
+{
+	const struct flow_builder_state *state = &builder->state;
+	struct memory *memory = builder->place.block_cache->memory;
+	int level = level_of(state->context);
+	struct running_thread who = { .cpu = builder->viewpoint.source->cpu,
+				      .tid = traced_thread(builder, memory->machine),
+				      .chunk_tid = builder->chunk_tid,
+				      .in_user = level <= 0 && !(state->context & CONTEXT_GUEST) };
+
+	if (who.tid == NONE && who.in_user && !level && !state->entering)
+		who.tid = state->entered_tid;
+	else if (who.tid == NONE)
+		who.tid = time_bounds_thread(&builder->place.bounds, memory, &who, entry);
+	return who;
 }
 
 void flow_builder_look(struct flow_builder *builder)
 {
 	struct flow_builder_state *state = &builder->state;
 	const struct time_bounds *bounds = &builder->place.bounds;
-	struct machine *machine = builder->place.block_cache->memory->machine;
+	const struct machine *machine = builder->place.block_cache->memory->machine;
 	struct view *view = &builder->viewpoint.view;
+	struct running_thread who = running_thread(builder, NULL);
 	int level = level_of(state->context);
-	bool guest = state->context & CONTEXT_GUEST;
 
-	builder->tid = running_tid(builder, machine);
+	*view = (struct view){ .is_64_bit = state->is_64_bit,
+			       .is_guest = state->context & CONTEXT_GUEST };
 
-	const struct task *task = time_bounds_task(bounds, machine, &state->progress, builder->tid);
+	const struct task *task = time_bounds_task(bounds, machine, &state->progress, &who, view);
 
-	*view = (struct view){ .is_64_bit = state->is_64_bit, .is_guest = guest };
 	if (machine->dumps.count) {
 		view->spaces = spaces_of(state->context);
-		view->cpu = builder->viewpoint.source->cpu;
+		view->cpu = who.cpu;
 	}
-	if (level <= 0 && task && !guest)
-		time_bounds_view(bounds, &state->progress, task, view);
 	if (level != 0 && level != 3)
-		view->versions[1] = time_bounds_kernel_version(bounds, guest ? machine->guest
-									     : machine->kernel);
+		view->versions[1] = time_bounds_kernel_version(
+			bounds, view->is_guest ? machine->guest : machine->kernel);
+
+	/* User code with ID 0 is not the idle task's, but that of a thread outside a container. */
+	if (!who.tid && !level && machine->has_idle_task)
+		task = NULL;
+	builder->tid = who.tid;
 	builder->view_number = address_cache_view(builder->place.cache, &builder->viewpoint);
-	builder->context_value = context_value(task ? task->record.id : 0, builder->tid);
+	builder->context_value = context_value(task ? task->record.id : 0, who.tid);
 	builder->extent = (struct extent){ 0 };
 }
 
@@ -86,8 +108,8 @@ void flow_builder_take_context(struct flow_builder *builder, const struct trace_
 	    (in_vmid ? context->has_vmid : context->has_context_id) && tid != NONE)
 		state->traced_tid = tid;
 
-	/* EL0 belongs to whichever kernel returned to it. */
-	if (level > 0)
+	/* EL0 belongs to whichever kernel returned to it. After a pause, that was the host. */
+	if (level > 0 || state->entering)
 		state->in_guest = level == 1 && state->host_at_el2;
 	state->entering |= level != level_of(state->context);
 	state->context = context->state |
@@ -96,31 +118,59 @@ void flow_builder_take_context(struct flow_builder *builder, const struct trace_
 	flow_builder_look(builder);
 }
 
+/*
+ * The host returns to EL0 in a thread whose guest it interrupted there. That is the guest again,
+ * unless the thread's call of KVM_RUN is returning.
+ */
+static bool resumes_guest(struct flow_builder *builder, uint64_t address)
+{
+	uint8_t previous[4];
+
+	return builder->state.left_guest_user && builder->tid == builder->state.entered_tid &&
+	       (memory_fetch(builder->place.block_cache->memory, &builder->viewpoint.view,
+			     &builder->extent, address - 4, previous, 4) < 4 ||
+		(load32(previous) & A64_SVC_MASK) != A64_SVC);
+}
+
+static void enter_user(struct flow_builder *builder, uint64_t address)
+{
+	struct flow_builder_state *state = &builder->state;
+	struct change_progress before = state->progress;
+	struct user_entry entry = { .address = address, .after_syscall = !state->interrupted };
+	struct running_thread who = running_thread(builder, &entry);
+
+	entry.again = state->entered_tid == who.tid;
+	time_bounds_enter(&builder->place.bounds, builder->place.block_cache->memory,
+			  &state->progress, &who, &entry);
+	state->entering = state->interrupted = state->left_guest_user = false;
+	state->entered_tid = who.tid;
+	if (who.tid != builder->tid || memcmp(&before, &state->progress, sizeof(before)) != 0)
+		flow_builder_look(builder);
+}
+
 void flow_builder_reach(struct flow_builder *builder, uint64_t address)
 {
 	struct flow_builder_state *state = &builder->state;
-	struct memory *memory = builder->place.block_cache->memory;
 	int level = level_of(state->context);
 
 	if (!state->entering)
 		return;
-	state->entering = false;
 
 	/* A hypervisor that is not the kernel runs at low addresses. */
 	if (level == 2 && address >> 63)
 		state->host_at_el2 = true;
-	if (level > 0 || state->in_guest)
-		return;
-
-	struct change_progress before = state->progress;
-
-	time_bounds_enter(&builder->place.bounds, memory, &state->progress,
-			  &(struct user_entry){ builder->tid, address, !state->interrupted,
-						state->entered_tid == builder->tid });
-	state->interrupted = false;
-	state->entered_tid = builder->tid;
-	if (memcmp(&before, &state->progress, sizeof(before)) != 0)
+	if (!level && !state->in_guest && resumes_guest(builder, address)) {
+		state->in_guest = true;
+		state->context |= CONTEXT_GUEST;
 		flow_builder_look(builder);
+	}
+	if (state->in_guest) {
+		state->left_guest_user = !level;
+		state->entered_tid = builder->tid;
+	} else if (level <= 0) {
+		enter_user(builder, address);
+	}
+	state->entering = false;
 }
 
 size_t flow_builder_read(struct flow_builder *builder, uint64_t address, void *to, size_t size)
