@@ -263,9 +263,12 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 	struct injector *injector = self;
 	struct flow_reader *reader = &injector->sampler.reader;
 
-	perf_file_begin(&injector->file, frame->type == FRAME_RECORDING
-						 ? &record->recording
-						 : &reader->catalog.recording);
+	if (frame->type == FRAME_RECORDING)
+		perf_file_count_cpus(&injector->file, record->recording.cpus);
+	else if (frame->type == FRAME_SOURCE && record->source.cpu >= 0)
+		perf_file_count_cpus(&injector->file, (uint32_t)record->source.cpu + 1);
+	else if (frame->type == FRAME_MAP || frame_is_flow(frame->type))
+		perf_file_begin(&injector->file, &reader->catalog.recording);
 	if (frame->type == FRAME_TASK)
 		injector->last.valid = false;
 	if (frame->type == FRAME_MAP &&

@@ -128,6 +128,18 @@ static void add_text_feature(struct perf_file *file, unsigned number, const char
 	put_text(feature, text, NAME_MAX + 1);
 }
 
+void perf_file_count_cpus(struct perf_file *file, uint32_t cpus)
+{
+	byte_vec *feature = &file->features[PERF_FEATURE_NRCPUS];
+
+	if (cpus <= file->cpus)
+		return;
+	file->cpus = cpus;
+	feature->count = 0;
+	put32(feature, cpus); /* available */
+	put32(feature, cpus); /* online */
+}
+
 static bool has_feature(const struct perf_file *file, size_t number)
 {
 	return file->features[number].count ||

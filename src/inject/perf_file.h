@@ -34,6 +34,7 @@ struct perf_file {
 
 	/* private; zeroed at first */
 	bool begun;
+	uint32_t cpus;
 	uint64_t position, data_offset, last_round;
 	byte_vec record;
 	byte_vec features[16]; /* by number */
@@ -41,6 +42,10 @@ struct perf_file {
 
 /* Comes before any record. Only the first call counts, since a file has one header. */
 void perf_file_begin(struct perf_file *file, const struct recording_record *recording);
+
+/* Says that the machine has at least this many CPUs. The pipe form takes it only before it begins.
+ */
+void perf_file_count_cpus(struct perf_file *file, uint32_t cpus);
 
 /* Times must not decrease between two calls of perf_file_settle(). */
 void perf_write_sample(struct perf_file *file, const struct perf_sample_id *id,

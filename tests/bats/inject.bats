@@ -228,3 +228,22 @@ chains() {
 	run -2 cs-inject -i "$RUN" "$RUN"
 	[[ ! -e samples.data ]]
 }
+
+@test "the header counts the CPUs, and each record of the pipe form is a whole number of words" {
+	needs python3
+	assemble prog <<<'.globl _start; _start: b _start'
+	rec-text >run.data <<<'cpu 2; cpu 130 id=0x20; mmap prog buildid; select cpu=130; start _start; atoms EEE'
+	decode run.data | cs-inject --itrace=i1 >piped.data
+	python3 - <<-'EOF'
+		import struct
+		data, at, cpus, types = open("piped.data", "rb").read(), 16, 0, set()
+		while at < len(data):
+		    kind, _, size = struct.unpack_from("<IHH", data, at)
+		    assert size % 8 == 0, (kind, size)
+		    if kind == 80 and data[at + 8] == 7:
+		        cpus, = struct.unpack_from("<I", data, at + 16)
+		    types.add(kind)
+		    at += size
+		assert cpus >= 131 and 67 in types, (cpus, types)
+	EOF
+}
