@@ -60,6 +60,7 @@ static struct error *take_record(struct decoding *decoding, const struct record 
 {
 	struct decode_context *context = &decoding->context;
 
+	circumstances_add(&context->losses.circumstances, record);
 	switch (record->type) {
 	case FRAME_TIMEBASE:
 		context->dates_sideband = record->timebase.dates_sideband;

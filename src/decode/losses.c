@@ -1,25 +1,6 @@
 #include "decode/losses.h"
 
-#include "image/find/diagnosis.h"
-
 #define MAX_IMAGES_NAMED 10
-
-/* The user has been told of the other reasons already. */
-static const char *const explanations[CAUSE_COUNT] = {
-	[CAUSE_UNMAPPED_USER] = "at addresses that no map names; try --image FILE@ADDRESS",
-	[CAUSE_UNMAPPED_KERNEL] = "at kernel addresses that no map names; try -k VMLINUX",
-	[CAUSE_GUEST_KERNEL] = "in a guest's kernel; try --guestvmlinux FILE",
-	[CAUSE_GUEST_USER] = "in a guest's programs",
-	[CAUSE_UNKNOWN_THREAD] = "at addresses that no map names; try --image FILE@ADDRESS",
-	[CAUSE_OUTSIDER] = "at addresses that no map names; try --image FILE@ADDRESS",
-	[GAP_UNSYNCED] = "before a buffer's first sync",
-	[GAP_OVERFLOW] = "where a trace unit overflowed",
-	[GAP_BAD_PACKET] = "at bad packets",
-	[GAP_AMBIGUOUS] = "where either of two mappings may have run; record with timestamps",
-	[GAP_LEVEL] = "where the exception level was in doubt",
-	[GAP_IMPOSSIBLE] =
-		"where the code cannot do what the trace says; it may not be the code that ran",
-};
 
 void losses_free(struct losses *losses)
 {
@@ -38,16 +19,21 @@ void losses_add(struct losses *losses, const struct block_cache *block_cache,
 		       at.region ? block_cache->regions.items[at.region - 1].image : 0);
 }
 
-/* Returns whether there was any. */
-static bool report(const struct loss *loss, const char *explanation)
+/* An earlier stage has told of these, or report_images() does. */
+static bool is_reported(unsigned cause)
 {
-	autofree char *cost =
-		loss->bytes ? xasprintf(" (%" PRIu64 " bytes of trace)", loss->bytes) : xstrdup("");
+	return cause <= GAP_NO_METADATA || cause == GAP_UNREADABLE || cause == GAP_FILTERED;
+}
 
-	if (loss->gaps && explanation)
-		warn_user("%" PRIu64 " gap%s%s %s", loss->gaps, loss->gaps == 1 ? "" : "s", cost,
-			  explanation);
-	return loss->gaps;
+static void report_cause(const struct circumstances *circumstances, unsigned cause,
+			 const struct loss *loss)
+{
+	autofree char *advice = cause_advice(circumstances, cause);
+	autofree char *cost = loss->bytes ? xasprintf(" (%" PRIu64 " byte%s of trace)", loss->bytes,
+						      loss->bytes == 1 ? "" : "s")
+					  : xstrdup("");
+
+	warn_user("%" PRIu64 " gap%s%s: %s", loss->gaps, loss->gaps == 1 ? "" : "s", cost, advice);
 }
 
 static int costliest_first(const void *left, const void *right)
@@ -58,7 +44,7 @@ static int costliest_first(const void *left, const void *right)
 	return COMPARE(b->bytes, a->bytes) ?: COMPARE(b->gaps, a->gaps);
 }
 
-static bool report_images(const struct losses *losses, const struct block_cache *block_cache)
+static void report_images(const struct losses *losses, const struct block_cache *block_cache)
 {
 	VEC(const struct loss *) lossy = { 0 };
 
@@ -70,30 +56,35 @@ static bool report_images(const struct losses *losses, const struct block_cache 
 		const struct image *image =
 			block_cache->images
 				.items[lossy.items[i] - losses->count.by_image.items - 1];
-		autofree char *diagnosis = image_diagnosis(
-			&image->record,
-			(double)lossy.items[i]->bytes / (double)MAX(losses->trace_bytes, 1));
+		autofree char *advice = image_advice(&losses->circumstances, &image->record,
+						     *lossy.items[i], losses->trace_bytes);
 
-		warn_user("%s", diagnosis);
+		warn_user("%s", advice);
 	}
 	if (lossy.count > MAX_IMAGES_NAMED)
 		warn_user("%zu more files lack code; cs-stat lists them",
 			  lossy.count - MAX_IMAGES_NAMED);
-
-	bool any = lossy.count;
-
 	vec_free(&lossy);
-	return any;
 }
 
 struct error *losses_report(const struct losses *losses, const struct block_cache *block_cache,
 			    bool strict)
 {
-	bool any = report_images(losses, block_cache) || losses->any_upstream;
+	struct circumstances circumstances = losses->circumstances;
+	bool any = losses->any_upstream;
 	struct error *error;
 
-	for (size_t cause = 0; cause < CAUSE_COUNT; cause++)
-		any |= report(&losses->count.by_cause[cause], explanations[cause]);
+	vec_each(image, &block_cache->images)
+		circumstances_add(&circumstances, &(struct record){ .type = FRAME_IMAGE,
+								    .image = (*image)->record });
+	report_images(losses, block_cache);
+	for (unsigned cause = 0; cause < CAUSE_COUNT; cause++) {
+		const struct loss *loss = &losses->count.by_cause[cause];
+
+		any |= loss->gaps && cause != GAP_FILTERED;
+		if (loss->gaps && !is_reported(cause))
+			report_cause(&circumstances, cause, loss);
+	}
 
 	if ((losses->trace_bytes || any) && !losses->any_decoded && !losses->of_shard)
 		error = error_new("none of the trace was decoded; cs-stat gives the details");

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "decode/blocks/block_cache.h"
-#include "flow/losses.h"
+#include "flow/advice.h"
 
 /* Starts out zeroed. The caller sets the public fields. */
 struct losses {
+	struct circumstances circumstances;
 	uint64_t trace_bytes;
 	bool any_decoded;
 	bool of_shard;	   /* which may well hold nothing that can be decoded */

@@ -15,7 +15,7 @@ void stream_count_free(struct stream_count *count)
 {
 	catalog_free(&count->catalog);
 	vec_free(&count->sources);
-	vec_free(&count->images);
+	loss_count_free(&count->losses);
 	vec_free(&count->weights);
 	vec_free(&count->sums);
 }
@@ -43,8 +43,10 @@ static void count_event(struct stream_count *count, struct source_count *source,
 			const struct mark *mark)
 {
 	struct tally *tally = &source->tally;
-	const struct block *blocks = count->catalog.blocks.items;
+	const struct block *at =
+		&count->catalog.blocks.items[mark->kind == MARK_GAP ? mark->value : 0];
 
+	loss_count_add(&count->losses, mark, at->address, at->image);
 	if (mark->kind == MARK_LEAD_IN)
 		source->lead_in = mark->detail;
 	if (source->lead_in)
@@ -52,13 +54,10 @@ static void count_event(struct stream_count *count, struct source_count *source,
 	switch (mark->kind) {
 	case MARK_GAP:
 		source->last_gap = mark->detail;
-		source->last_image = mark->detail == GAP_FILTERED ? 0 : blocks[mark->value].image;
 		tally->gaps[mark->detail]++;
-		vec_at(&count->images, source->last_image)->gaps++;
 		break;
 	case MARK_SKIPPED:
 		tally->lost[source->last_gap] += mark->value;
-		vec_at(&count->images, source->last_image)->lost += mark->value;
 		break;
 	case MARK_NO_PATH:
 		tally->instructions += mark->value;

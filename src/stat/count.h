@@ -1,6 +1,7 @@
 /* Counts the trace or flow of one stream, by source and by image. */
 #pragma once
 
+#include "flow/losses.h"
 #include "stream/catalog.h"
 
 struct tally {
@@ -18,19 +19,13 @@ struct source_count {
 	/* private */
 	bool lead_in; /* its flow is another shard's to count */
 	uint8_t last_gap;
-	uint32_t last_image; /* where that gap was */
-};
-
-/* The gaps that began in an image, and the bytes that they cost. */
-struct image_count {
-	uint64_t gaps, lost;
 };
 
 /* The arrays are by ID, and may end before the catalog's. */
 struct stream_count {
 	struct catalog catalog;
 	VEC(struct source_count) sources;
-	VEC(struct image_count) images;
+	struct loss_count losses;
 
 	/* private */
 	VEC(uint64_t) weights; /* by step */

@@ -1,7 +1,6 @@
 #include "base/json.h"
 #include "base/text.h"
-#include "stat/advice.h"
-#include "stream/frame.h"
+#include "stat/stat.h"
 
 static void set_count(json_t *object, const char *name, uint64_t count)
 {
@@ -63,7 +62,9 @@ static json_t *sources(const struct statistics *statistics)
 					   json_sprintf("0x%x", source->key.sink), "protocol",
 					   protocol_names[source->key.protocol]);
 
-		set_tally(object, &source->tally, source_decoded_share(statistics, source));
+		set_tally(object, &source->tally,
+			  statistics_decoded_share(statistics, &source->tally,
+						   source->expected_bytes));
 		json_array_append_new(array, object);
 	}
 	return array;
@@ -76,15 +77,34 @@ static json_t *images(const struct statistics *statistics)
 	table_each(struct image_stat, entry, &statistics->images) {
 		const struct image_record *image = &entry->image;
 		autofree char *build_id = text_hex(image->build_id);
-		autofree char *advice = image_advice(statistics, entry);
+		autofree char *advice = statistics_image_advice(statistics, entry);
 		json_t *object = json_pack("{sosssssssoso}", "path", json_name(image->path), "kind",
 					   image_kind_names[image->kind], "status",
 					   image_status_names[image->status], "build_id", build_id,
 					   "file", json_name(image->file), "advice",
 					   advice ? json_name(advice) : json_null());
 
-		set_count(object, "gaps", entry->gaps);
-		set_count(object, "lost_bytes", entry->lost);
+		set_count(object, "gaps", entry->loss.gaps);
+		set_count(object, "lost_bytes", entry->loss.bytes);
+		json_array_append_new(array, object);
+	}
+	return array;
+}
+
+static json_t *causes(const struct statistics *statistics)
+{
+	json_t *array = json_array();
+
+	for (unsigned cause = 0; cause < CAUSE_COUNT; cause++) {
+		if (!statistics->causes[cause].gaps)
+			continue;
+
+		autofree char *advice = cause_advice(&statistics->circumstances, cause);
+		json_t *object =
+			json_pack("{ssss}", "gap", cause_gap_name(cause), "advice", advice);
+
+		set_count(object, "gaps", statistics->causes[cause].gaps);
+		set_count(object, "lost_bytes", statistics->causes[cause].bytes);
 		json_array_append_new(array, object);
 	}
 	return array;
@@ -105,17 +125,22 @@ static json_t *frames(const struct statistics *statistics)
 void statistics_write_json(const struct statistics *statistics, enum status status,
 			   struct output *out)
 {
-	autofree char *verdict = statistics_verdict(statistics);
+	autofree char *why_empty = statistics_why_empty(statistics);
 	json_t *all = json_object();
 
-	set_tally(all, &statistics->total, statistics_decoded_share(statistics));
+	set_tally(all, &statistics->total,
+		  statistics_decoded_share(statistics, &statistics->total,
+					   statistics->expected_bytes));
 	set_count(all, "status", status);
 	set_count(all, "streams", statistics->streams);
 	json_object_set_new(all, "stages", names_of_bits(statistics->stages, stage_words));
 	json_object_set_new(all, "origin", name_of_bit(statistics->origins, origin_names));
 	json_object_set_new(all, "timebase", name_of_bit(statistics->timebases, timebase_names));
-	json_object_set_new(all, "why_empty", verdict ? json_name(verdict) : json_null());
+	if (statistics->fitted)
+		set_count(all, "clock_error_ns", statistics->clock_error);
+	json_object_set_new(all, "why_empty", why_empty ? json_name(why_empty) : json_null());
 	json_object_set_new(all, "losses", counts(statistics->losses, loss_names, LOSS_KIND_COUNT));
+	json_object_set_new(all, "causes", causes(statistics));
 	json_object_set_new(all, "sources", sources(statistics));
 	json_object_set_new(all, "images", images(statistics));
 	json_object_set_new(all, "frames", frames(statistics));

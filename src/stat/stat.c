@@ -32,13 +32,23 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 
 	++*(frame->type < FRAME_TYPE_END ? &statistics->frames[frame->type]
 					 : &statistics->unknown_frames);
-	if (frame->type == FRAME_RECORDING)
+	circumstances_add(&statistics->circumstances, record);
+	statistics->fitted |= frame->type == FRAME_FIT;
+	if (frame->type == FRAME_FIT)
+		statistics->clock_error = MAX(statistics->clock_error, record->fit.error);
+	else if (frame->type == FRAME_RECORDING)
 		statistics->origins |= 1u << record->recording.origin;
 	else if (frame->type == FRAME_TIMEBASE)
 		statistics->timebases |= 1u << record->timebase.timebase;
 	else if (frame->type == FRAME_LOSS)
 		statistics->losses[record->loss.kind] += record->loss.count;
 	return stream_count_add(&statistics->current, frame, record);
+}
+
+static void add_loss(struct loss *sum, struct loss part)
+{
+	sum->gaps += part.gaps;
+	sum->bytes += part.bytes;
 }
 
 static void add_tally(struct tally *sum, const struct tally *part)
@@ -74,6 +84,10 @@ static void add_source(struct statistics *statistics, uint16_t id)
 
 	add_tally(&sum->tally, tally);
 	add_tally(&statistics->total, tally);
+	for (size_t gap = 0; gap < GAP_COUNT; gap++)
+		if (gap != GAP_UNREADABLE)
+			add_loss(&statistics->causes[gap],
+				 (struct loss){ tally->gaps[gap], tally->lost[gap] });
 	sum->expected_bytes += expected_bytes(source, tally);
 	statistics->expected_bytes += expected_bytes(source, tally);
 }
@@ -98,17 +112,17 @@ static struct error *end(void *self, UNUSED enum status status)
 {
 	struct statistics *statistics = self;
 	const struct catalog *catalog = &statistics->current.catalog;
+	struct loss_count *losses = &statistics->current.losses;
 	size_t source_count = MAX(catalog->sources.count, statistics->current.sources.count);
 
 	for (size_t id = 0; id < source_count; id++)
 		add_source(statistics, (uint16_t)id);
-	for (size_t id = 1; id < catalog->images.count; id++) {
-		const struct image_count *count = vec_at(&statistics->current.images, id);
-		struct image_stat *sum = image_stat_of(statistics, &catalog->images.items[id]);
-
-		sum->gaps += count->gaps;
-		sum->lost += count->lost;
-	}
+	for (size_t id = 1; id < catalog->images.count; id++)
+		add_loss(&image_stat_of(statistics, &catalog->images.items[id])->loss,
+			 *vec_at(&losses->by_image, id));
+	for (size_t cause = GAP_COUNT; cause < CAUSE_COUNT; cause++)
+		add_loss(&statistics->causes[cause], losses->by_cause[cause]);
+	add_loss(&statistics->causes[GAP_UNREADABLE], losses->by_cause[GAP_UNREADABLE]);
 	stream_count_free(&statistics->current);
 	return NULL;
 }
@@ -116,3 +130,96 @@ static struct error *end(void *self, UNUSED enum status status)
 const struct stream_handler statistics_handler = {
 	.takes_counts = true, .begin = begin, .frame = take_frame, .end = end
 };
+
+static uint64_t sum_of_losses(const uint64_t by_gap[GAP_COUNT])
+{
+	uint64_t sum = 0;
+
+	for (size_t gap = 0; gap < GAP_COUNT; gap++)
+		sum += gap == GAP_FILTERED ? 0 : by_gap[gap];
+	return sum;
+}
+
+uint64_t tally_gaps(const struct tally *tally)
+{
+	return sum_of_losses(tally->gaps);
+}
+
+uint64_t tally_lost(const struct tally *tally)
+{
+	return sum_of_losses(tally->lost);
+}
+
+double statistics_decoded_share(const struct statistics *statistics, const struct tally *tally,
+				uint64_t expected)
+{
+	if (!(statistics->stages & STAGE_DECODE) || !expected)
+		return -1;
+	if (!tally->instructions && tally_gaps(tally) && !tally->gaps[GAP_FILTERED])
+		return 0;
+	return (double)subtract_saturating(expected, tally_lost(tally)) / (double)expected;
+}
+
+char *statistics_image_advice(const struct statistics *statistics, const struct image_stat *image)
+{
+	return image_advice(&statistics->circumstances, &image->image, image->loss,
+			    statistics->expected_bytes);
+}
+
+static bool costs_more(struct loss a, struct loss b)
+{
+	return (COMPARE(a.bytes, b.bytes) ?: COMPARE(a.gaps, b.gaps)) > 0;
+}
+
+/* Code that is missing comes before the other causes, since the user can supply it. */
+static char *costliest_advice(const struct statistics *statistics)
+{
+	const struct image_stat *worst_image = NULL;
+	unsigned worst = statistics->total.gaps[GAP_UNREADABLE] ? GAP_COUNT : GAP_NONE;
+
+	table_each(struct image_stat, image, &statistics->images)
+		if (costs_more(image->loss, worst_image ? worst_image->loss : (struct loss){ 0 }))
+			worst_image = image;
+	if (worst_image)
+		return statistics_image_advice(statistics, worst_image);
+	for (unsigned cause = worst; cause < CAUSE_COUNT; cause++)
+		if (cause != GAP_FILTERED &&
+		    costs_more(statistics->causes[cause], statistics->causes[worst]))
+			worst = cause;
+	return cause_advice(&statistics->circumstances, worst);
+}
+
+/* NULL where the gaps say why. */
+static const char *plain_reason(const struct statistics *statistics)
+{
+	const struct tally *total = &statistics->total;
+	bool decoded = statistics->stages & STAGE_DECODE;
+
+	if (!statistics->streams)
+		return "no stream could be read";
+	if (statistics->stages & STAGE_PROFILE)
+		return "this is a partial profile; cs-profile reads it";
+	if (total->gaps[GAP_FILTERED] && (decoded || !total->bytes))
+		return "cs-filter kept nothing";
+	if (!statistics->expected_bytes && !tally_gaps(total))
+		return statistics->losses[LOSS_NO_ID] || statistics->losses[LOSS_NO_FORMAT] ||
+				       statistics->losses[LOSS_RESERVED_ID]
+			       ? "none of the bytes could be given to a source; the losses say why"
+			       : "the recording holds no instruction trace; check perf's event and "
+				 "filters, and that the program ran on a traced CPU";
+	if (!decoded && total->bytes)
+		return "the trace has not been decoded; cs-order and cs-decode do that";
+	return tally_gaps(total) ? NULL
+				 : "the trace was read without loss, but shows no instruction";
+}
+
+char *statistics_why_empty(const struct statistics *statistics)
+{
+	if (statistics->total.instructions)
+		return NULL;
+
+	const char *plain = plain_reason(statistics);
+	autofree char *advice = plain ? NULL : costliest_advice(statistics);
+
+	return plain ? xstrdup(plain) : xasprintf("none of the trace could be decoded: %s", advice);
+}

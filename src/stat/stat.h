@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "flow/advice.h"
 #include "stat/count.h"
 #include "stream/reader.h"
 
@@ -22,7 +23,7 @@ struct source_stat {
 struct image_stat {
 	const char *key;
 	struct image_record image;
-	uint64_t gaps, lost;
+	struct loss loss;
 	void *storage; /* of the record's strings */
 };
 
@@ -33,7 +34,11 @@ struct statistics {
 	unsigned timebases; /* likewise */
 	uint64_t frames[FRAME_TYPE_END], unknown_frames;
 	uint64_t losses[LOSS_KIND_COUNT];
+	struct circumstances circumstances;
+	bool fitted;	      /* times come from a clock that cs-order fitted */
+	uint64_t clock_error; /* the most that they may be off, in nanoseconds */
 	struct tally total;
+	struct loss causes[CAUSE_COUNT];
 	uint64_t expected_bytes;
 	struct table sources; /* of struct source_stat */
 	struct table images;  /* of struct image_stat */
@@ -46,6 +51,26 @@ void statistics_free(struct statistics *statistics);
 
 /* Its `self` is the statistics. Each stream is added to them as it ends. */
 extern const struct stream_handler statistics_handler;
+
+/* Gaps and bytes, without what cs-filter removed. */
+uint64_t tally_gaps(const struct tally *tally);
+uint64_t tally_lost(const struct tally *tally);
+
+/* The share of the `expected` bytes, from 0 to 1; negative before cs-decode, and with no trace. */
+double statistics_decoded_share(const struct statistics *statistics, const struct tally *tally,
+				uint64_t expected);
+
+/* See image_advice(). */
+char *statistics_image_advice(const struct statistics *statistics, const struct image_stat *image);
+
+/* Why there are no instructions, which the caller frees; NULL if there are some. */
+char *statistics_why_empty(const struct statistics *statistics);
+
+/* The name of the gap that a cause belongs to. */
+static inline const char *cause_gap_name(unsigned cause)
+{
+	return gap_names[cause < GAP_COUNT ? cause : GAP_UNREADABLE];
+}
 
 /* `status` is the worst of the streams'. */
 void statistics_write_text(const struct statistics *statistics, enum status status,

@@ -1,6 +1,5 @@
 #include "base/text.h"
-#include "stat/advice.h"
-#include "stream/frame.h"
+#include "stat/stat.h"
 
 static const char *const timebase_meanings[] = {
 	[TIMEBASE_NONE] = "none: the recording has only an order",
@@ -8,15 +7,6 @@ static const char *const timebase_meanings[] = {
 	[TIMEBASE_TRACE] = "the trace units' own count, not perf's clock",
 	[TIMEBASE_PERF] = "timestamps, on perf's clock",
 	NULL,
-};
-
-static const char *const loss_meanings[LOSS_KIND_COUNT] = {
-	[LOSS_RECORDS] = "records that perf dropped; enlarge its buffer (perf record -m SIZE)",
-	[LOSS_RESERVED_ID] = "bytes under a reserved trace ID, dropped",
-	[LOSS_NO_ID] = "bytes before a buffer's first trace ID, dropped",
-	[LOSS_NO_AUX] = "bytes with no AUX record, decoded in their queue's format",
-	[LOSS_NO_FORMAT] = "bytes with no AUX record and no known format, dropped",
-	[LOSS_LATE] = "pieces of trace out of order; widen cs-order --window",
 };
 
 static void write_names(struct output *out, const char *label, unsigned bits,
@@ -56,6 +46,9 @@ static void write_provenance(const struct statistics *statistics, enum status st
 		output_printf(out, "%-14s%s, so this is only a part\n", "status",
 			      status == STATUS_FAILED ? "cut short or failed" : "interrupted");
 	write_names(out, "times", statistics->timebases, timebase_meanings, "; ");
+	if (statistics->fitted)
+		output_printf(out, "%-14sfitted to the records, to within %" PRIu64 " ns\n",
+			      "clock", statistics->clock_error);
 	write_count(out, "mappings", statistics->frames[FRAME_MAP]);
 	write_count(out, "packed files", statistics->frames[FRAME_FILE]);
 }
@@ -63,15 +56,16 @@ static void write_provenance(const struct statistics *statistics, enum status st
 static void write_totals(const struct statistics *statistics, struct output *out)
 {
 	const struct tally *total = &statistics->total;
-	autofree char *verdict = statistics_verdict(statistics);
-	autofree char *why = text_printable(verdict ?: "");
-	double share = statistics_decoded_share(statistics);
+	autofree char *why_empty = statistics_why_empty(statistics);
+	autofree char *why = text_printable(why_empty ?: "");
+	double share = statistics_decoded_share(statistics, &statistics->total,
+						statistics->expected_bytes);
 
 	output_printf(out, "%-14s%" PRIu64 " bytes", "trace", total->bytes);
 	if (share >= 0)
 		output_printf(out, ", %.1f%% decoded", percent(share));
 	output_printf(out, "\n%-14s%" PRIu64 "%s%s\n", "instructions", total->instructions,
-		      verdict ? ": " : "", why);
+		      why_empty ? ": " : "", why);
 	write_count(out, "with no path", total->pathless);
 	write_count(out, "branches", total->branches);
 	write_count(out, "exceptions", total->exceptions);
@@ -83,7 +77,7 @@ static void write_source(const struct statistics *statistics, const struct sourc
 			 struct output *out)
 {
 	const struct tally *tally = &source->tally;
-	double share = source_decoded_share(statistics, source);
+	double share = statistics_decoded_share(statistics, &source->tally, source->expected_bytes);
 	const char *separator = "  ";
 
 	output_printf(out, "%5d %#8x %8x %-8s %12" PRIu64 " %14" PRIu64, source->key.cpu,
@@ -125,24 +119,30 @@ static void write_sources(const struct statistics *statistics, struct output *ou
 		output_printf(out, "sources with no trace: %zu\n", idle);
 }
 
-static void write_gaps(const struct tally *total, struct output *out)
+static void write_gaps(const struct statistics *statistics, struct output *out)
 {
-	if (tally_gaps(total) || total->gaps[GAP_FILTERED])
+	if (tally_gaps(&statistics->total) || statistics->total.gaps[GAP_FILTERED])
 		output_printf(out, "\n%-12s %9s %12s\n", "gap", "count", "bytes");
-	for (size_t gap = 0; gap < GAP_COUNT; gap++)
-		if (total->gaps[gap])
-			output_printf(out, "%-12s %9" PRIu64 " %12" PRIu64 "  %s\n", gap_names[gap],
-				      total->gaps[gap], total->lost[gap], gap_meanings[gap]);
+	for (unsigned cause = 0; cause < CAUSE_COUNT; cause++) {
+		const struct loss *loss = &statistics->causes[cause];
+		autofree char *advice = cause_advice(&statistics->circumstances, cause);
+
+		if (loss->gaps)
+			output_printf(out, "%-12s %9" PRIu64 " %12" PRIu64 "  %s\n",
+				      cause_gap_name(cause), loss->gaps, loss->bytes, advice);
+	}
 }
 
 static void write_losses(const struct statistics *statistics, struct output *out)
 {
 	const char *heading = "\nloss             count\n";
 
-	for (size_t kind = 0; kind < LOSS_KIND_COUNT; kind++) {
+	for (enum loss_kind kind = 0; kind < LOSS_KIND_COUNT; kind++) {
+		autofree char *advice = loss_advice(&statistics->circumstances, kind);
+
 		if (statistics->losses[kind]) {
 			output_printf(out, "%s%-12s %9" PRIu64 "  %s\n", heading, loss_names[kind],
-				      statistics->losses[kind], loss_meanings[kind]);
+				      statistics->losses[kind], advice);
 			heading = "";
 		}
 	}
@@ -154,7 +154,7 @@ static int by_loss(const void *a, const void *b)
 	const struct image_stat *first = *(const struct image_stat *const *)a;
 	const struct image_stat *second = *(const struct image_stat *const *)b;
 
-	return COMPARE(second->lost, first->lost) ?: COMPARE(first, second);
+	return COMPARE(second->loss.bytes, first->loss.bytes) ?: COMPARE(first, second);
 }
 
 static void write_images(const struct statistics *statistics, struct output *out)
@@ -168,7 +168,7 @@ static void write_images(const struct statistics *statistics, struct output *out
 		output_printf(out, "\nimage\n");
 	for (size_t i = 0; i < images.count; i++) {
 		const struct image_record *image = &images.items[i]->image;
-		autofree char *advice = image_advice(statistics, images.items[i]);
+		autofree char *advice = statistics_image_advice(statistics, images.items[i]);
 		autofree char *text = text_printable(advice ?: image->path);
 
 		output_printf(out, "%-12s %s\n", image_status_names[image->status], text);
@@ -182,7 +182,7 @@ void statistics_write_text(const struct statistics *statistics, enum status stat
 	write_provenance(statistics, status, out);
 	write_totals(statistics, out);
 	write_sources(statistics, out);
-	write_gaps(&statistics->total, out);
+	write_gaps(statistics, out);
 	write_losses(statistics, out);
 	write_images(statistics, out);
 }

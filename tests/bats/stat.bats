@@ -116,7 +116,7 @@ bytes_of() {
 	same "$(counted '.images[].status')" '"mismatched"'
 	rec-text >perf.data <<<"mmap $PROG; $CALL"
 	same "$(why)" 8
-	cs-stat run.cs | grep "^unverified *$PROG: no build ID to verify"
+	cs-stat run.cs | grep "^unverified *$PROG: the recording lacks its build ID"
 }
 
 @test "binaries that cost the most trace come first" {
@@ -134,7 +134,7 @@ bytes_of() {
 	done <<-'EOF'
 		round|holds no instruction trace
 		hex 11 22 33 44|before a buffer's first sync
-		start 0x9000; atoms E|no code at the address
+		start 0x9000; atoms E|addresses that no map names
 		start main; atoms E; aux; auxtrace drop|not in the recording
 		select id=0x33; start main; atoms E|configuration is unknown
 		select id=0x70; start main; atoms E|the losses say why
