@@ -3,15 +3,6 @@
 /* More than any packet ends with, and no more than begin an ETMv4 sync, so the rest is no fault. */
 #define MAX_FINAL_ZEROS 11
 
-size_t count_leading(struct bytes bytes, uint8_t value)
-{
-	size_t count = 0;
-
-	while (count < bytes.size && bytes.data[count] == value)
-		count++;
-	return count;
-}
-
 void chunk_open(struct demux *demux, struct chunk *chunk, const struct chunk_origin *origin)
 {
 	chunk->open = true;
@@ -71,10 +62,8 @@ static void send(struct demux *demux, const struct chunk *chunk, struct chunk_pa
 		 struct bytes bytes)
 {
 	static const uint8_t zeros[4 * KIB];
-	size_t end = bytes.size;
+	size_t end = bytes.size - count_trailing(bytes, 0);
 
-	while (end && !bytes.data[end - 1])
-		end--;
 	if (end) {
 		uint64_t held =
 			part->size ? part->held_zeros : MIN(part->held_zeros, MAX_FINAL_ZEROS);

@@ -42,6 +42,3 @@ void chunk_feed(struct demux *demux, struct chunk *chunk, struct bytes bytes);
 /* With a gap, trace was lost after it: `lost` bytes, where that is known. */
 void chunk_close(struct demux *demux, struct chunk *chunk, enum gap gap, uint64_t lost);
 void chunk_free(struct chunk *chunk);
-
-/* How many of the bytes, from the first on, have this value. */
-size_t count_leading(struct bytes bytes, uint8_t value);

@@ -72,3 +72,22 @@ bool tpiu_recognise(struct bytes start);
 
 /* Appends whole frames, as a sink in memory holds them. Lost alignment becomes a barrier. */
 void tpiu_align(struct tpiu *tpiu, struct bytes input, byte_vec *frames);
+
+/* These two measure padding: how many bytes at the start, or at the end, have this value. */
+static inline size_t count_leading(struct bytes bytes, uint8_t value)
+{
+	size_t count = 0;
+
+	while (count < bytes.size && bytes.data[count] == value)
+		count++;
+	return count;
+}
+
+static inline size_t count_trailing(struct bytes bytes, uint8_t value)
+{
+	size_t count = 0;
+
+	while (count < bytes.size && bytes.data[bytes.size - 1 - count] == value)
+		count++;
+	return count;
+}

@@ -110,6 +110,56 @@ snapshot() {
 	done
 }
 
+@test "the ones that an empty sink reads as are not trace, unless they complete its last word" {
+	for framing in raw frames; do
+		record --bare=$framing <<<'piece 1; hex f7ffff'
+		head -c 200000 /dev/zero | tr '\0' '\377' >>in
+		clean --raw in
+		same "$(cs-stat --json out | jq .bytes)" 28
+	done
+}
+
+@test "random frames give each ID the bytes that the architecture's rules give it" {
+	python3 - <<-'EOF'
+		import random
+		random.seed(1)
+		frames, sources, current = bytearray(), {}, None
+		for _ in range(20000):
+		    frame = bytearray(random.randbytes(16))
+		    chance = random.choice([0, 0, 0.1, 0.8])
+		    for at in range(0, 16, 2):
+		        flag, previous = frame[15] >> at // 2 & 1, current
+		        if random.random() < chance:
+		            current = random.randint(1, 5)
+		            frame[at] = current << 1 | 1
+		        else:
+		            frame[at] = frame[at] & 0xfe or 2
+		            sources.setdefault(current, bytearray()).append(frame[at] | flag)
+		            flag = 0
+		        if at < 14:
+		            sources.setdefault(previous if flag else current, bytearray()).append(frame[at + 1])
+		    frames += frame
+		open("in", "wb").write(frames)
+		for source in range(1, 6):
+		    open(f"expected{source}", "wb").write(sources[source])
+	EOF
+	demux 0 --raw --framing memory --trace-id 1,2,3,4,5 in
+	"$ROOT/tests/spec/reframe.py" 0 <out | python3 -c '
+import struct, sys
+stream, at = sys.stdin.buffer.read(), 16
+while at < len(stream):
+    kind, size, count = struct.unpack_from("<H2xII", stream, at)
+    data = at + 32 + 56 * count
+    for run in range(count if kind == 6 else 0):
+        source, length = struct.unpack_from("<H2xI", stream, at + 32 + 56 * run)
+        open(f"got{source + 1}", "ab").write(stream[data:data + length])
+        data += length
+    at += 8 + size + -size % 8'
+	for source in {1..5}; do
+		cmp "got$source" "expected$source"
+	done
+}
+
 @test "a trace port is joined at any byte, and a lost byte costs only the frames to the next sync" {
 	record --bare=tpiu <<<'repeat 8; sync; info; timestamp 1+i; cut; end'
 	# A sync and two pieces take 68 bytes.

@@ -2,6 +2,9 @@
 
 #include "perf/format.h"
 
+/* Fewer bytes of 0xff than this at the end of a dump may be trace. */
+#define MIN_UNWRITTEN 64
+
 void dump_reader_open(struct dump_reader *reader, struct demux *demux, enum framing framing)
 {
 	struct chunk_origin origin = {
@@ -11,6 +14,33 @@ void dump_reader_open(struct dump_reader *reader, struct demux *demux, enum fram
 	*reader = (struct dump_reader){ .demux = demux, .framing = framing };
 	demux->router.ids_final = true;
 	chunk_open(demux, &reader->chunk, &origin);
+}
+
+static void feed_ones(struct dump_reader *reader, uint64_t count)
+{
+	uint8_t ones[4 * KIB];
+
+	memset(ones, 0xff, MIN(count, sizeof(ones)));
+	for (size_t size; (size = MIN(count, sizeof(ones))); count -= size)
+		chunk_feed(reader->demux, &reader->chunk, (struct bytes){ ones, size });
+}
+
+/*
+ * An empty ETB or ETF reads as all ones, and so does erased flash. As packets those would be atoms,
+ * so they are held until something else follows.
+ */
+static void feed(struct dump_reader *reader, struct bytes bytes)
+{
+	size_t ones = count_trailing(bytes, 0xff);
+
+	if (ones < bytes.size) {
+		feed_ones(reader, reader->held_ones);
+		chunk_feed(reader->demux, &reader->chunk,
+			   (struct bytes){ bytes.data, bytes.size - ones });
+		reader->held_ones = 0;
+	}
+	reader->held_ones += ones;
+	reader->size += bytes.size;
 }
 
 struct error *dump_reader_read(struct dump_reader *reader, struct input *in)
@@ -24,10 +54,9 @@ struct error *dump_reader_read(struct dump_reader *reader, struct input *in)
 
 	for (struct bytes slice; (slice = input_peek(in, DEFRAME_SLICE)).size;
 	     input_skip(in, slice.size)) {
-		chunk_feed(demux, &reader->chunk,
-			   from_port ? framing_align(reader->framing, &reader->tpiu, slice,
-						     &reader->frames)
-				     : slice);
+		feed(reader, from_port ? framing_align(reader->framing, &reader->tpiu, slice,
+						       &reader->frames)
+				       : slice);
 		TRY(demux_flush(demux));
 	}
 	return input_error(in);
@@ -35,6 +64,11 @@ struct error *dump_reader_read(struct dump_reader *reader, struct input *in)
 
 void dump_reader_close(struct dump_reader *reader)
 {
+	/* A sink writes whole words or frames, so ones up to the end of the last are its own. */
+	size_t unit = reader->framing == FRAMING_NONE ? sizeof(uint32_t) : FORMATTER_FRAME;
+	uint64_t held = reader->held_ones;
+
+	feed_ones(reader, held < MIN_UNWRITTEN ? held : (held - reader->size) % unit);
 	reader->demux->losses[LOSS_NO_ID] += reader->tpiu.skipped;
 	chunk_close(reader->demux, &reader->chunk, GAP_NONE, 0);
 	chunk_free(&reader->chunk);
@@ -69,9 +103,11 @@ static bool found_trace(const struct source_table *sources)
 static struct error *find_framing(struct input *in, const struct bare_options *options,
 				  struct found_framing *found)
 {
+	struct bytes start = input_peek(in, DEFRAME_SLICE);
 	struct bytes ids = { options->ids.items, options->ids.count };
 
-	TRY(framing_find(input_peek(in, DEFRAME_SLICE), &options->unit, ids, found));
+	start.size -= count_trailing(start, 0xff);
+	TRY(framing_find(start, &options->unit, ids, found));
 	if (found->framing != FRAMING_UNKNOWN)
 		return NULL;
 	warn_user(

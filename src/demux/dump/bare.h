@@ -12,6 +12,7 @@ struct dump_reader {
 	struct chunk chunk;
 	struct tpiu tpiu;
 	byte_vec frames;
+	uint64_t size, held_ones;
 };
 
 /* The stream must have been started, and have its sources. Close the dump after a failure too. */

@@ -43,17 +43,11 @@ static void score_packet(void *self, const struct opencsd_packet *packet)
 	trial->score.sound += trial->synced ? packet->bytes.size : 0;
 }
 
-static struct bytes without_final_zeros(struct bytes bytes)
-{
-	while (bytes.size && !bytes.data[bytes.size - 1])
-		bytes.size--;
-	return bytes;
-}
-
 static void score_trace(struct framing_trial *trial, struct bytes trace)
 {
+	trace.size -= count_trailing(trace, 0);
 	opencsd_reset(trial->packets, 0);
-	opencsd_feed(trial->packets, without_final_zeros(trace));
+	opencsd_feed(trial->packets, trace);
 	trial->synced = false;
 }
 

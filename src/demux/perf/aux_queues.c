@@ -292,11 +292,9 @@ static void settle_padding(struct aux_queue *queue, int64_t offset)
 
 static int64_t count_possible_padding(struct bytes slice, bool snapshot)
 {
-	size_t limit = snapshot ? slice.size : MIN(slice.size, MAX_PADDING), count = 0;
+	size_t zeros = count_trailing(slice, 0);
 
-	while (count < limit && !slice.data[slice.size - 1 - count])
-		count++;
-	return (int64_t)count;
+	return (int64_t)(snapshot ? zeros : MIN(zeros, MAX_PADDING));
 }
 
 /* `slice` ends with the segment's bytes. */

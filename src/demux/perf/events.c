@@ -28,6 +28,11 @@ void events_free(struct event_table *events)
 	table_free(&events->by_id);
 }
 
+static uint64_t fields_of(const struct perf_event_attr *attr)
+{
+	return attr->sample_id_all ? attr->sample_type & COMMON_FIELDS : 0;
+}
+
 struct error *events_add(struct event_table *events, struct bytes attr, struct bytes ids)
 {
 	size_t event = events->attrs.count;
@@ -37,6 +42,8 @@ struct error *events_add(struct event_table *events, struct bytes attr, struct b
 		return error_new("more than %u events, or %u event IDs", MAX_EVENTS, MAX_EVENT_IDS);
 	memcpy(vec_at(&events->attrs, event), attr.data,
 	       MIN(attr.size, sizeof(struct perf_event_attr)));
+	events->fields_differ |=
+		fields_of(vec_last(&events->attrs)) != fields_of(events->attrs.items);
 	for (struct cursor cursor = cursor_in(ids); cursor.left >= sizeof(uint64_t);) {
 		struct event_id *entry =
 			table_get(&events->by_id, &(uint64_t){ cursor_u64(&cursor) });
@@ -77,11 +84,6 @@ const struct perf_event_attr *events_of_pmu(const struct event_table *events, ui
 	return events->attrs.items;
 }
 
-static uint64_t fields_of(const struct perf_event_attr *attr)
-{
-	return attr->sample_id_all ? attr->sample_type & COMMON_FIELDS : 0;
-}
-
 bool events_are_timed(const struct event_table *events, uint32_t trace_pmu)
 {
 	vec_each(attr, &events->attrs)
@@ -96,7 +98,8 @@ static uint64_t fields_in(const struct event_table *events, struct bytes body)
 {
 	uint64_t first = fields_of(events->attrs.items);
 
-	if (!(first & PERF_SAMPLE_IDENTIFIER) || body.size < sizeof(uint64_t))
+	if (!events->fields_differ || !(first & PERF_SAMPLE_IDENTIFIER) ||
+	    body.size < sizeof(uint64_t))
 		return first;
 
 	uint64_t id = load64(body.data + body.size - sizeof(id));

@@ -11,6 +11,7 @@ struct event_table {
 
 	/* private */
 	struct table by_id;
+	bool fields_differ;
 };
 
 void events_init(struct event_table *events);
