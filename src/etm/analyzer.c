@@ -46,7 +46,7 @@ static void set_address(struct analyzer *analyzer, uint64_t address)
 	analyzer->returns.pop_pending = false;
 }
 
-/* Correction: OpenCSD keeps its return stack over calls and returns that it could not follow. */
+/* Correction: the return stack is wrong after code that was not followed. */
 static void forget_address(struct analyzer *analyzer)
 {
 	analyzer->needs_address = true;
@@ -56,6 +56,7 @@ static void forget_address(struct analyzer *analyzer)
 void analyzer_reset(struct analyzer *analyzer)
 {
 	forget_address(analyzer);
+	speculation_start(&analyzer->speculation, 0);
 	analyzer->needs_info = analyzer->needs_context = true;
 	analyzer->between_handlers = analyzer->unfinished.is_p0 = false;
 }
@@ -71,7 +72,7 @@ static uint64_t code_address(const struct analyzer *analyzer, uint64_t address)
 	return address & (analyzer->is_64_bit ? UINT64_MAX - 1 : UINT32_MAX - 1);
 }
 
-/* Correction: after a BLX, OpenCSD lets a context undo the change of set (pull request 67). */
+/* Correction (pull request 67): a context must not undo a BLX's change of set. */
 static enum isa isa_at(const struct analyzer *analyzer, uint64_t address)
 {
 	return analyzer->is_64_bit ? ISA_A64 : address & 1 ? ISA_T32 : ISA_A32;
@@ -214,8 +215,8 @@ static struct walk walk_after(struct analyzer *analyzer, const struct walk *rang
  * Runs the instructions before an exception's return address, none of which can take an atom.
  * Returns the address of the first that did not finish.
  *
- * Correction: OpenCSD walks on to the end of the image if the address is inside a T32 instruction
- * (pull request 92) or, before 1.4.2, below the start.
+ * Correction, until 1.8.3 (pull request 92): OpenCSD walks on to the end of the image if the
+ * address is inside a T32 instruction.
  */
 static uint64_t run_until(struct analyzer *analyzer, uint64_t end, uint32_t index)
 {
@@ -241,8 +242,8 @@ static uint64_t run_until(struct analyzer *analyzer, uint64_t end, uint32_t inde
 }
 
 /*
- * Correction: OpenCSD runs up to a reset's address, which is UNKNOWN, and before 1.4.2 up to the
- * marker of a tail chain. It takes ETE's reset for a bad packet.
+ * Correction: until 1.4.2 (commit 3401fdc) OpenCSD runs up to the marker of a tail chain. It still
+ * runs up to a reset's address, which is UNKNOWN (Arm IHI 0064, "Exception packet").
  */
 static bool has_return_address(const struct analyzer *analyzer, uint32_t number, uint64_t address)
 {
@@ -257,7 +258,7 @@ static void take_exception(struct analyzer *analyzer, const struct packet_fields
 	uint64_t address = code_address(analyzer, packet->address);
 	bool returns = has_return_address(analyzer, packet->number, address);
 
-	/* Correction: OpenCSD pops the return stack though this address is the target (issue 88).
+	/* Correction, until 1.8.3 (issue 88): with its target given, a return pops nothing.
 	 */
 	if (packet->at_branch_target)
 		set_address(analyzer, packet->address);
@@ -267,7 +268,8 @@ static void take_exception(struct analyzer *analyzer, const struct packet_fields
 					 .index = packet->index,
 					 .number = (uint16_t)packet->number,
 					 .has_address = returns,
-					 .value = address });
+					 .value = address,
+					 .isa = isa_at(analyzer, packet->address) });
 	analyzer->needs_address = analyzer->between_handlers = true;
 	analyzer->returns.pop_pending = false;
 }
@@ -330,7 +332,7 @@ static void take_q(struct analyzer *analyzer, const struct packet_fields *packet
 	set_address(analyzer, packet->address);
 }
 
-/* Correction: OpenCSD drops the address that the trace gave last before a Trace On (issue 56). */
+/* Correction (issue 56): the last address before a Trace On was reached. */
 void analyzer_pause(struct analyzer *analyzer, uint32_t index)
 {
 	emit(analyzer, (struct element){ .kind = ELEMENT_PAUSE,
@@ -389,7 +391,7 @@ static void apply(struct analyzer *analyzer, const struct packet_fields *packet)
 		take_source_address(analyzer, packet);
 		break;
 	case PACKET_INFO:
-		/* Correction: OpenCSD flushes the target of a return just traced (pull request 70).
+		/* Correction, until 1.8.3 (issue 88): a return just traced needs the stack.
 		 */
 		pop_if_pending(analyzer);
 		return_stack_flush(&analyzer->returns);
@@ -410,7 +412,7 @@ static void apply(struct analyzer *analyzer, const struct packet_fields *packet)
 		break;
 	case PACKET_DISCARD:
 	case PACKET_OVERFLOW:
-		/* Correction: OpenCSD reports a loss even for a discard that drops nothing. */
+		/* Correction: a discard that drops nothing is no loss. */
 		if (packet->kind == PACKET_DISCARD && !packet->number)
 			analyzer_pause(analyzer, packet->index);
 		else
@@ -497,6 +499,21 @@ bool analyzer_take(struct analyzer *analyzer, const struct packet_fields *packet
 		return true;
 	lose(analyzer, ELEMENT_LOST, GAP_BAD_PACKET, packet->index);
 	return false;
+}
+
+/*
+ * An M-profile core is in order, and its unit cancels an element only along with the exception that
+ * undoes it. So what no packet has cancelled ran, though the trace ends before its commit.
+ */
+void analyzer_finish(struct analyzer *analyzer, uint32_t index)
+{
+	struct packet_fields commit = { .kind = PACKET_SPECULATION,
+					.atoms = NO_ATOMS,
+					.commit = analyzer->speculation.depth };
+
+	if (commit.commit && analyzer->grammar->is_m_profile)
+		resolve(analyzer, &commit);
+	analyzer_pause(analyzer, index);
 }
 
 bool analyzers_agree(const struct analyzer *a, const struct analyzer *b)

@@ -4,7 +4,8 @@
  * through the code are remembered.
  *
  * OpenCSD has an analyzer too, which departs from the architecture in places. Each comment in this
- * folder that begins "Correction" marks one, with its report and any release that mends it.
+ * folder that begins "Correction" marks one, with its report, and the release that mends it
+ * if one is known.
  */
 #pragma once
 
@@ -45,8 +46,11 @@ void analyzer_reset(struct analyzer *analyzer);
  */
 bool analyzer_take(struct analyzer *analyzer, const struct packet_fields *packet);
 
-/* As a Trace On packet does, or the end of the trace. Uncommitted packets stay so. */
+/* As a Trace On packet does, for a unit that does not speculate. */
 void analyzer_pause(struct analyzer *analyzer, uint32_t index);
+
+/* The trace ends. */
+void analyzer_finish(struct analyzer *analyzer, uint32_t index);
 
 /* Whether the next atom, address or cycle count takes effect at once, and has no other effect. */
 static inline bool analyzer_is_steady(const struct analyzer *analyzer)

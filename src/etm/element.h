@@ -33,6 +33,7 @@ struct element {
 		struct block_definition
 			block; /* without an ID: no region, only BLOCK_CONDITIONAL */
 		struct trace_context context;
+		enum isa isa; /* at an exception's return address */
 	};
 };
 

@@ -347,7 +347,7 @@ static void take_packet(const struct etm4_grammar *grammar, struct packet_cursor
 		break;
 	case PACKET_EXCEPTION_RETURN:
 	case PACKET_FUNCTION_RETURN:
-		/* OpenCSD counts an exception return only on Armv7-M (its pull request 90). */
+		/* Correction, until 1.8.3 (pull request 90): Armv8-M counts both too. */
 		fields->is_p0 = grammar->is_m_profile;
 		break;
 	case PACKET_SPECULATION:

@@ -1,10 +1,30 @@
-/* OpenCSD's decode trees, and the two kinds that stop at packets: listers and parsers. */
+#include "etm/opencsd.h"
+
+#include <opencsd/c_api/opencsd_c_api.h>
 #include <pthread.h>
 
-#include "etm/opencsd_tree.h"
+#include "etm/etm3.h"
 
 /* Any valid one will do: a tree has a single source. */
 #define TRACE_ID 0x10
+
+/* One decode tree, with a single unformatted source. */
+struct opencsd {
+	dcd_tree_handle_t tree;
+	unsigned char id;
+	struct source_record source;
+	uint32_t index; /* of the next byte */
+	void *self;	/* for the callback or the client */
+
+	packet_callback *on_packet;	     /* a lister's */
+	const struct decoder_client *client; /* a decoder's */
+	struct etm3_corrector corrector;     /* between an ETMv3 decoder and its client */
+
+	/* A parser's: the packet that it is reading, and how many OpenCSD has found in it. */
+	struct packet_fields *fields;
+	unsigned packet_count;
+	bool is_reset; /* it has read nothing since */
+};
 
 static pthread_mutex_t trees_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -30,6 +50,11 @@ static ocsd_err_t create_decoder(struct opencsd *opencsd)
 	int flags = opencsd->client ? OCSD_CREATE_FLG_FULL_DECODER : OCSD_CREATE_FLG_PACKET_PROC;
 	ocsd_arch_version_t arch = versions[source->arch];
 	ocsd_core_profile_t profile = profiles[source->profile];
+
+	/* Correction: only for Armv7-M does it read all of an exception's number. */
+	if (source->protocol == PROTOCOL_ETM3)
+		arch = ARCH_V7;
+
 	ocsd_etmv3_cfg etm3 = { source->etmidr, source->config, source->etmccer,
 				TRACE_ID,	arch,		profile };
 	ocsd_ptm_cfg ptm = { source->etmidr, source->config, source->etmccer,
@@ -57,8 +82,12 @@ static ocsd_err_t create_decoder(struct opencsd *opencsd)
 				      &opencsd->id);
 }
 
-struct error *opencsd_tree_open(struct opencsd **opened, const struct opencsd *initial,
-				ocsd_err_t (*attach)(struct opencsd *))
+/*
+ * Copies `initial` and makes its tree, with a whole decoder if it has a client. `attach` connects
+ * the callbacks, under the lock that OpenCSD's global lists need.
+ */
+static struct error *open_tree(struct opencsd **opened, const struct opencsd *initial,
+			       ocsd_err_t (*attach)(struct opencsd *))
 {
 	static bool silenced;
 
@@ -100,11 +129,20 @@ void opencsd_close(struct opencsd *opencsd)
 	free(opencsd);
 }
 
+static void emit(struct opencsd *opencsd, const struct element *element)
+{
+	if (opencsd->source.protocol == PROTOCOL_ETM3)
+		etm3_take_element(&opencsd->corrector, element);
+	else
+		opencsd->client->element(opencsd->self, element);
+}
+
 void opencsd_reset(struct opencsd *opencsd, uint32_t index)
 {
 	ocsd_dt_process_data(opencsd->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
 	opencsd->index = index;
 	opencsd->is_reset = true;
+	etm3_reset(&opencsd->corrector, &opencsd->source, opencsd->client, opencsd->self);
 }
 
 void opencsd_feed(struct opencsd *opencsd, struct bytes bytes)
@@ -119,10 +157,9 @@ void opencsd_feed(struct opencsd *opencsd, struct bytes bytes)
 		opencsd->index += used;
 		bytes = (struct bytes){ bytes.data + used, bytes.size - used };
 		if (gave_up && opencsd->client)
-			opencsd->client->element(opencsd->self,
-						 &(struct element){ .kind = ELEMENT_LOST,
-								    .index = opencsd->index,
-								    .number = GAP_BAD_PACKET });
+			emit(opencsd, &(struct element){ .kind = ELEMENT_LOST,
+							 .index = opencsd->index,
+							 .number = GAP_BAD_PACKET });
 		if (gave_up)
 			opencsd_reset(opencsd, opencsd->index);
 	}
@@ -131,6 +168,7 @@ void opencsd_feed(struct opencsd *opencsd, struct bytes bytes)
 void opencsd_finish(struct opencsd *opencsd)
 {
 	ocsd_dt_process_data(opencsd->tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
+	etm3_flush(&opencsd->corrector);
 }
 
 static void inspect_etm3(struct opencsd_packet *packet, const ocsd_etmv3_pkt *from)
@@ -157,7 +195,9 @@ static void inspect_etm4(struct opencsd_packet *packet, const ocsd_etmv4_i_pkt *
 	packet->has_time = from->type == ETM4_PKT_I_TIMESTAMP;
 	packet->time = from->ts.timestamp;
 	packet->is_sync = from->type == ETM4_PKT_I_ASYNC;
-	packet->is_bad = from->type == ETM4_PKT_I_NOTSYNC || from->type >= ETM4_PKT_I_BAD_SEQUENCE;
+	packet->is_bad =
+		from->type == ETM4_PKT_I_NOTSYNC ||
+		(from->type >= ETM4_PKT_I_BAD_SEQUENCE && from->type <= ETM4_PKT_I_RESERVED_CFG);
 	packet->restarts = from->type == ETM4_PKT_I_TRACE_ON;
 }
 
@@ -190,7 +230,7 @@ struct error *opencsd_open_packets(struct opencsd **opened, const struct source_
 {
 	struct opencsd initial = { .source = *source, .self = self, .on_packet = callback };
 
-	return opencsd_tree_open(opened, &initial, attach_monitor);
+	return open_tree(opened, &initial, attach_monitor);
 }
 
 void opencsd_describe(const struct opencsd *opencsd, const struct opencsd_packet *packet,
@@ -283,7 +323,7 @@ void opencsd_parse(struct opencsd *opencsd, struct bytes bytes, struct packet_fi
 	 */
 	static const uint8_t start[] = { [ETM4_SYNC_SIZE - 1] = 0x80, 0x01, 0x00, 0x81, 0x10 };
 
-	/* Correction: before 1.4.0, OpenCSD takes an instrumentation packet for a bad one. */
+	/* Correction: until 1.4.0, OpenCSD takes an instrumentation packet for a bad one. */
 	if (fields->kind == PACKET_BAD || fields->kind == PACKET_INSTRUMENTATION)
 		return;
 	if (opencsd->is_reset)
@@ -295,4 +335,201 @@ void opencsd_parse(struct opencsd *opencsd, struct bytes bytes, struct packet_fi
 	opencsd->fields = NULL;
 	if (opencsd->packet_count != 1)
 		fields->kind = PACKET_BAD;
+}
+
+static enum isa isa_of(const ocsd_generic_trace_elem *from)
+{
+	return from->isa == ocsd_isa_aarch64 ? ISA_A64
+	       : from->isa == ocsd_isa_arm   ? ISA_A32
+					     : ISA_T32;
+}
+
+static uint8_t kind_of(const ocsd_generic_trace_elem *range)
+{
+	bool links = range->last_i_subtype == OCSD_S_INSTR_BR_LINK;
+
+	if (range->last_i_type == OCSD_INSTR_BR)
+		return links ? BLOCK_CALL : BLOCK_JUMP;
+	if (range->last_i_type != OCSD_INSTR_BR_INDIRECT)
+		return BLOCK_PLAIN;
+	switch (range->last_i_subtype) {
+	case OCSD_S_INSTR_V8_RET:
+	case OCSD_S_INSTR_V7_IMPLIED_RET:
+		return BLOCK_RETURN;
+	case OCSD_S_INSTR_V8_ERET:
+		return BLOCK_EXCEPTION_RETURN;
+	default:
+		return links ? BLOCK_INDIRECT_CALL : BLOCK_INDIRECT_JUMP;
+	}
+}
+
+static bool translate_range(const ocsd_generic_trace_elem *from, struct element *element)
+{
+	struct block_definition *block = &element->block;
+
+	element->kind = ELEMENT_RANGE;
+	*block = (struct block_definition){
+		.address = from->st_addr,
+		.size = (uint32_t)(from->en_addr - from->st_addr),
+		.count = from->num_instr_range,
+		.isa = (uint8_t)isa_of(from),
+		.kind = kind_of(from),
+		.flags = from->last_instr_cond ? BLOCK_CONDITIONAL : 0,
+		.last_size = from->last_instr_sz,
+	};
+	element->taken = from->last_instr_exec && block->kind != BLOCK_PLAIN;
+	if (!block->count)
+		return false;
+	if (!block_is_sound(block))
+		*element = (struct element){ .kind = ELEMENT_LOST,
+					     .index = element->index,
+					     .number = GAP_BAD_PACKET };
+	return true;
+}
+
+static struct trace_context translate_context(const ocsd_pe_context *from)
+{
+	bool in_hyp = from->el_valid && from->exception_level == ocsd_EL2;
+
+	return (struct trace_context){
+		.state = (in_hyp ? CONTEXT_LEVEL_KNOWN | 2 : 0) |
+			 (from->security_level == ocsd_sec_secure ? CONTEXT_SECURE : 0),
+		.has_context_id = from->ctxt_id_valid,
+		.has_vmid = from->vmid_valid,
+		.context_id = from->context_id,
+		.vmid = from->vmid,
+	};
+}
+
+/* Returns false for what has no element here. Timestamps are cs-order's. */
+static bool translate(const ocsd_generic_trace_elem *from, struct element *element)
+{
+	switch (from->elem_type) {
+	case OCSD_GEN_TRC_ELEM_INSTR_RANGE:
+		return translate_range(from, element);
+	case OCSD_GEN_TRC_ELEM_ADDR_NACC:
+		element->kind = ELEMENT_UNREADABLE;
+		element->value = from->st_addr;
+		return true;
+	case OCSD_GEN_TRC_ELEM_PE_CONTEXT:
+		element->kind = ELEMENT_CONTEXT;
+		element->context = translate_context(&from->context);
+		return true;
+	case OCSD_GEN_TRC_ELEM_EXCEPTION:
+		element->kind = ELEMENT_EXCEPTION;
+		element->number = (uint16_t)from->exception_number;
+		element->has_address = from->excep_ret_addr;
+		element->value = from->en_addr;
+		element->isa = isa_of(from);
+		return true;
+	case OCSD_GEN_TRC_ELEM_EXCEPTION_RET:
+		element->kind = ELEMENT_EXCEPTION_RETURN;
+		return true;
+	case OCSD_GEN_TRC_ELEM_TRACE_ON:
+		element->kind =
+			from->trace_on_reason == TRACE_ON_OVERFLOW ? ELEMENT_LOST : ELEMENT_PAUSE;
+		element->number = GAP_OVERFLOW;
+		return true;
+	case OCSD_GEN_TRC_ELEM_NO_SYNC:
+		element->kind = ELEMENT_LOST;
+		element->number = GAP_BAD_PACKET;
+		return from->unsync_eot_info != UNSYNC_INIT_DECODER &&
+		       from->unsync_eot_info != UNSYNC_RESET_DECODER;
+	case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
+		element->kind = ELEMENT_NO_ADDRESS;
+		element->number = GAP_UNSYNCED;
+		return true;
+	case OCSD_GEN_TRC_ELEM_EVENT:
+		element->kind = ELEMENT_EVENT;
+		return true;
+	default:
+		return false;
+	}
+}
+
+static ocsd_datapath_resp_t on_element(const void *context, const ocsd_trc_index_t index,
+				       UNUSED const uint8_t id, const ocsd_generic_trace_elem *from)
+{
+	struct opencsd *opencsd = (struct opencsd *)context;
+	struct element element = { .index = index };
+
+	if (translate(from, &element))
+		emit(opencsd, &element);
+	if (from->has_cc)
+		emit(opencsd, &(struct element){ .kind = ELEMENT_CYCLES,
+						 .index = index,
+						 .value = from->cycle_count });
+	return OCSD_RESP_CONT;
+}
+
+static uint32_t on_read(const void *context, const ocsd_vaddr_t address,
+			UNUSED const ocsd_mem_space_acc_t space, const uint32_t size, uint8_t *to)
+{
+	const struct opencsd *opencsd = context;
+
+	return (uint32_t)opencsd->client->read(opencsd->self, address, to, size);
+}
+
+static ocsd_err_t attach_memory(struct opencsd *opencsd)
+{
+	return ocsd_dt_add_callback_mem_acc(opencsd->tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
+					    on_read, opencsd);
+}
+
+/* A monitor is given the very packet that the decoder gets next. */
+static void on_etm3_packet(const void *context, const ocsd_datapath_op_t operation,
+			   UNUSED const ocsd_trc_index_t index, const void *from,
+			   UNUSED const uint32_t size, UNUSED const uint8_t *data)
+{
+	struct opencsd *opencsd = (struct opencsd *)context;
+	ocsd_etmv3_pkt *packet = (ocsd_etmv3_pkt *)from;
+
+	if (operation != OCSD_OP_DATA)
+		return;
+
+	ocsd_etmv3_pkt_type type = packet->type;
+	bool is_branch = type == ETM3_PKT_BRANCH_ADDRESS;
+	bool is_sync = type == ETM3_PKT_I_SYNC || type == ETM3_PKT_I_SYNC_CYCLE;
+	bool has_exception = is_branch && packet->exception.bits.present;
+
+	etm3_take_packet(
+		&opencsd->corrector,
+		(struct etm3_packet){
+			.has_address = is_branch || (is_sync && !packet->isync_info.no_address),
+			.address = packet->addr.val,
+			.isa = packet->curr_isa == ocsd_isa_arm ? ISA_A32 : ISA_T32,
+			.has_exception = has_exception,
+			.cancels = has_exception && packet->exception.bits.cancel,
+			.may_be_cancelled = type == ETM3_PKT_P_HDR ||
+					    type == ETM3_PKT_CYCLE_COUNT ||
+					    type == ETM3_PKT_EXCEPTION_EXIT,
+		});
+
+	/* The corrector cancels, so OpenCSD must not. */
+	packet->exception.bits.cancel = 0;
+}
+
+static ocsd_err_t attach_client(struct opencsd *opencsd)
+{
+	ocsd_err_t code = ocsd_dt_set_gen_elem_outfn(opencsd->tree, on_element, opencsd);
+
+	if (!code && opencsd->source.protocol == PROTOCOL_ETM3)
+		code = ocsd_dt_attach_packet_callback(opencsd->tree, opencsd->id,
+						      OCSD_C_API_CB_PKT_MON, (void *)on_etm3_packet,
+						      opencsd);
+	return code ?: attach_memory(opencsd);
+}
+
+struct error *opencsd_open_decoder(struct opencsd **opened, const struct source_record *source,
+				   const struct decoder_client *client, void *self)
+{
+	struct opencsd initial = { .source = *source, .self = self, .client = client };
+
+	return open_tree(opened, &initial, attach_client);
+}
+
+void opencsd_forget_code(struct opencsd *opencsd)
+{
+	ocsd_dt_remove_mem_acc(opencsd->tree, 0, OCSD_MEM_SPACE_ANY);
+	attach_memory(opencsd);
 }

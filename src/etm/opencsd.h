@@ -8,7 +8,7 @@
 
 const char *opencsd_version(void);
 
-/* A packet lister, an ETMv4 parser, or an ETMv3 or PTM decoder, for one source. */
+/* A packet lister, an ETMv4 parser or a decoder, for one source. */
 struct opencsd;
 
 /* Takes NULL. */
@@ -56,25 +56,12 @@ struct opencsd *opencsd_open_parser(const struct source_record *source);
  */
 void opencsd_parse(struct opencsd *opencsd, struct bytes bytes, struct packet_fields *fields);
 
-/* For ETMv3 and PTM. Fails for a configuration that OpenCSD cannot decode, such as data trace. */
+/*
+ * OpenCSD's whole decoder, for ETMv3 and PTM; ETMv4 gets none of the analyzer's corrections. Fails
+ * for a configuration that OpenCSD cannot decode, such as data trace.
+ */
 struct error *opencsd_open_decoder(struct opencsd **opened, const struct source_record *source,
 				   const struct decoder_client *client, void *self);
 
 /* A decoder caches code, so it must be told when the same address may hold other code. */
 void opencsd_forget_code(struct opencsd *opencsd);
-
-/* Finds where blocks of code end and lead. OpenCSD judges the instructions. */
-struct walker;
-
-/* Sources for which this is the same, and less than WALKER_KINDS, can share a walker. */
-#define WALKER_KINDS 4
-unsigned walker_kind(const struct source_record *source);
-
-struct walker *walker_new(const struct source_record *source);
-
-/* Takes NULL. */
-void walker_free(struct walker *walker);
-
-/* The address must be aligned for the instruction set. No code is remembered between calls. */
-struct walk walker_walk(struct walker *walker, uint64_t address, enum isa isa, code_reader *read,
-			void *self);

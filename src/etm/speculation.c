@@ -9,7 +9,7 @@ static void hold(struct speculation *speculation, struct packet_fields packet)
 	speculation->depth += packet.is_p0;
 }
 
-/* Correction: OpenCSD counts unseen elements, but commits later ones in their place (issue 76). */
+/* Correction, until 1.6.1 (issue 76): a commit takes the unseen elements first. */
 bool speculation_start(struct speculation *speculation, uint32_t unseen)
 {
 	speculation->held.count = speculation->held.head = 0;
@@ -80,7 +80,7 @@ bool speculation_add(struct speculation *speculation, const struct packet_fields
 		hold(speculation, *packet);
 	}
 
-	/* Correction: OpenCSD ignores the commits that cycle count packets carry. */
+	/* Correction, until 1.6.1 (issue 74): a cycle count packet can commit too. */
 	return commit(speculation,
 		      (uint32_t)subtract_saturating(speculation->depth, speculation->max_depth)) &&
 	       commit(speculation, packet->commit) && cancel(speculation, packet->cancel) &&

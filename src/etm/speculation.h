@@ -23,5 +23,8 @@ bool speculation_start(struct speculation *speculation, uint32_t unseen);
 /* Returns false if the packet resolves elements that are not there. */
 bool speculation_add(struct speculation *speculation, const struct packet_fields *packet);
 
-/* After each addition, call it until it returns false: it gives the packets that are certain. */
+/*
+ * After each addition, call it until it returns false: it gives the packets that are certain.
+ * The `number` of a Discard or Overflow packet then says how many P0 elements it dropped.
+ */
 bool speculation_next(struct speculation *speculation, struct packet_fields *packet);

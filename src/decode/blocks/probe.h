@@ -1,7 +1,8 @@
 /* Walks the code that a view sees. A probe is used by one thread at a time. */
 #pragma once
 
-#include "etm/opencsd.h"
+#include "etm/etm4.h"
+#include "etm/walker.h"
 #include "machine/memory.h"
 
 /* What in a source's configuration decides where blocks end and how they link. */

@@ -258,7 +258,7 @@ void engine_pause(struct engine *engine)
 void engine_finish(struct engine *engine)
 {
 	if (is_etm4(engine))
-		engine_pause(engine);
+		analyzer_finish(&engine->analyzer, engine->position);
 	else
 		opencsd_finish(engine->opencsd);
 }

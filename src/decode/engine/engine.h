@@ -11,6 +11,7 @@
 #include "decode/engine/flow_builder.h"
 #include "decode/engine/trace_window.h"
 #include "etm/analyzer.h"
+#include "etm/opencsd.h"
 
 /*
  * A link says where a step leads. A positive one is the next block's untaken step, and the negation

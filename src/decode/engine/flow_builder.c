@@ -143,19 +143,20 @@ static bool take_step(struct flow_builder *builder, uint32_t step, uint32_t inde
 	return false;
 }
 
-/* The cache saves the lock when the range is the one that started there last time. */
+/* The address cache saves the block cache's lock. Ranges from one address get keys of their own. */
 static uint32_t define_range(struct flow_builder *builder, const struct block_definition *range)
 {
 	struct address_cache *cache = builder->place.cache;
 	uint32_t view = builder->view_number + 1;
-	uint32_t id = (uint32_t)address_cache_find(cache, view, range->address);
+	uint64_t key = range->address + range->size * UINT64_C(0x9e3779b1);
+	uint32_t id = (uint32_t)address_cache_find(cache, view, key);
 	const struct block_definition *known = &block_of(builder, id)->definition;
 
-	if (id && known->size == range->size && known->isa == range->isa &&
+	if (id && known->address == range->address && known->isa == range->isa &&
 	    known->kind == range->kind)
 		return id;
 	id = block_cache_define(builder->place.block_cache, &builder->viewpoint, *range);
-	address_cache_store(cache, view, range->address, (int32_t)id);
+	address_cache_store(cache, view, key, (int32_t)id);
 	return id;
 }
 
@@ -168,16 +169,37 @@ static uint32_t define_location(struct flow_builder *builder, const struct eleme
 			    &(struct block_definition){ .address = element->value, .isa = isa });
 }
 
+/* An instruction that faults is in no step, so its location is a block that holds it. */
+static uint32_t define_fault(struct flow_builder *builder, const struct element *element)
+{
+	uint8_t code[4];
+	size_t size = memory_fetch(builder->place.block_cache->memory, &builder->viewpoint.view,
+				   &builder->extent, element->value, code, sizeof(code));
+
+	if (size < sizeof(code))
+		return define_location(builder, element);
+	if (element->isa == ISA_T32 && !t32_is_wide(load16(code)))
+		size = 2;
+	return define_range(builder, &(struct block_definition){ .address = element->value,
+								 .size = (uint32_t)size,
+								 .count = 1,
+								 .isa = (uint8_t)element->isa,
+								 .last_size = (uint8_t)size });
+}
+
 static void take_exception(struct flow_builder *builder, const struct element *element)
 {
 	struct flow_builder_state *state = &builder->state;
-	uint32_t location = element->has_address ? define_location(builder, element) : 0;
+	const struct source_record *source = builder->viewpoint.source;
+	enum exception_class class = exception_class_of(source, element->number, true);
 	bool in_kernel = state->context & CONTEXT_LEVEL;
-	bool may_be_svc =
-		!in_kernel || block_of(builder, location)->definition.flags & BLOCK_AFTER_SYSCALL;
-	enum exception_class class =
-		exception_class_of(builder->viewpoint.source, element->number, may_be_svc);
+	uint32_t location = 0;
 
+	if (element->has_address)
+		location = class == EXCEPTION_FAULT ? define_fault(builder, element)
+						    : define_location(builder, element);
+	if (in_kernel && !(block_of(builder, location)->definition.flags & BLOCK_AFTER_SYSCALL))
+		class = exception_class_of(source, element->number, false);
 	show_context(builder);
 	flow_builder_mark(builder, (struct mark){ .kind = MARK_EXCEPTION,
 						  .detail = (uint8_t) class,
