@@ -7,7 +7,8 @@
 #define SETS(member) (FIRST_KEY + offsetof(struct finding_options, member))
 
 static const struct argp_option finding_argp_options[] = {
-	{ "symfs", SETS(symfs), "DIR", 0, "Look for the recorded paths under DIR instead", 0 },
+	{ "symfs", SETS(symfs), "DIR[,flat]", 0,
+	  "Look for the recorded paths under DIR instead; with flat, for their base names", 0 },
 	{ "buildid-dir", SETS(buildid_dir), "DIR", 0,
 	  "perf's build-ID cache (default: .debug in the --symfs or home directory)", 0 },
 	{ "vmlinux", 'k', "FILE", 0, "The kernel's ELF file", 0 },

@@ -18,6 +18,7 @@ struct embedded_file {
 	void *storage;
 	VEC(struct spilled) pieces;
 	uint64_t received; /* what they expand to */
+	int fd;		   /* of a growing file that has been opened, or -1 */
 	uint32_t earlier;  /* the file before it with the same path, or 0 */
 };
 
@@ -47,6 +48,7 @@ void embedded_files_free(struct embedded_files *files)
 	vec_each(file, &files->all) {
 		free(file->storage);
 		vec_free(&file->pieces);
+		close_descriptor(&file->fd);
 	}
 	vec_free(&files->all);
 	table_free(&files->paths);
@@ -89,12 +91,30 @@ static struct error *add_file(struct embedded_files *files, struct record record
 	TRY(embedded_usage_add(&files->usage, record.file.size));
 
 	struct embedded_path *path = table_get(&files->paths, record.file.path);
-	struct embedded_file file = { .storage = record_keep(&record), .earlier = path->latest };
+	struct embedded_file file = { .storage = record_keep(&record),
+				      .fd = -1,
+				      .earlier = path->latest };
 
 	file.record = record.file;
 	vec_push(&files->all, file);
 	path->latest = record.file.id;
 	return NULL;
+}
+
+static bool may_grow(const struct embedded_file *file)
+{
+	return file->record.role == FILE_JITDUMP || file->record.role == FILE_PERF_MAP;
+}
+
+static struct error *expand_piece(struct bytes packed, int fd)
+{
+	size_t size = ZSTD_getFrameContentSize(packed.data, packed.size);
+	autofree void *plain = xrealloc(NULL, size, 1);
+
+	if (ZSTD_isError(size = ZSTD_decompress(plain, size, packed.data, packed.size)))
+		return error_new("damaged: %s", ZSTD_getErrorName(size));
+	return file_write(fd, plain, size) ? NULL
+					   : error_system("cannot expand it into a temporary file");
 }
 
 static struct error *add_data(struct embedded_files *files, const struct file_data_record *data)
@@ -105,14 +125,17 @@ static struct error *add_data(struct embedded_files *files, const struct file_da
 
 	if (!file)
 		return error_new("data for embedded file %u, which was not announced", data->id);
-	if (size > MIN(file->record.size - file->received, MAX_EMBEDDED_PIECE))
+	if (size > MIN((may_grow(file) ? MAX_FILE_GIB << 30 : file->record.size) - file->received,
+		       MAX_EMBEDDED_PIECE))
 		return error_new(
 			"the embedded %s is damaged: a piece has no size, or too large a one",
 			file->record.path);
 	TRY(spill_put(&files->spill, data->compressed, (struct bytes){ 0 }, &piece));
 	vec_push(&file->pieces, piece);
 	file->received += size;
-	return NULL;
+	return file->fd < 0 ? NULL
+			    : error_within(expand_piece(data->compressed, file->fd),
+					   "the embedded %s", file->record.path);
 }
 
 struct error *embedded_files_add(struct embedded_files *files, const struct record *record)
@@ -134,28 +157,19 @@ const struct file_record *embedded_files_next(const struct embedded_files *files
 		after ? file_of(files, file_of(files, after->id)->earlier)
 		      : latest_file(files, path);
 
-	while (file && (file->record.role != role || file->received != file->record.size))
+	while (file && (file->record.role != role || file->received < file->record.size))
 		file = file_of(files, file->earlier);
 	return file ? &file->record : NULL;
 }
 
 static struct error *expand(struct spill *spill, const struct embedded_file *file, int *fd)
 {
-	autofree void *plain = xrealloc(NULL, MIN(file->received, MAX_EMBEDDED_PIECE), 1);
-
 	TRY(file_open_temporary(NULL, fd));
 	vec_each(piece, &file->pieces) {
-		autofree void *packed = xrealloc(NULL, piece->size, 1);
+		autofree uint8_t *packed = xrealloc(NULL, piece->size, 1);
 
 		TRY(spill_read(spill, *piece, packed));
-
-		size_t size = ZSTD_decompress(plain, ZSTD_getFrameContentSize(packed, piece->size),
-					      packed, piece->size);
-
-		if (ZSTD_isError(size))
-			return error_new("damaged: %s", ZSTD_getErrorName(size));
-		if (!file_write(*fd, plain, size))
-			return error_system("cannot expand it into a temporary file");
+		TRY(expand_piece((struct bytes){ packed, piece->size }, *fd));
 	}
 	return NULL;
 }
@@ -166,11 +180,16 @@ struct binary *embedded_files_expand(struct embedded_files *files, const struct 
 	if (!record)
 		return NULL;
 
-	const struct embedded_file *file = file_of(files, record->id);
+	struct embedded_file *file = file_of(files, record->id);
 	autofree char *name = xasprintf(NAME_PREFIX "%u", record->id);
 	autoclose int fd = -1;
-	struct error *error = expand(&files->spill, file, &fd);
+	struct error *error = file->fd < 0 ? expand(&files->spill, file, &fd) : NULL;
 
+	if (!error && may_grow(file)) {
+		file->fd = MAX(file->fd, fd);
+		fd = -1;
+		return binary_open_growing(name, file->fd);
+	}
 	if (!error)
 		return binary_map(name, fd, file->received);
 	warn_user("the embedded %s: %s", record->path, error->message);
@@ -184,14 +203,14 @@ bool name_is_embedded(const char *name)
 	return starts_with(name, NAME_PREFIX);
 }
 
-struct binary *embedded_files_open(struct embedded_files *files, const char *name)
+struct binary *embedded_files_open(struct embedded_files *files, const char *name, bool grows)
 {
 	uint64_t id;
 
 	if (name_is_embedded(name) && parse_number(name + strlen(NAME_PREFIX), &id))
 		return embedded_files_expand(files, file_of(files, id) ? &file_of(files, id)->record
 								       : NULL);
-	return strcmp(name, VDSO_NAME) == 0 ? binary_own_vdso() : binary_open(name);
+	return grows ? binary_open_growing(name, -1) : binary_reopen(name);
 }
 
 static struct error *copy_file(struct spill *spill, const struct embedded_file *file,

@@ -1,6 +1,7 @@
 /*
  * The files that one stream embeds. They are kept compressed, in a spill, and each is expanded when
- * it is opened. A file's ID is that of its FILE record.
+ * it is opened. A file's ID is that of its FILE record. A jitdump or perf map has no size, and may
+ * grow at any time, also while it is open; close it before the files are freed.
  */
 #pragma once
 
@@ -32,8 +33,8 @@ const struct file_record *embedded_files_next(const struct embedded_files *files
 /* The caller closes the result. NULL, with errno set, for NULL or if it cannot be expanded. */
 struct binary *embedded_files_expand(struct embedded_files *files, const struct file_record *file);
 
-/* The same for a name that a struct binary had: that of an embedded file, the vdso or a path. */
-struct binary *embedded_files_open(struct embedded_files *files, const char *name);
+/* The same for the name that any struct binary had, embedded or not. */
+struct binary *embedded_files_open(struct embedded_files *files, const char *name, bool grows);
 
 bool name_is_embedded(const char *name);
 

@@ -24,28 +24,33 @@ struct image {
 	void *storage;	       /* of the map */
 	const char *key;       /* the path under which its files are embedded */
 	struct binary *file, *refused, *debug_file, *supplement;
-	struct binary *kcore, *linked; /* a kernel's or module's code, if not that of `file` */
+	struct binary *kcore, *linked; /* the code, if not that of `file` */
+	struct binary *excerpt;	       /* of kcore, for embedding */
 	const struct binary *kallsyms;
 	range_vec known; /* the offsets that hold code; each value is its place in the binary */
+	struct range trampoline; /* KPTI's, in a kernel; the value is the address that it runs at */
+	struct code_pages *pages;
 };
 
 static inline bool image_status_is_usable(enum image_status status)
 {
-	return status == IMAGE_VERIFIED || status == IMAGE_UNVERIFIED;
+	return status == IMAGE_VERIFIED || status == IMAGE_UNVERIFIED || status == IMAGE_TRUNCATED;
 }
+
+/* For src/image: makes the code readable after a change to `known`; and frees all of an image. */
+void image_index_code(struct image *image);
+void image_free(struct image *image);
 
 /* The rest is for an open image, and safe on several threads at once. */
 
 /* The offset at which a map of it begins, from the map record's `start` and `offset`. */
-static inline uint64_t image_offset_of_map(const struct image *image, uint64_t start,
-					   uint64_t offset)
-{
-	bool slides = image->record.kind == IMAGE_KERNEL || image->record.kind == IMAGE_MODULE;
+uint64_t image_offset_of_map(const struct image *image, uint64_t start, uint64_t offset);
 
-	return slides ? start - image->record.slide : offset;
-}
-
-/* Returns how many of the bytes from `offset` on are known code; 0 if the image is not usable. */
+/*
+ * Returns how many of the bytes from `offset` on are known code; 0 if the image is not usable.
+ * Bytes never change. Once their file is rewritten, those not yet read are unknown, and the user is
+ * warned.
+ */
 size_t image_read(const struct image *image, uint64_t offset, void *to, size_t size);
 
 /* Whether an ELF image's entry point is at this offset. */

@@ -3,6 +3,9 @@
 #include <elf.h>
 
 #include "base/text.h"
+#include "image/find/diagnosis.h"
+#include "image/jit/jit_maps.h"
+#include "image/kernel/kcore.h"
 #include "image/kernel/kernel.h"
 #include "image/name.h"
 
@@ -24,6 +27,9 @@ struct image_cache {
 	struct kernel host, guest;
 	map_vec given;
 	size_t given_count; /* those that image_cache_next_map() has handed out */
+	struct jit_maps jit;
+	bool user_only;
+	const struct image *trampoline_of; /* the kernel whose trampoline has been looked for */
 	struct table images, listed;
 };
 
@@ -44,26 +50,15 @@ struct error *image_cache_new(struct image_cache **cache, const struct finding_o
 	return error;
 }
 
-static void free_image(struct image *image)
-{
-	struct binary *all[] = { image->file,	    image->refused, image->debug_file,
-				 image->supplement, image->kcore,   image->linked };
-
-	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
-		binary_close(all[i]);
-	vec_free(&image->known);
-	free(image->storage);
-	free(image);
-}
-
 void image_cache_free(struct image_cache *cache)
 {
 	if (!cache)
 		return;
+	jit_maps_free(&cache->jit);
 	kernel_free(&cache->host);
 	kernel_free(&cache->guest);
 	table_each(struct cached_image, cached, &cache->images)
-		free_image(cached->image);
+		image_free(cached->image);
 	table_free(&cache->images);
 	table_free(&cache->listed);
 	vec_free(&cache->given);
@@ -89,7 +84,33 @@ static const struct map_record *unmapped_kernel(const struct image_cache *cache,
 	return supplied ? &maps[kind] : NULL;
 }
 
-bool image_cache_next_map(struct image_cache *cache, UNUSED uint64_t until, struct map_record *map)
+static bool next_trampoline(struct image_cache *cache, struct map_record *map)
+{
+	struct image *kernel = cache->host.image;
+
+	if (cache->user_only || cache->trampoline_of == kernel)
+		return false;
+	cache->trampoline_of = kernel;
+	image_cache_open(cache, kernel);
+	*map = kernel->map;
+	map->start = kernel->trampoline.value;
+	map->size = kernel->trampoline.end - kernel->trampoline.start;
+	return map->size;
+}
+
+/* The gaps that its absence causes lie in anonymous memory, and so would not name it. */
+static void open_jitdump(struct image_cache *cache, struct image *image)
+{
+	image_cache_open(cache, image);
+	if (image->file)
+		return;
+
+	autofree char *diagnosis = image_diagnosis(&image->record, 0);
+
+	warn_user("%s", diagnosis);
+}
+
+bool image_cache_next_map(struct image_cache *cache, uint64_t until, struct map_record *map)
 {
 	const struct map_record *next = NULL;
 
@@ -99,11 +120,15 @@ bool image_cache_next_map(struct image_cache *cache, UNUSED uint64_t until, stru
 		next = unmapped_kernel(cache, MAP_KERNEL);
 	if (!next && !cache->guest.image)
 		next = unmapped_kernel(cache, MAP_GUEST);
-	if (!next)
-		return false;
-	*map = *next;
-	image_cache_image(cache, map);
-	return true;
+	if (next) {
+		*map = *next;
+		image_cache_image(cache, map);
+		return true;
+	}
+	vec_each(process, &cache->jit.processes)
+		if (!process->image->opened)
+			open_jitdump(cache, process->image);
+	return next_trampoline(cache, map) || jit_maps_next(&cache->jit, until, map);
 }
 
 static bool is_anonymous(const char *path)
@@ -125,20 +150,28 @@ static bool is_kernel_proper(const char *path)
 	       (strstr(basename(path), "vmlinux") && !strstr(basename(path), ".ko"));
 }
 
-static enum image_kind kind_of(enum map_kind kind, const char *path)
+/* A program in a memfd has a build ID, and a JIT compiler's code there has none. */
+static enum image_kind kind_of(const struct map_record *map)
 {
-	if (kind == MAP_DUMP)
+	if (map->kind == MAP_DUMP)
 		return IMAGE_DUMP;
-	if (kind == MAP_USER)
-		return is_anonymous(path) ? IMAGE_ANONYMOUS : IMAGE_ELF;
-	return is_kernel_proper(path) ? IMAGE_KERNEL : IMAGE_MODULE;
+	if (map->kind != MAP_USER && is_kernel_proper(map->path))
+		return IMAGE_KERNEL;
+	if (map->kind != MAP_USER)
+		return map->code.size || !strpbrk(map->path, "[/.") ? IMAGE_GENERATED
+								    : IMAGE_MODULE;
+	if (path_is_jitdump(map->path))
+		return IMAGE_JIT;
+	if (map->build_id.size && starts_with(map->path, "/memfd:"))
+		return IMAGE_ELF;
+	return is_anonymous(map->path) ? IMAGE_ANONYMOUS : IMAGE_ELF;
 }
 
 static struct listed_path *listed_path(struct image_cache *cache, enum map_kind kind,
 				       const char *path)
 {
 	autofree char *key =
-		xasprintf("%d %s", kind, kind_of(kind, path) == IMAGE_KERNEL ? "" : path);
+		xasprintf("%d %s", kind, kind != MAP_USER && is_kernel_proper(path) ? "" : path);
 
 	return table_get(&cache->listed, key);
 }
@@ -161,8 +194,11 @@ static void add_build_id(struct image_cache *cache, const struct build_id_record
 
 struct error *image_cache_add(struct image_cache *cache, const struct record *record)
 {
-	if (record->type == FRAME_RECORDING)
+	jit_maps_add(&cache->jit, record);
+	if (record->type == FRAME_RECORDING) {
 		finder_set_recording(&cache->finder, &record->recording);
+		cache->user_only = record->recording.user_only;
+	}
 	if (record->type == FRAME_BUILD_ID)
 		add_build_id(cache, &record->build_id);
 	return embedded_files_add(cache->finder.embedded, record);
@@ -188,36 +224,104 @@ static struct kernel *kernel_of(struct image_cache *cache, const struct image *i
 	return image->map.kind == MAP_GUEST ? &cache->guest : &cache->host;
 }
 
-struct image *image_cache_image(struct image_cache *cache, const struct map_record *map)
+static struct bytes listed_build_id(struct image_cache *cache, const struct map_record *map)
 {
-	/* A file's code is the same wherever it is mapped. The kernel's is relocated. */
-	uint64_t place = map->kind == MAP_KERNEL || map->kind == MAP_GUEST ? map->start : 0;
-	struct bytes id =
-		build_id_unpadded(map->build_id).size ? map->build_id : (struct bytes){ 0 };
-	autofree char *hex = text_hex(id);
-	autofree char *key = xasprintf("%d %" PRIx64 " %s %s", map->kind, place, hex, map->path);
-	struct cached_image *cached = table_get(&cache->images, key);
+	const struct listed_path *listed = listed_path(cache, map->kind, map->path);
 
-	if (!cached->image) {
-		cached->image = xcalloc(1, sizeof(struct image));
-		cached->image->record =
-			(struct image_record){ .kind = (uint8_t)kind_of(map->kind, map->path),
-					       .status = IMAGE_MISSING,
-					       .file = "",
-					       .debug_file = "",
-					       .kallsyms = "" };
-		keep_map(cached->image, map, id);
-	}
-	if (cached->image->record.kind == IMAGE_KERNEL)
-		kernel_of(cache, cached->image)->image = cached->image;
-	return cached->image;
+	return (struct bytes){ listed->build_id, listed->build_id_size };
 }
 
-static void find_files(struct finder *finder, struct image *image)
+/* What tells apart the images of one kind that share a path and a build ID. */
+static char *identity_of(const struct map_record *map, enum image_kind kind)
 {
+	/* The kernel's code is relocated, while a file's is the same wherever it is mapped. */
+	if (map->kind == MAP_KERNEL || map->kind == MAP_GUEST)
+		return xasprintf("%" PRIx64 " %" PRIx64, map->start,
+				 map->code.size ? hash_bytes(map->code.data, map->code.size) : 0);
+	if (kind == IMAGE_ANONYMOUS)
+		return xasprintf("%d", map->pid); /* for its perf map */
+	if (map->build_id.size)
+		return xstrdup("");
+	if (strcmp(map->path, VDSO_NAME) == 0)
+		return xstrdup(map->start > UINT32_MAX ? "64" : "32");
+	return xasprintf("%" PRIx64 " %" PRIx64, map->device, map->inode);
+}
+
+/* A map that perf made up from /proc has no generation, so one counts only where both have one. */
+static struct image **slot_for(struct image_cache *cache, const struct map_record *map,
+			       enum image_kind kind)
+{
+	autofree char *hex = text_hex(map->build_id), *identity = identity_of(map, kind);
+	autofree char *key = xasprintf("%d %s %s:%s", map->kind, hex, identity, map->path);
+	struct cached_image *cached = table_get(&cache->images, key);
+	uint64_t generation = cached->image && !*hex && kind != IMAGE_ANONYMOUS
+				      ? cached->image->map.generation
+				      : 0;
+
+	if (generation && map->generation && generation != map->generation) {
+		autofree char *later = xasprintf("generation %" PRIx64 " %s", map->generation, key);
+
+		cached = table_get(&cache->images, later);
+	}
+	return &cached->image;
+}
+
+struct image *image_cache_image(struct image_cache *cache, const struct map_record *recorded)
+{
+	struct image *kernel = cache->host.image;
+	struct map_record map = *recorded;
+
+	if (map.kind == MAP_KERNEL && kernel && kernel->trampoline.end &&
+	    map.start == kernel->trampoline.value)
+		return kernel;
+	if (!build_id_unpadded(map.build_id).size)
+		map.build_id = listed_build_id(cache, &map);
+
+	enum image_kind kind = kind_of(&map);
+	struct image **slot = slot_for(cache, &map, kind);
+
+	if (!*slot) {
+		*slot = xcalloc(1, sizeof(**slot));
+		(*slot)->record = (struct image_record){ .kind = (uint8_t)kind,
+							 .status = IMAGE_MISSING,
+							 .file = "",
+							 .debug_file = "",
+							 .kallsyms = "" };
+		keep_map(*slot, &map, map.build_id);
+	}
+	if (kind == IMAGE_KERNEL)
+		kernel_of(cache, *slot)->image = *slot;
+	if (kind == IMAGE_JIT)
+		jit_maps_add_dump(&cache->jit, &map, *slot);
+	return *slot;
+}
+
+/* perf 7 keeps no vdso, and a pipe carries none, but the kernel's memory has it. */
+static void find_vdso_in_kcore(struct image_cache *cache, const struct image *image,
+			       struct finding *found)
+{
+	const struct boot *boot = kernel_boot(&cache->host, &cache->finder);
+	struct bytes build_id = image->record.build_id;
+	struct binary *vdso =
+		boot->kcore && !boot->other_boot
+			? kcore_vdso(boot->kcore, boot->kallsyms, build_id,
+				     image->map.start > UINT32_MAX ? EM_AARCH64 : EM_ARM)
+			: NULL;
+
+	if (!vdso)
+		return;
+	binary_close(found->file);
+	*found = (struct finding){ vdso, IMAGE_VERIFIED };
+}
+
+static void find_files(struct image_cache *cache, struct image *image)
+{
+	struct finder *finder = &cache->finder;
 	struct image_record *record = &image->record;
 	struct finding found = find_code(finder, image);
 
+	if (!image_status_is_usable(found.status) && strcmp(record->path, VDSO_NAME) == 0)
+		find_vdso_in_kcore(cache, image, &found);
 	record->status = (uint8_t)found.status;
 	record->file = found.file ? found.file->name : "";
 	*(image_status_is_usable(found.status) ? &image->file : &image->refused) = found.file;
@@ -227,6 +331,8 @@ static void find_files(struct finder *finder, struct image *image)
 		record->kind = IMAGE_ELF;
 	if (!record->build_id.size)
 		record->build_id = image->file->build_id;
+	if (!record->build_id.size && image->file->on_disk)
+		record->checksum = binary_checksum(image->file);
 	image->debug_file = find_debug_file(finder, image->key, image->file);
 	record->debug_file = image->debug_file ? image->debug_file->name : "";
 }
@@ -240,32 +346,68 @@ static uint8_t isas_of(const struct binary *file)
 	return file->machine == EM_AARCH64 ? aarch64 : aarch32;
 }
 
+static void open_file(struct image_cache *cache, struct image *image)
+{
+	find_files(cache, image);
+	if (image->record.status == IMAGE_UNVERIFIED)
+		listed_path(cache, image->map.kind, image->record.path)->unverified = image;
+	if (image->file)
+		ranges_add(&image->known, 0,
+			   image->file->grows ? UINT64_MAX : image->file->bytes.size, 0);
+}
+
+static void open_anonymous(struct image_cache *cache, struct image *image)
+{
+	autofree char *path = xasprintf("/tmp/perf-%d.map", image->map.pid);
+
+	image->key = names_intern(&cache->finder.names, path);
+	image->debug_file = find_perf_map(&cache->finder, path);
+	image->record.debug_file = image->debug_file ? image->debug_file->name : "";
+}
+
+static void open_recorded_code(struct image *image)
+{
+	image->linked = must_have(binary_copy(image->record.path, image->map.code));
+	image->record.status = IMAGE_VERIFIED;
+	image->record.slide = image->map.start;
+	ranges_add(&image->known, 0, image->map.code.size, 0);
+}
+
+static void open_in_kernel(struct image_cache *cache, struct image *image)
+{
+	struct kernel *kernel = kernel_of(cache, image);
+	const struct boot *boot = kernel == &cache->host ? &kernel->boot : NULL;
+
+	if (kernel->image)
+		image_cache_open(cache, kernel->image);
+	if (boot)
+		kernel_boot(kernel, &cache->finder);
+	/* The build ID in kcore finds and verifies vmlinux as a recorded one does. */
+	if (boot && image == kernel->image && !image->record.build_id.size)
+		keep_map(image, &image->map,
+			 (struct bytes){ boot->build_id.items, boot->build_id.count });
+	if (image->record.kind != IMAGE_GENERATED)
+		find_files(cache, image);
+	kernel_load(kernel, &cache->finder, image);
+}
+
 void image_cache_open(struct image_cache *cache, struct image *image)
 {
-	struct image_record *record = &image->record;
-	struct kernel *kernel = kernel_of(cache, image);
-	bool needs_nothing = image->opened || record->kind == IMAGE_ANONYMOUS;
-
-	image->opened = true;
-	if (needs_nothing)
+	if (image->opened)
 		return;
-
-	struct listed_path *listed = listed_path(cache, image->map.kind, record->path);
-
-	if (!record->build_id.size)
-		keep_map(image, &image->map,
-			 (struct bytes){ listed->build_id, listed->build_id_size });
-	find_files(&cache->finder, image);
-	if (record->status == IMAGE_UNVERIFIED)
-		listed->unverified = image;
-	if (record->kind == IMAGE_KERNEL || record->kind == IMAGE_MODULE) {
-		if (kernel->image)
-			image_cache_open(cache, kernel->image);
-		kernel_load(kernel, &cache->finder, image);
-	} else if (image->file) {
-		ranges_add(&image->known, 0, image->file->bytes.size, 0);
-	}
-	ranges_index(&image->known);
+	image->opened = true;
+	/* In a pipe, the build ID may have come since the map. */
+	if (!image->record.build_id.size && listed_build_id(cache, &image->map).size)
+		keep_map(image, &image->map, listed_build_id(cache, &image->map));
+	if (image->record.kind == IMAGE_ANONYMOUS)
+		open_anonymous(cache, image);
+	else if (image->map.code.size)
+		open_recorded_code(image);
+	else if (image->map.kind == MAP_KERNEL || image->map.kind == MAP_GUEST)
+		open_in_kernel(cache, image);
+	else
+		open_file(cache, image);
+	image_index_code(image);
 	image->isas = isas_of(image->kcore ?: image->file);
 }
 
@@ -277,14 +419,19 @@ size_t image_cache_files(struct image_cache *cache, struct image *image, struct 
 		dwarf ? supplement_link_of(dwarf) : (struct supplement_link){ 0 };
 	size_t count = 0;
 
-	if (dwarf && !image->supplement)
+	if (link.build_id.size && !image->supplement)
 		image->supplement = find_supplement(cache->finder.embedded, dwarf);
+	if (image->kcore && !image->excerpt && !name_is_embedded(image->kcore->name))
+		image->excerpt = kcore_excerpt(image);
 
+	enum image_kind kind = image->record.kind;
 	const struct image_file all[MAX_IMAGE_FILES] = {
-		{ FILE_CODE, image->key, image->map.build_id, image->file },
-		{ FILE_DEBUG, image->key, dwarf ? dwarf->build_id : none, image->debug_file },
+		{ kind == IMAGE_JIT ? FILE_JITDUMP : FILE_CODE, image->key, image->map.build_id,
+		  image->file },
+		{ kind == IMAGE_ANONYMOUS ? FILE_PERF_MAP : FILE_DEBUG, image->key,
+		  dwarf ? dwarf->build_id : none, image->debug_file },
 		{ FILE_DEBUG, link.path, link.build_id, image->supplement },
-		{ FILE_KCORE, image->key, none, image->kcore },
+		{ FILE_KCORE, image->key, none, image->excerpt },
 		{ FILE_KALLSYMS, HOST_KERNEL, none, image->kallsyms },
 	};
 

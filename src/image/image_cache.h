@@ -15,13 +15,20 @@ struct image_cache;
 struct error *image_cache_new(struct image_cache **cache, const struct finding_options *options);
 void image_cache_free(struct image_cache *cache);
 
-/* Takes in RECORDING, BUILD_ID, FILE and FILE_DATA records. Fails as embedded_files_add() does. */
+/* Takes in RECORDING, CLOCK, BUILD_ID, FILE and FILE_DATA records. Fails as embedded_files_add()
+ * does. */
 struct error *image_cache_add(struct image_cache *cache, const struct record *record);
 
 /*
- * Gives, one at a time, the maps that no record holds: those of --image, and for a kernel whose
- * code was supplied but which no map names, one that starts at 0 and has no size. Call it before
- * each TRACE frame until it returns false, with a time no earlier than that frame's last.
+ * Gives, one at a time, the maps that no record holds:
+ *
+ *   - those of --image;
+ *   - for a kernel whose code was supplied but which no map names, one at 0 with no size;
+ *   - the alias of the host kernel's KPTI trampoline, for which it opens the kernel;
+ *   - the code in jitdumps, up to the time `until`, in the order of time.
+ *
+ * Call it before each TRACE frame until it returns false, with a time no earlier than that frame's
+ * last. The map's strings last as long as the cache.
  */
 bool image_cache_next_map(struct image_cache *cache, uint64_t until, struct map_record *map);
 

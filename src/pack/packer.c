@@ -10,15 +10,24 @@
 
 _Static_assert(PIECE_SIZE <= MAX_EMBEDDED_PIECE, "readers take every piece");
 
+/* How much of a file has been written. */
+struct packed_file {
+	const struct binary *binary;
+	uint32_t id;
+	uint64_t written;
+};
+
 struct packer {
 	struct output *out;
 	struct image_cache *image_cache;
 	ZSTD_CCtx *zstd;
+	byte_vec buffer;
 	bool user_only;
 
 	struct embedded_usage usage;
 	VEC(uint32_t) new_ids; /* of the files that the input embeds already, by their old IDs */
 	struct names packed;   /* a key for each file that was added */
+	VEC(struct packed_file) growing;
 	VEC(const struct image *) lacking;
 };
 
@@ -45,20 +54,43 @@ static struct error *announce(struct packer *packer, struct file_record file)
 	return NULL;
 }
 
-static struct error *write_data(struct packer *packer, struct bytes bytes)
+/* Writes what the file has beyond that. */
+static struct error *write_data(struct packer *packer, struct packed_file *file)
 {
 	const size_t room = ZSTD_compressBound(PIECE_SIZE);
-	autofree uint8_t *piece = xrealloc(NULL, room, 1);
+	uint8_t *plain = vec_reserve(&packer->buffer, PIECE_SIZE + room),
+		*piece = plain + PIECE_SIZE;
 
-	for (size_t at = 0; at < bytes.size && !packer->out->error; at += PIECE_SIZE) {
-		size_t size = ZSTD_compress2(packer->zstd, piece, room, bytes.data + at,
-					     MIN(bytes.size - at, PIECE_SIZE));
+	for (size_t got; !packer->out->error &&
+			 (got = binary_read(file->binary, file->written, plain, PIECE_SIZE));
+	     file->written += got) {
+		size_t size = ZSTD_compress2(packer->zstd, piece, room, plain, got);
 
 		if (ZSTD_isError(size))
 			return error_new("cannot compress: %s", ZSTD_getErrorName(size));
 		RECORD_WRITE(packer->out, FRAME_FILE_DATA, file_data,
-			     { packer->usage.count, { piece, size } });
+			     { file->id, { piece, size } });
 	}
+	return NULL;
+}
+
+static struct error *pack_file(struct packer *packer, const struct image_file *file)
+{
+	const struct binary *binary = file->binary;
+
+	TRY(announce(packer, (struct file_record){ .role = (uint8_t)file->role,
+						   .size = binary->bytes.size,
+						   .path = file->key,
+						   .build_id = file->build_id,
+						   .restricted = binary->restricted }));
+
+	struct packed_file packed = { .binary = binary, .id = packer->usage.count };
+
+	TRY(write_data(packer, &packed));
+	if (binary->grows)
+		vec_push(&packer->growing, packed);
+	else if (packed.written < binary->bytes.size && !packer->out->error)
+		warn_user("not packed: %s changed while it was being read", binary->name);
 	return NULL;
 }
 
@@ -76,13 +108,15 @@ static bool is_new(struct packer *packer, const struct image_file *file)
 	return packer->packed.table.count > before && !name_is_embedded(binary->name);
 }
 
-/* The vdso and modules are always mapped and seldom run, so their absence is no news. */
+/* The vdso and what the kernel loads are always mapped and seldom run, so their absence is no news.
+ */
 static bool is_lacking(const struct image_record *image)
 {
-	bool optional = image->kind == IMAGE_MODULE || strcmp(image->path, VDSO_NAME) == 0;
+	bool optional = image->kind == IMAGE_MODULE || image->kind == IMAGE_GENERATED ||
+			strcmp(image->path, VDSO_NAME) == 0;
 
 	return image->kind != IMAGE_ANONYMOUS && !image_status_is_usable(image->status) &&
-	       !(optional && image->status == IMAGE_MISSING);
+	       !(optional && (image->status == IMAGE_MISSING || image->status == IMAGE_FORBIDDEN));
 }
 
 static struct error *pack_map(struct packer *packer, const struct map_record *map)
@@ -93,34 +127,32 @@ static struct error *pack_map(struct packer *packer, const struct map_record *ma
 	struct image *image = image_cache_image(packer->image_cache, map);
 	struct image_file files[MAX_IMAGE_FILES];
 
-	if (image->opened)
+	if (image->record.id)
 		return NULL;
+	image->record.id = 1; /* no IMAGE record is written, so this marks it as packed */
 	image_cache_open(packer->image_cache, image);
 	if (is_lacking(&image->record))
 		vec_push(&packer->lacking, image);
 	for (size_t count = image_cache_files(packer->image_cache, image, files), i = 0; i < count;
-	     i++) {
-		const struct image_file *file = &files[i];
-
-		if (!is_new(packer, file))
-			continue;
-		TRY(announce(packer, (struct file_record){ .role = (uint8_t)file->role,
-							   .size = file->binary->bytes.size,
-							   .path = file->key,
-							   .build_id = file->build_id }));
-		TRY(write_data(packer, file->binary->bytes));
-	}
+	     i++)
+		if (is_new(packer, &files[i]))
+			TRY(pack_file(packer, &files[i]));
 	return NULL;
 }
 
-/* What the options supply becomes part of the stream, so that cs-decode needs none of them. */
-static struct error *pack_given(struct packer *packer)
+/*
+ * What the options supply becomes part of the stream, so that cs-decode needs none of them. So does
+ * what a running JIT compiler has added to its files.
+ */
+static struct error *before_trace(struct packer *packer)
 {
 	for (struct map_record map; image_cache_next_map(packer->image_cache, 0, &map);) {
 		TRY(pack_map(packer, &map));
 		if (map.kind == MAP_DUMP)
 			RECORD_WRITE(packer->out, FRAME_MAP, map, map);
 	}
+	vec_each(file, &packer->growing)
+		TRY(write_data(packer, file));
 	return NULL;
 }
 
@@ -145,7 +177,7 @@ struct error *packer_take(struct packer *packer, const struct frame *frame,
 		TRY(pack_map(packer, &record->map));
 		break;
 	case FRAME_TRACE:
-		TRY(pack_given(packer));
+		TRY(before_trace(packer));
 		break;
 	default:
 		break;
@@ -166,6 +198,8 @@ void packer_finish(struct packer *packer)
 	if (packer->lacking.count > MAX_COMPLAINTS)
 		warn_user("not packed: %zu more files", packer->lacking.count - MAX_COMPLAINTS);
 	vec_free(&packer->lacking);
+	vec_free(&packer->growing);
+	vec_free(&packer->buffer);
 	vec_free(&packer->new_ids);
 	names_free(&packer->packed);
 	ZSTD_freeCCtx(packer->zstd);

@@ -9,7 +9,7 @@
 
 struct written_symbol {
 	struct symbol_key {
-		uint64_t image, offset;
+		uint64_t image, offset, size;
 	} key;
 	uint32_t id;
 };
@@ -22,12 +22,18 @@ struct written_line {
 	uint32_t id;
 };
 
+struct named_image {
+	struct debug_info *info; /* opened for its first block */
+	uint64_t refreshed;	 /* the frame for which it last was */
+};
+
 struct symbolizer {
 	struct output *out;
 	bool with_lines;
 	struct catalog catalog;
 	struct image_files *image_files;
-	VEC(struct debug_info *) images; /* by ID; opened for the first block in each */
+	VEC(struct named_image) images; /* by ID */
+	uint64_t frames;
 
 	struct table symbols, lines;
 	struct names names;
@@ -51,8 +57,8 @@ struct symbolizer *symbolizer_new(struct output *out, uint32_t stages, bool with
 
 void symbolizer_free(struct symbolizer *symbolizer)
 {
-	vec_each(info, &symbolizer->images)
-		debug_info_close(*info);
+	vec_each(image, &symbolizer->images)
+		debug_info_close(image->info);
 	vec_free(&symbolizer->images);
 	image_files_free(symbolizer->image_files);
 	catalog_free(&symbolizer->catalog);
@@ -64,40 +70,59 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	free(symbolizer);
 }
 
-static struct debug_info *debug_info_of(struct symbolizer *symbolizer, uint32_t image)
+static struct debug_info *debug_info_of(struct symbolizer *symbolizer, uint32_t id)
 {
-	struct debug_info **info = vec_at(&symbolizer->images, image);
+	struct named_image *image = vec_at(&symbolizer->images, id);
 
-	if (!*info)
-		*info = debug_info_open(symbolizer->image_files,
-					&symbolizer->catalog.images.items[image]);
-	return *info;
+	if (!image->info)
+		image->info = debug_info_open(symbolizer->image_files,
+					      &symbolizer->catalog.images.items[id]);
+	else if (image->refreshed != symbolizer->frames)
+		debug_info_refresh(image->info);
+	image->refreshed = symbolizer->frames;
+	return image->info;
 }
 
-static uint32_t symbol_at(struct symbolizer *symbolizer, uint32_t image, uint64_t offset,
-			  uint64_t *until)
+static uint32_t symbol_id(struct symbolizer *symbolizer, uint32_t image,
+			  const struct function *function, uint32_t parent)
 {
-	struct function function;
-
-	if (!debug_info_function_at(debug_info_of(symbolizer, image), offset, &function, until))
-		return 0;
-
 	struct written_symbol *symbol =
-		table_get(&symbolizer->symbols, &(struct symbol_key){ image, function.offset });
+		table_get(&symbolizer->symbols,
+			  &(struct symbol_key){ image, function->offset, function->size });
 
 	if (!symbol->id) {
-		autofree char *demangled = demangle(function.linkage_name);
+		autofree char *demangled = demangle(function->linkage_name);
 
 		symbol->id = (uint32_t)symbolizer->symbols.count;
 		RECORD_WRITE(symbolizer->out, FRAME_SYMBOL, symbol,
 			     { .id = symbol->id,
 			       .image = image,
-			       .offset = function.offset,
-			       .size = function.size,
-			       .name = demangled ?: function.linkage_name,
-			       .linkage_name = demangled ? function.linkage_name : "" });
+			       .offset = function->offset,
+			       .size = function->size,
+			       .name = demangled ?: function->linkage_name,
+			       .linkage_name = demangled ? function->linkage_name : "",
+			       .unnamed = function->unnamed,
+			       .parent = parent });
 	}
 	return symbol->id;
+}
+
+static uint32_t symbol_at(struct symbolizer *symbolizer, const struct block *block, uint64_t offset,
+			  uint64_t *until)
+{
+	struct debug_info *info = debug_info_of(symbolizer, block->image);
+	const struct region_record *region = &symbolizer->catalog.regions.items[block->region];
+	struct function function, parent;
+
+	if (!debug_info_function_at(info, offset, &function, until))
+		return 0;
+	if (!function.size)
+		function.size = region->offset + (region->end - region->start);
+	return symbol_id(symbolizer, block->image, &function,
+			 function.is_part && debug_info_function_at(info, function.parent, &parent,
+								    &(uint64_t){ UINT64_MAX })
+				 ? symbol_id(symbolizer, block->image, &parent, 0)
+				 : 0);
 }
 
 static uint32_t line_id(struct symbolizer *symbolizer, struct source_line line, uint32_t caller)
@@ -150,7 +175,7 @@ static void name_block(struct symbolizer *symbolizer, uint32_t id)
 		struct span span = { .block = id, .start = (uint32_t)(at - block->offset) };
 		uint64_t until = end;
 
-		span.symbol = symbol_at(symbolizer, block->image, at, &until);
+		span.symbol = symbol_at(symbolizer, block, at, &until);
 		if (symbolizer->with_lines)
 			span.line = line_at(symbolizer, block->image, at, &until);
 		if (!span.start || span.symbol != last.symbol || span.line != last.line)
@@ -166,6 +191,7 @@ struct error *symbolizer_take(struct symbolizer *symbolizer, const struct frame 
 {
 	size_t named = symbolizer->catalog.blocks.count;
 
+	symbolizer->frames++;
 	TRY(catalog_add(&symbolizer->catalog, frame, record));
 	TRY(image_files_add(symbolizer->image_files, record));
 	frame_copy(symbolizer->out, frame);

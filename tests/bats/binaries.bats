@@ -65,11 +65,9 @@ refused() {
 @test "a build ID that comes after its file was used, and contradicts it, is reported" {
 	program prog
 	record run.data 'mmap prog'
-	cs-demux run.data | cs-order >ordered
-	rec-text --pipe <<<'buildid prog id=0123456789abcdef record' | cs-demux >late
-	# The ordered stream less its closing frame, then the BUILD_ID frame and a closing frame.
-	local size=$((8 + (1 + ${#PWD} + 6 + 4 + 8 + 7) / 8 * 8))
-	{ head -c -16 ordered && tail -c $((size + 16)) late; } >spliced
+	cs-demux run.data | cs-order | unchecked >ordered
+	rec-text --pipe <<<'buildid prog id=0123456789abcdef record' | cs-demux | unchecked >late
+	{ head -c -16 ordered && frames_from 13 <late; } >spliced
 	same "$(records build_id .build_id <spliced)" 0123456789abcdef
 	run --separate-stderr cs-decode -o decoded spliced
 	[[ $stderr == *"(build ID 0123456789abcdef): $PWD/prog has another build ID, but was used"* ]]
@@ -210,4 +208,100 @@ refused() {
 	done | rec-text >run.data
 	ulimit -n 40
 	same "$(decode run.data --symfs root | named | uniq -c | squeeze)" '100 work+0x0 3'
+}
+
+@test "a program in a memfd is found by its build ID, in its map or in the table" {
+	program prog
+	install -D prog "$(by_build_id cache prog)/elf"
+	for id in 'mmap "/memfd:x (deleted)" elf=prog buildid' \
+		'buildid "/memfd:x (deleted)" elf=prog; mmap "/memfd:x (deleted)" elf=prog'; do
+		record run.data "$id"
+		same "$(decode run.data --buildid-dir cache | named)" "$(ran)"
+	done
+}
+
+@test "neither a path, a release nor a debug link leaves --symfs by .." {
+	program outside/prog
+	kernel outside/vmlinux
+	mkdir -p root/bin root/boot/vmlinux- root/usr/lib/debug
+	for path in /../outside/prog /bin/../../outside/prog ../outside/prog; do
+		record run.data "symbols outside/prog; mmap $path addr=_start&0-4096 size=4096"
+		refused run.data missing --symfs root
+	done
+	rec-text >run.data <<<"osrelease /../../../outside/vmlinux; $(kernel_map outside/vmlinux 0); $(handled)"
+	refused run.data missing --symfs root
+
+	record run.data 'mmap /bin/../../bin/./prog elf=outside/prog'
+	aarch64-linux-gnu-strip -o root/bin/prog outside/prog
+	printf '../../outside/prog\0\0\0\0\0\0' >link
+	aarch64-linux-gnu-objcopy --add-section .gnu_debuglink=link root/bin/prog
+	same "$(decode run.data --symfs root | records image '.status, .debug_file')" unverified
+}
+
+@test "a flat --symfs holds files and debug files by their base names" {
+	program flat/prog
+	record run.data 'mmap /usr/bin/prog elf=flat/prog'
+	split_debug flat/prog flat/prog.debug
+	same "$(decode run.data --symfs flat,flat | named)" "$(ran)"
+	refused run.data missing --symfs flat,hierarchy
+	install -D -t odd,flat/usr/bin flat/prog
+	same "$(decode run.data --symfs odd,flat | records image .status)" unverified
+}
+
+@test "a file that may not be read is called so" {
+	program prog
+	record run.data 'mmap prog'
+	cs-demux run.data | cs-order >ordered
+	chmod 0 prog
+	run -3 --separate-stderr without_privilege cs-decode -o decoded ordered
+	[[ $stderr == *"$PWD/prog: no permission to read"* ]]
+}
+
+@test "Intel HEX and S-records are refused with a command that converts them" {
+	program prog
+	record run.data 'symbols prog'
+	cs-demux run.data | cs-order >ordered
+	for format in ihex srec; do
+		aarch64-linux-gnu-objcopy -O $format -j .text prog plain
+		{ printf '\357\273\277\r\n' && cat plain; } >marked
+		iconv -t UTF-16 plain >wide
+		for file in marked wide@0 plain@400000; do
+			run -1 --separate-stderr cs-decode --image $file -o decoded ordered
+			[[ $stderr =~ \`(objcopy -I $format[^\`]*)\` ]]
+		done
+		# shellcheck disable=SC2086 # the words of the command
+		aarch64-linux-gnu-${BASH_REMATCH[1]}
+		same "$(cs-decode --image "code.bin@$(address prog _start)" ordered | cs-print --ranges -F count | xargs)" '2 3 1'
+	done
+}
+
+@test "--image has the code that runs from RAM, in a section of its own or among the data" {
+	echo 'SECTIONS { .text 0x8000000 : { *(.text) } .data 0x2000000 : AT(0x8001000) { *(.data) } }' >ram.lds
+	assemble prog -g -T ram.lds <<-'EOF'
+		.globl _start; _start: nop; bl work
+		back: svc 0
+		.data; .type work, %function
+		work: nop; nop; ret; .size work, .-work
+	EOF
+	record run.data 'symbols prog'
+	same "$(decode run.data --image prog | named)" "$(ran)"
+	# As a scatter-loading linker leaves it: the segment has only the address in flash.
+	aarch64-linux-gnu-objcopy --set-section-flags .data=alloc,load,code prog scattered
+	local index
+	index=$(aarch64-linux-gnu-readelf -lW scattered | awk '$2 ~ /^0x/ { n++ } $3 ~ /^0x0*2000000$/ { print n - 1 }')
+	little_endian 8 0x8001000 | dd of=scattered bs=1 seek=$((64 + 56 * index + 16)) conv=notrunc status=none
+	same "$(decode run.data --image scattered | named)" "$(ran)"
+}
+
+@test "overlays at one address give no code" {
+	echo 'SECTIONS { .text 0x8000000 : { *(.text) } OVERLAY 0x2000000 : AT(0x8001000) { .a { *(.a) } .b { *(.b) } } }' >overlay.lds
+	assemble prog -T overlay.lds -Wl,--build-id=none <<-'EOF'
+		.globl _start; _start: nop; bl work
+		back: svc 0
+		.section .a, "ax"; other: ret
+		.section .b, "ax"; work: nop; nop; ret
+	EOF
+	record run.data 'symbols prog'
+	same "$(decode run.data --image prog 2>errors | cs-print --ranges -F count | xargs)" '2 1'
+	grep -q 'overlays share address 0x2000000' errors
 }

@@ -6,7 +6,7 @@ load helpers
 load images
 
 teardown() {
-	[[ -z ${server:-} ]] || { kill "$server" && wait "$server"; } || true
+	[[ -z ${server:-} ]] || { kill -KILL "$server" && wait "$server"; } || true
 }
 
 # serve: the files under ./served, at the paths of debuginfod's web API.
@@ -64,4 +64,14 @@ publish() {
 	unset DEBUGINFOD_URLS
 	rm -rf downloads served
 	same "$(cs-decode packed | named)" "$(ran)"
+}
+
+# bats test_tags=slow
+@test "a server that never answers is reported, and asked for one file only" {
+	publish
+	kill -STOP "$server"
+	visit 'mmap /one addr=0x10000 buildid=0123456789abcdef; mmap /two addr=0x20000 buildid=fedcba9876543210' \
+		0x10000 0x20000 >run.data
+	DEBUGINFOD_TIMEOUT=1 DEBUGINFOD_RETRY_LIMIT=0 run -3 --separate-stderr decode run.data -o decoded
+	same "$(grep -c '^cs-decode: debuginfod: .*not asked again' <<<"$stderr")" 1
 }

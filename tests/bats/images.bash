@@ -59,6 +59,11 @@ names() {
 	cs-symbolize | cs-print --ranges --json -F ip,sym | jq -r '.sym // "[unknown]"'
 }
 
+# without_privilege COMMAND...: so that a file's mode holds even for root.
+without_privilege() {
+	if ((EUID)); then "$@"; else setpriv --inh-caps=-all --bounding-set=-dac_override,-dac_read_search "$@"; fi
+}
+
 build_id() {
 	aarch64-linux-gnu-readelf -n "$1" | awk '/Build ID/ { print $3 }'
 }
@@ -159,4 +164,30 @@ handled() {
 # What `named` shows for them.
 kernel_ran() {
 	printf '%s\n' 'vector+0x0 2' 'handler+0x0 3' 'leave+0x0 1'
+}
+
+# unchecked: a stream with the framing of format 1.0, which has no checksums and so can be spliced.
+unchecked() {
+	"$ROOT/tests/spec/reframe.py" 0
+}
+
+# frames_from TYPE: such a stream, from its first frame of that type on.
+frames_from() {
+	python3 -c 'import struct, sys
+stream, at = sys.stdin.buffer.read(), 16
+while (header := struct.unpack_from("<HHI", stream, at))[0] != int(sys.argv[1]):
+    at += 8 + header[2] + -header[2] % 8
+sys.stdout.buffer.write(stream[at:])' "$1"
+}
+
+# interrupted EARLY LATE COMMAND...: one ordered stream, of the first and then of the second's trace.
+# The command runs between them, once the reader has had to take in 24 MiB of unknown frames.
+interrupted() {
+	unchecked <"$1" | head -c -16
+	for _ in {1..12}; do
+		little_endian 4 0x7000 $((2 << 20))
+		head -c 2M /dev/zero
+	done
+	"${@:3}"
+	unchecked <"$2" | frames_from 6
 }

@@ -333,3 +333,106 @@ system_call() {
 		done)"
 	done
 }
+
+# whole_kernel FILE [PADDING] [EXIT]: with a trampoline, a build ID and a vdso after its text.
+whole_kernel() {
+	program vdso.so work -shared -Wl,-z,max-page-size=4096
+	assemble "$1" "-Wl,-Ttext=$TEXT,-e,_text,--build-id=none" <<-EOF
+		.globl _text, _stext, _etext
+		_text: .skip 64
+		_stext: nop
+		vector: nop; bl handler
+		leave: eret
+		handler: nop; nop; ret
+		ret_to_user: nop; movn x29, 0x401, lsl 32; movk x29, 0xfc00, lsl 16; ${3:-movk x29, 0x3000; nop}; br x29
+		.fill ${2:-0}
+		_etext: .balign 4096
+		__start_notes: .long 4, 20, 3; .asciz "GNU"; .fill 20, 1, 0x11 + ${2:-0}
+		.balign 4096; .incbin "vdso.so"; .balign 4096
+		__entry_tramp_text_start: tramp_vectors: nop; ret; .balign 4096
+		tramp_exit: nop; nop; eret
+		__entry_tramp_text_end: nop
+	EOF
+}
+
+whole_map() {
+	kernel_map "$@" | sed s/size=4096/size=0x10000/
+}
+
+@test "KPTI's trampoline is decoded and named at its alias, from kcore, vmlinux or a packed stream" {
+	for exit in '' 'movk x29, 0x2000; add x29, x29, 4096' 'movk x29, 0x2000; adrp x0, tramp_exit'; do
+		whole_kernel vmlinux 0 "$exit"
+		saved kcore_dir vmlinux "$SLIDE"
+		rec-text >run.data <<<"$(whole_map vmlinux "$SLIDE")
+			start 0xfffffbfefc002000 el=1; atoms E; address 0xfffffbfefc003000; atoms E; timestamp"
+		cs-demux run.data | cs-order | cs-pack --kcore kcore_dir >packed
+		for source in 'decode run.data --kcore kcore_dir' 'decode run.data -k vmlinux' 'cs-decode packed'; do
+			same "$($source | named | sed s/__entry_tramp_text_start/tramp_vectors/)" $'tramp_vectors+0x0 2\ntramp_exit+0x0 3'
+		done
+	done
+}
+
+@test "the vdso comes from kcore, with its names, if it has the recorded build ID" {
+	whole_kernel vmlinux
+	saved kcore_dir vmlinux "$SLIDE"
+	record plain.data "recording user-only; $(whole_map vmlinux "$SLIDE"); mmap [vdso] elf=vdso.so"
+	record other.data "$(whole_map vmlinux "$SLIDE"); mmap [vdso] elf=vdso.so buildid=0123456789abcdef"
+	same "$(decode plain.data --kcore kcore_dir | named)" "$(ran)"
+	run -3 decode other.data --kcore kcore_dir -o decoded
+	cs-demux plain.data | cs-order | cs-pack --kcore kcore_dir >packed
+	rm -r kcore_dir
+	same "$(cs-decode packed | named)" "$(ran)"
+}
+
+@test "a kcore is verified by the build ID in it" {
+	whole_kernel vmlinux
+	whole_kernel other 4
+	rec-text >run.data <<<"$(whole_map vmlinux 0 buildid="$(printf '11%.0s' {1..20})"); $(handled)"
+	saved right vmlinux 0
+	saved wrong other 0
+	same "$(decode run.data --kcore right | records image '.status, .from_kcore')" $'verified\n1'
+	run -3 --separate-stderr decode run.data --kcore wrong -o decoded
+	[[ $stderr == *"wrong/kcore: not used"*"another build ID"* ]]
+}
+
+@test "another kernel's kallsyms is refused, by the recording's own, by vmlinux or by the map's size" {
+	whole_kernel vmlinux
+	whole_kernel other 4
+	saved own vmlinux "$SLIDE"
+	kallsyms_of other "$SLIDE" | sed s/handler/wrong/ >kallsyms
+	rec-text >run.data <<<"$(whole_map vmlinux "$SLIDE"); $(handled)"
+	for files in '--kcore own' '-k vmlinux'; do
+		# shellcheck disable=SC2086
+		same "$(decode run.data $files --kallsyms kallsyms 2>errors | named)" "$(kernel_ran)"
+		grep -q 'kallsyms: not used: it is the kallsyms of another kernel' errors
+	done
+	rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE" | sed s/size=4096/size=0x200a00/); $(handled)"
+	sed -i '/ _edata$/d; / _end$/d' kallsyms own/kallsyms
+	printf '%x D _edata\n%x B _end\n' $((TEXT + SLIDE + 0x200a00)) $((TEXT + SLIDE + 0x300000)) | tee -a own/kallsyms |
+		sed s/a00/c00/ >>kallsyms
+	same "$(decode run.data --kcore own/kcore --kallsyms own/kallsyms | named)" "$(kernel_ran)"
+	same "$(decode run.data --kcore own/kcore --kallsyms kallsyms 2>errors | names | uniq)" '[unknown]'
+}
+
+@test "a recording's own kallsyms with no addresses, and its kcore that may not be read, are reported" {
+	kernel vmlinux
+	saved perf.data/kcore_dir vmlinux "$SLIDE"
+	rec-text >perf.data/data <<<"$(kernel_map vmlinux "$SLIDE"); $(handled)"
+	cs-demux perf.data | cs-order >ordered
+	sed -i 's/^[0-9a-f]*/0000000000000000/' perf.data/kcore_dir/kallsyms
+	chmod 0 perf.data/kcore_dir/kcore
+	run -3 --separate-stderr without_privilege cs-decode -o decoded ordered
+	[[ $stderr == *"kcore_dir/kallsyms: not used: it gives no addresses"* ]]
+	[[ $stderr == *"no permission to read $PWD/perf.data/kcore_dir/kcore"* ]]
+}
+
+@test "without vmlinux, the kernel's offsets are the same wherever KASLR put it" {
+	kernel vmlinux
+	for slide in "$SLIDE" $((SLIDE * 3)); do
+		saved kcore_dir vmlinux "$slide"
+		rec-text >run.data <<<"$(kernel_map vmlinux "$slide"); $(handled)"
+		decode run.data --kcore kcore_dir | cs-symbolize >"$slide.cs"
+		same "$(records image .text <"$slide.cs")" 0xffff800080000000
+		same "$(records symbol 'select(.name == "vector") | .offset' <"$slide.cs")" 0xffff800080000044
+	done
+}

@@ -59,8 +59,8 @@ trace() {
 	grep -qx "middle $PWD/src/prog.c:5" expected
 }
 
-@test "each instruction has the line and inlined calls that addr2line gives, in DWARF 4 and 5" {
-	for options in -gdwarf-4 -gdwarf-5 '-g -gz' '-g -ffunction-sections -Wl,--gc-sections'; do
+@test "each instruction has the line and inlined calls that addr2line gives, in DWARF 3, 4 and 5" {
+	for options in -gdwarf-4 -gdwarf-5 -gdwarf-3 '-g -gz' '-g -gz=zlib-gnu' '-g -ffunction-sections -Wl,--gc-sections'; do
 		# shellcheck disable=SC2086
 		trace aarch64-linux-gnu-gcc $options
 		same "$(decode run.data | frames)" "$(<expected)"
@@ -122,4 +122,34 @@ trace() {
 	program prog work -g
 	same "$(decode run.data | cs-symbolize --lines | records line .number | sort)" $'2\n3\n4'
 	same "$(decode run.data | cs-symbolize | records line .id)" ''
+}
+
+@test "debug sections that zstd compressed are read" {
+	trace aarch64-linux-gnu-gcc -g
+	aarch64-linux-gnu-objcopy --compress-debug-sections=zstd prog
+	aarch64-linux-gnu-readelf -t prog | grep ZSTD
+	same "$(decode run.data | frames)" "$(<expected)"
+}
+
+# kept_lines OPTIONS...: the frames of `work`, linked among functions that nothing calls.
+kept_lines() {
+	{
+		echo 'volatile int v; static inline void put(int n) { v = n; }'
+		printf '%s\n' 'void before(void) {' "$(seq -f 'put(%g);' 200)" '}'
+		printf '%s\n' 'int twin(int n) {' 'v = n;' 'return v * 5; }'
+		printf '%s\n' 'int work(int n) {' 'v = n;' 'return v * 3; }'
+		printf '%s\n' 'void after(void) {' "$(seq -f 'put(%g);' 200)" '}'
+	} >prog.c
+	printf '%s\n' 'extern volatile int v; int alike(int n) {' 'v = n;' 'return v * 9; }' >other.c
+	aarch64-linux-gnu-gcc -g -O1 -ffunction-sections -nostdlib -Wl,-ework "$@" -o prog other.c prog.c
+	rec-text >run.data <<<'symbols prog base=0; start work; atoms E; timestamp'
+	decode run.data --image prog | frames
+}
+
+@test "the lines of dropped functions are not given to the code that lies over them, even at address 0" {
+	kept_lines -static >expected
+	same "$(cut -d' ' -f1 expected | uniq)" work
+	same "$(kept_lines -Wl,--gc-sections -static-pie)" "$(<expected)"
+	same "$(kept_lines -Wl,--gc-sections,-Ttext=0,--build-id=none -static)" "$(<expected)"
+	same "$(address prog work)" 0
 }

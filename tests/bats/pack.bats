@@ -207,7 +207,7 @@ data_frame() {
 
 @test "an embedded file that is too large, overlong, damaged or out of place is refused" {
 	needs zstd
-	rec-text <<<'comm sh' | cs-demux | cs-order >empty
+	rec-text <<<'comm sh' | cs-demux | cs-order | unchecked >empty
 	refuses() {
 		{ head -c -16 empty && cat && tail -c 16 empty; } >bad
 		for stage in cs-decode cs-pack; do
@@ -228,4 +228,30 @@ data_frame() {
 	decode run.data --symfs root >decoded
 	run -1 --separate-stderr cs-pack -o out decoded
 	[[ $stderr == *"has been decoded already"* && ! -e out ]]
+}
+
+@test "a stream is private once it holds a kernel's addresses, or a file that was private" {
+	umask 022
+	kernel vmlinux
+	kallsyms_of vmlinux 0 >kallsyms
+	rec-text >kernel.data <<<"$(kernel_map vmlinux 0); $(handled)"
+	program prog
+	record run.data 'mmap prog'
+	ordered run.data | cs-pack -o open
+	ordered kernel.data | cs-pack -k vmlinux --kallsyms kallsyms -o kernel
+	chmod go= prog
+	ordered run.data | cs-pack >closed
+	cs-pack -o repacked closed
+	cs-decode kernel >decoded
+	same "$(stat -c %a open kernel closed repacked decoded | xargs)" '644 600 600 600 600'
+}
+
+@test "an embedded file that does not expand is reported, and gives no code" {
+	program prog
+	record run.data 'mmap prog'
+	ordered run.data | cs-pack | unchecked >packed
+	rm prog
+	little_endian 4 0 | dd of=packed bs=1 seek=$(($(stat -c %s packed) - $(frames_from 17 <packed | wc -c) + 100)) conv=notrunc status=none
+	run -3 --separate-stderr cs-decode -o decoded packed
+	[[ $stderr == *"the embedded $PWD/prog: damaged"* ]]
 }

@@ -90,7 +90,7 @@ use_lld() {
 	aarch64-linux-gnu-gcc -shared -o full.so -x c - <<<'static int own(void) { return 1; }
 		int exported(void) { return own(); }'
 	aarch64-linux-gnu-strip -o lib.so full.so
-	same "$(names_at "$PWD/lib.so elf=full.so" exported own)" $'exported\n[unknown]'
+	same "$(names_at "$PWD/lib.so elf=full.so" exported own)" "exported"$'\n'"lib.so+0x$(address full.so own)"
 }
 
 @test "a stripped program has the names in its .gnu_debugdata" {
@@ -226,6 +226,71 @@ use_lld() {
 	rm prog
 	run -0 --separate-stderr names <decoded
 	[[ $stderr == "cs-symbolize: $PWD/prog: No such file"* ]]
+}
+
+@test "a file with no build ID gives names after it is copied, but not after it is rebuilt" {
+	program prog work -Wl,--build-id=none
+	record run.data 'mmap prog'
+	decode run.data >decoded
+	cp prog copy && mv copy prog
+	same "$(named <decoded)" "$(ran)"
+	program prog rebuilt -Wl,--build-id=none
+	same "$(names <decoded 2>errors | uniq)" '[unknown]'
+	grep -q 'prog: it has changed since cs-decode read it' errors
+}
+
+@test "a debug link that has the program's own name passes over the program" {
+	program bin/prog
+	record run.data 'mmap bin/prog'
+	split_debug bin/prog bin/.debug/prog
+	aarch64-linux-gnu-objcopy --add-gnu-debuglink=bin/.debug/prog bin/prog
+	same "$(decode run.data | named)" "$(ran)"
+}
+
+# stripped_agrees TRIPLE OPTIONS...: each function of a library has its bounds once it is stripped.
+stripped_agrees() {
+	"$1-gcc" -O2 -shared -fPIC -nostdlib -fvisibility=hidden -fexceptions "${@:2}" -o full.so -x c - <<-'EOF'
+		void outside(int *);
+		static void undo(int *p) { outside(p); }
+		int first(int n) { __attribute__((cleanup(undo))) int a = n; outside(&a); return a; }
+		int second(int n) { int a[40] = { n }; outside(a); return a[1]; }
+		int third(int n) { int a[4] = { n }; outside(a); return a[2] * n; }
+		__attribute__((visibility("default"))) void outside(int *p) { *p = 1; }
+	EOF
+	"$1-strip" -o lib.so full.so
+	"$1-nm" -nS full.so | while read -r start size _ name; do
+		[[ $name != @(first|second|third) ]] || printf '%x %x\n' $((0x$start & ~1)) "0x$size"
+	done >bounds
+	# shellcheck disable=SC2046
+	visit "mmap $PWD/lib.so base=0" $(sed 's/\(.*\) .*/0x\1+4/' bounds) >visit.data
+	decode visit.data | cs-symbolize >symbolized
+	same "$(records symbol '"\(.name) \(.unnamed)"' <symbolized)" "$(sed 's/\(.*\) .*/lib.so+0x\1 1/' bounds)"
+}
+
+@test "stripped code is split into functions by .eh_frame" {
+	stripped_agrees aarch64-linux-gnu
+	same "$(records symbol .size <symbolized)" "$(sed 's/.* /0x/' bounds)"
+}
+
+@test "stripped AArch32 code is split into functions by .ARM.exidx" {
+	needs arm-linux-gnueabihf-gcc
+	CONTEXT=aarch32 stripped_agrees arm-linux-gnueabihf -marm
+}
+
+@test "a cold part belongs to the function of its own source file" {
+	for name in a b; do
+		aarch64-linux-gnu-gcc -c -o $name.o -x assembler - <<-EOF
+			.file "$name.c"; .globl in_$name, cold_$name
+			.type work, %function; work: nop; in_$name: nop; nop; .size work, .-work
+			.section .text.unlikely, "ax"
+			.type work.cold, %function; work.cold: nop; cold_$name: nop; nop; .size work.cold, .-work.cold
+			.type work.colder, %function; work.colder: nop; nop; .size work.colder, .-work.colder
+		EOF
+	done
+	aarch64-linux-gnu-gcc -nostdlib -static -Wl,-e,in_a -o prog a.o b.o
+	visit 'mmap prog' cold_b in_a cold_a in_b cold_a+8 >run.data
+	same "$(decode run.data | cs-symbolize | records symbol '"\(.id) \(.name) \(.parent)"')" \
+		$'1 work 0\n2 work.cold 1\n3 work 0\n4 work.cold 3\n5 work.colder 0'
 }
 
 @test "joined streams are named each by itself" {

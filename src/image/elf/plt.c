@@ -113,7 +113,7 @@ static const char *indirect_name(const struct binary *binary, const struct reloc
 static void read_slots(struct table *slots, const struct binary *binary, Elf_Scn *section,
 		       const struct symbols *functions)
 {
-	struct symbol_table table = symbol_table_of(binary, SHT_DYNSYM);
+	struct symbol_table table = symbol_table_of(binary->elf, SHT_DYNSYM);
 	bool a64 = binary->machine == EM_AARCH64;
 	struct relocation relocation;
 	struct table_symbol symbol;
@@ -144,7 +144,7 @@ static void add(struct symbols *symbols, const struct plt *plt, size_t first, si
 static void add_entries(struct symbols *symbols, const struct binary *binary,
 			const char *section_name, const struct table *slots)
 {
-	Elf_Scn *section = binary_section(binary, section_name);
+	Elf_Scn *section = section_named(binary->elf, section_name);
 	struct plt plt = { section_header(section).sh_addr, section_bytes(section) };
 	size_t before = symbols->all.count;
 
@@ -175,7 +175,7 @@ void symbols_add_plt(struct symbols *symbols, const struct binary *binary,
 	struct table slots = TABLE(struct got_slot, address);
 
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		read_slots(&slots, binary, binary_section(binary, tables[i]), functions);
+		read_slots(&slots, binary, section_named(binary->elf, tables[i]), functions);
 	add_entries(symbols, binary, ".plt", &slots);
 	add_entries(symbols, binary, ".iplt", &slots);
 	table_free(&slots);

@@ -15,29 +15,29 @@ struct bytes section_bytes(Elf_Scn *section)
 				   : (struct bytes){ 0 };
 }
 
-const char *section_name(const struct binary *binary, Elf_Scn *section)
+const char *section_name(Elf *elf, Elf_Scn *section)
 {
 	size_t names;
 
-	if (elf_getshdrstrndx(binary->elf, &names))
+	if (elf_getshdrstrndx(elf, &names))
 		return "";
-	return elf_strptr(binary->elf, names, section_header(section).sh_name) ?: "";
+	return elf_strptr(elf, names, section_header(section).sh_name) ?: "";
 }
 
-Elf_Scn *binary_section(const struct binary *binary, const char *name)
+Elf_Scn *section_named(Elf *elf, const char *name)
 {
-	section_each(section,
-		     binary) if (section_header(section).sh_type != SHT_NOBITS &&
-				 strcmp(section_name(binary, section), name) == 0) return section;
+	section_each(section, elf)
+		if (section_header(section).sh_type != SHT_NOBITS &&
+		    strcmp(section_name(elf, section), name) == 0)
+			return section;
 	return NULL;
 }
 
-struct symbol_table symbol_table_of(const struct binary *binary, uint32_t type)
+struct symbol_table symbol_table_of(Elf *elf, uint32_t type)
 {
-	struct symbol_table table = { .elf = binary->elf };
+	struct symbol_table table = { .elf = elf };
 
-	section_each(section, binary)
-	{
+	section_each(section, elf) {
 		GElf_Shdr header = section_header(section);
 
 		if (header.sh_type == type && !table.entries) {
@@ -68,8 +68,9 @@ bool symbol_table_get(const struct symbol_table *table, size_t index, struct tab
 		.visibility = GELF_ST_VISIBILITY(entry.st_other),
 		.undefined = entry.st_shndx == SHN_UNDEF,
 	};
-	if (symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC)
-		symbol->value &= ~UINT64_C(1);
+	symbol->thumb =
+		(symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC) && entry.st_value & 1;
+	symbol->value -= symbol->thumb;
 	return true;
 }
 

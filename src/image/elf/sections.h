@@ -3,7 +3,7 @@
 
 #include <gelf.h>
 
-#include "image/elf/binary.h"
+#include "base/util.h"
 
 struct symbol_table {
 	Elf *elf;
@@ -17,7 +17,7 @@ struct table_symbol {
 	uint64_t size;
 	uint32_t section; /* SHN_UNDEF also for an absolute or common symbol */
 	uint8_t type, binding, visibility;
-	bool undefined;
+	bool undefined, thumb;
 };
 
 struct relocation {
@@ -27,19 +27,19 @@ struct relocation {
 };
 
 /* The first table of a type, SHT_SYMTAB or SHT_DYNSYM; one with no entries if there is none. */
-struct symbol_table symbol_table_of(const struct binary *binary, uint32_t type);
+struct symbol_table symbol_table_of(Elf *elf, uint32_t type);
 
 /* Both return false past the end, or if there is no such table. */
 bool symbol_table_get(const struct symbol_table *table, size_t index, struct table_symbol *symbol);
 bool relocation_get(Elf_Scn *section, size_t index, struct relocation *relocation);
 
 /* The first section with that name and any bytes in the file; or NULL. */
-Elf_Scn *binary_section(const struct binary *binary, const char *name);
+Elf_Scn *section_named(Elf *elf, const char *name);
 
-/* These take NULL, and then give zeros or "". Bytes and names last as long as the binary. */
+/* These take NULL, and then give zeros or "". Bytes and names last as long as the file. */
 GElf_Shdr section_header(Elf_Scn *section);
 struct bytes section_bytes(Elf_Scn *section);
-const char *section_name(const struct binary *binary, Elf_Scn *section);
+const char *section_name(Elf *elf, Elf_Scn *section);
 
-#define section_each(section, binary)                                                              \
-	for (Elf_Scn * (section) = NULL; ((section) = elf_nextscn((binary)->elf, section));)
+#define section_each(section, elf)                                                                 \
+	for (Elf_Scn * (section) = NULL; ((section) = elf_nextscn(elf, section));)

@@ -18,11 +18,17 @@ static bool names_code(const struct table_symbol *symbol)
 	       symbol->visibility != STV_HIDDEN && symbol->visibility != STV_INTERNAL;
 }
 
+static bool is_mapping_symbol(const char *name)
+{
+	return name[0] == '$' && name[1] && strchr("xatd", name[1]) && (!name[2] || name[2] == '.');
+}
+
 bool symbols_add_elf(struct symbols *symbols, const struct binary *binary, uint32_t table_type,
 		     const placement *sections)
 {
-	struct symbol_table table = symbol_table_of(binary, table_type);
+	struct symbol_table table = symbol_table_of(binary->elf, table_type);
 	struct table_symbol symbol;
+	uint32_t source = 0;
 
 	for (size_t i = 0; symbol_table_get(&table, i, &symbol); i++) {
 		GElf_Shdr section = section_header(elf_getscn(binary->elf, symbol.section));
@@ -31,15 +37,25 @@ bool symbols_add_elf(struct symbols *symbols, const struct binary *binary, uint3
 		if (sections)
 			base = symbol.section < sections->count ? sections->items[symbol.section]
 								: UNPLACED;
-		if (!names_code(&symbol) || !(section.sh_flags & SHF_EXECINSTR) || base == UNPLACED)
+		source += symbol.type == STT_FILE;
+		/* Firmware keeps the functions that run from RAM among its data. */
+		if (base == UNPLACED ||
+		    !(section.sh_flags & (symbol.type == STT_FUNC ? SHF_ALLOC : SHF_EXECINSTR)))
 			continue;
-		vec_push(&symbols->all,
-			 (struct symbol){ .address = base + symbol.value,
-					  .size = symbol.size,
-					  .limit = (sections ? base : section.sh_addr) +
-						   section.sh_size,
-					  .name = symbol.name,
-					  .binding = symbol.binding });
+
+		uint64_t limit = (sections ? base : section.sh_addr) + section.sh_size;
+
+		if (is_mapping_symbol(symbol.name))
+			ranges_add(&symbols->mapping, base + symbol.value, limit,
+				   (uint8_t)symbol.name[1]);
+		else if (names_code(&symbol))
+			vec_push(&symbols->all, (struct symbol){ .address = base + symbol.value,
+								 .size = symbol.size,
+								 .limit = limit,
+								 .name = symbol.name,
+								 .source = source,
+								 .binding = symbol.binding,
+								 .thumb = symbol.thumb });
 	}
 	return table.entries;
 }
@@ -112,7 +128,14 @@ void symbols_index(struct symbols *symbols)
 		ranges_add(&symbols->ranges, all[best].address, end, best);
 	}
 	ranges_index(&symbols->ranges);
+	ranges_index(&symbols->mapping);
 }
+
+/* The functions of one name, for a name that has parts. */
+struct split_function {
+	const char *name;
+	VEC(const struct symbol *) symbols;
+};
 
 void symbols_free(struct symbols *symbols)
 {
@@ -121,7 +144,11 @@ void symbols_free(struct symbols *symbols)
 	vec_free(&symbols->strings);
 	vec_free(&symbols->all);
 	vec_free(&symbols->ranges);
+	vec_free(&symbols->mapping);
 	table_free(&symbols->globals);
+	table_each(struct split_function, function, &symbols->split)
+		vec_free(&function->symbols);
+	table_free(&symbols->split);
 }
 
 struct global_symbol {
@@ -147,4 +174,56 @@ const struct symbol *symbols_global(struct symbols *symbols, const char *name)
 	}
 	global = table_find(&symbols->globals, name);
 	return global && !global->ambiguous ? global->symbol : NULL;
+}
+
+/* GCC, LLVM and BOLT end a part's name with one of these, and perhaps with a number. */
+static char *parent_name(const char *name)
+{
+	static const char *const suffixes[] = { ".cold", ".warm", ".eh", ".__part" };
+
+	for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.'))
+		for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
+			if (starts_with(dot, suffixes[i]) && strchr(".", dot[strlen(suffixes[i])]))
+				return must_have(strndup(name, (size_t)(dot - name)));
+	return NULL;
+}
+
+static void index_split_functions(struct symbols *symbols)
+{
+	struct split_function *function;
+
+	symbols->split = STRING_TABLE(struct split_function);
+	vec_each(symbol, &symbols->all) {
+		autofree char *name = parent_name(symbol->name);
+
+		if (name)
+			table_get(&symbols->split, name);
+	}
+	vec_each(symbol, &symbols->all)
+		if ((function = table_find(&symbols->split, symbol->name)))
+			vec_push(&function->symbols, symbol);
+}
+
+/* Static functions share names, so that of the part's own source file goes first. */
+const struct symbol *symbols_parent(struct symbols *symbols, const struct symbol *part)
+{
+	autofree char *name = parent_name(part->name);
+	const struct symbol *best = NULL;
+
+	if (!name)
+		return NULL;
+	if (!symbols->split.entry_size)
+		index_split_functions(symbols);
+
+	const struct split_function *function = table_get(&symbols->split, name);
+
+	vec_each(each, &function->symbols) {
+		if (!share_a_module(*each, part))
+			continue;
+		if ((*each)->binding == STB_LOCAL && (*each)->source == part->source)
+			return *each;
+		if (!best || (*each)->binding != STB_LOCAL)
+			best = *each;
+	}
+	return best;
 }

@@ -15,17 +15,20 @@ struct symbol {
 	uint64_t limit; /* and no further than this; 0 if the end of its section is not known */
 	const char *name;
 	const char *module; /* in kallsyms; otherwise NULL */
+	uint32_t source;    /* the same for the local symbols of one source file */
 	uint8_t binding;
+	bool thumb;
 };
 
 /* A zeroed one is empty. */
 struct symbols {
 	VEC(struct symbol) all; /* aliases too; by address, once indexed */
 	range_vec ranges;	/* one for each address that has a name; values index `all` */
+	range_vec mapping;	/* from mapping symbols; values are 'x', 'a', 't' and 'd' */
 	VEC(char *) strings;	/* freed with the table */
 
 	/* private */
-	struct table globals;
+	struct table globals, split;
 };
 
 /* Adds the functions and labels of a table, SHT_SYMTAB or SHT_DYNSYM; false if there is none. */
@@ -42,3 +45,6 @@ void symbols_free(struct symbols *symbols);
 
 /* NULL unless just one address has a global symbol of this name. */
 const struct symbol *symbols_global(struct symbols *symbols, const char *name);
+
+/* The function that NAME.cold or its like was split from, or NULL for any other symbol. */
+const struct symbol *symbols_parent(struct symbols *symbols, const struct symbol *part);

@@ -4,14 +4,19 @@
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
+#include <errno.h>
+#include <time.h>
 
 #include "base/error.h"
+
+#define SLOW_SECONDS 2
 
 /* The library is loaded on demand: with curl, linking it adds milliseconds to every start. */
 struct debuginfod {
 	debuginfod_client *client;
 	__typeof__(debuginfod_find_executable) *find_executable, *find_debuginfo;
 	__typeof__(debuginfod_end) *end;
+	bool warned, given_up;
 };
 
 #define LOAD(library, function) ((__typeof__(function) *)dlsym(library, #function))
@@ -50,14 +55,25 @@ void debuginfod_disconnect(struct debuginfod *servers)
 char *debuginfod_fetch(struct debuginfod *servers, struct bytes build_id, bool debug_file)
 {
 	char *path = NULL;
+	struct timespec asked, answered;
 
-	if (!servers || !build_id.size)
+	if (!servers || servers->given_up || !build_id.size)
 		return NULL;
+	clock_gettime(CLOCK_MONOTONIC, &asked);
 
 	autoclose int fd = (debug_file ? servers->find_debuginfo : servers->find_executable)(
 		servers->client, build_id.data, (int)build_id.size, &path);
 
-	return fd < 0 ? NULL : path;
+	if (fd >= 0 || fd == -ENOENT)
+		return fd < 0 ? NULL : path;
+	clock_gettime(CLOCK_MONOTONIC, &answered);
+	servers->given_up =
+		fd == -ETIME || fd == -ETIMEDOUT || answered.tv_sec - asked.tv_sec >= SLOW_SECONDS;
+	if (!servers->warned || servers->given_up)
+		warn_user("debuginfod: %s%s; check DEBUGINFOD_URLS, or unset it", strerror(-fd),
+			  servers->given_up ? ", so it is not asked again" : "");
+	servers->warned = true;
+	return NULL;
 }
 
 #else

@@ -1,14 +1,19 @@
 /*
  * Where files are looked for. The first that is ELF for Arm, and has the build ID if one is known,
  * is taken. ROOT is --symfs or nothing. CACHE is --buildid-dir, or else ROOT/.debug with --symfs,
- * or else ~/.debug. ID is a build ID in hex, with a slash after two digits.
+ * or else ~/.debug. A path below ROOT cannot leave it by "..", and with a flat --symfs is cut to
+ * its last part. ID is a build ID in hex, with a slash after two digits.
  *
  * A program, library or module:
  *   1. embedded by cs-pack
  *   2. ROOT/PATH, and then the same without a final " (deleted)"
  *   3. CACHE/.build-id/ID/elf, CACHE/.build-id/ID/vdso, CACHE/.build-id/ID
  *   4. for the vdso, this process's own, if it has the build ID or this is the recording machine
- *   5. debuginfod
+ *   5. on the recording machine, what its process has mapped, through /proc/PID
+ *   6. debuginfod
+ *
+ * With no build ID, a file on the recording machine must be the one that was mapped, by its inode,
+ * generation and time. A file that is cut short is taken only if no whole one is found.
  *
  * vmlinux:
  *   1. embedded
@@ -26,7 +31,7 @@
  *   4. ROOT/usr/lib/debug/PATH.debug, ROOT/usr/lib/debug/PATH
  *   5. debuginfod
  *
- * A dump is embedded, or at its path. For kcore and kallsyms see boot.h.
+ * A dump is embedded, or at its path, and a jitdump at 1 or 2. For kcore and kallsyms see boot.h.
  */
 #pragma once
 
@@ -40,7 +45,9 @@ struct finder {
 	struct names names; /* holds these strings */
 	const char *root, *cache;
 	const char *release, *kcore_dir; /* as recorded */
-	bool on_recording_machine;
+	bool flat;
+	bool on_recording_machine, host_is_known;
+	uint64_t end_time; /* of the recording, or 0 */
 
 	/* private */
 	struct debuginfod *servers;
@@ -59,6 +66,9 @@ void finder_set_recording(struct finder *finder, const struct recording_record *
 
 /* For an image of any kind that has a file. */
 struct finding find_code(struct finder *finder, const struct image *image);
+
+/* The perf-PID.map of a process, as a growing file; or NULL. */
+struct binary *find_perf_map(struct finder *finder, const char *path);
 
 /* `path` is as recorded. NULL if there is no debug file, or no need of one. */
 struct binary *find_debug_file(struct finder *finder, const char *path, const struct binary *code);

@@ -23,6 +23,24 @@ static struct error *check_directory(const char *path)
 	return S_ISDIR(status.st_mode) ? NULL : error_new("%s: not a directory", path);
 }
 
+char *symfs_directory(const char *symfs, bool *flat)
+{
+	const char *comma = access(symfs, F_OK) == 0 ? NULL : strrchr(symfs, ',');
+
+	*flat = comma && strcmp(comma, ",flat") == 0;
+	if (*flat || (comma && strcmp(comma, ",hierarchy") == 0))
+		return must_have(strndup(symfs, (size_t)(comma - symfs)));
+	return xstrdup(symfs);
+}
+
+static struct error *check_symfs(const char *symfs)
+{
+	bool flat;
+	autofree char *directory = symfs_directory(symfs, &flat);
+
+	return check_directory(directory);
+}
+
 static struct error *check_file(const char *path)
 {
 	autoclose int fd = file_open_regular(path);
@@ -68,9 +86,16 @@ static bool take_address(char *argument, uint64_t *address)
 	return true;
 }
 
-static void add_map(map_vec *maps, const char *path, struct elf_segment segment)
+/* A file's data may hold code too, but yields to any other file's code. */
+struct given_maps {
+	map_vec code, data;
+};
+
+static void add_map(struct given_maps *maps, const char *path, struct elf_segment segment)
 {
-	vec_push(maps, (struct map_record){ .pid = NONE,
+	map_vec *list = segment.executable ? &maps->code : &maps->data;
+
+	vec_push(list, (struct map_record){ .pid = NONE,
 					    .tid = NONE,
 					    .start = segment.address,
 					    .size = segment.size,
@@ -81,46 +106,88 @@ static void add_map(map_vec *maps, const char *path, struct elf_segment segment)
 					    .path = path });
 }
 
-/* With an address, the file is moved so that its first segment lies there. */
-static struct error *add_segments(map_vec *maps, const char *path, const struct binary *file,
-				  const uint64_t *address)
+/* Overlays take turns at one address, and the trace does not say which ran. */
+static bool is_overlay(const struct binary *file, const struct elf_segment *segment)
 {
-	size_t before = maps->count;
+	vec_each(other, &file->segments)
+		if (other->executable &&
+		    other->address - other->offset != segment->address - segment->offset &&
+		    other->address < segment->address + segment->size &&
+		    segment->address < other->address + other->size)
+			return true;
+	return false;
+}
+
+/* With an address, the file is moved so that its first segment lies there. */
+static struct error *add_segments(struct given_maps *maps, const char *path,
+				  const struct binary *file, const uint64_t *address)
+{
+	bool has_code = false;
 
 	TRY(check_arm(file, path));
 	vec_each(segment, &file->segments) {
 		struct elf_segment moved = *segment;
 
 		if (address)
-			moved.address += *address - file->segments.items[0].address;
-		if (segment->executable)
+			moved.address += *address - file->first_address;
+		has_code |= segment->executable;
+		if (segment->executable && is_overlay(file, segment))
+			warn_user("%s: overlays share address %#" PRIx64
+				  ", so none is used; give the one "
+				  "that ran as raw bytes, with --image FILE@ADDRESS",
+				  path, moved.address);
+		else
 			add_map(maps, path, moved);
 	}
-	if (maps->count == before || !binary_has_code(file))
-		return error_new("%s: no segment holds code", path);
+	return has_code && binary_has_code(file) ? NULL
+						 : error_new("%s: no segment holds code", path);
+}
+
+/* objcopy's name for the file's format, if its first line is a record of Intel HEX or an S-record.
+ */
+static const char *text_format_of(const struct binary *file)
+{
+	autofree char *text = binary_text(file, 2 * KIB);
+	const char *line = text + strspn(text, " \t\r\n");
+	size_t digits = *line ? strspn(line + 1, "0123456789ABCDEFabcdef") : 0;
+
+	if (digits < 9 || !line[1 + digits] || !strchr(" \t\r\n", line[1 + digits]))
+		return NULL;
+	return *line == ':' ? "ihex" : *line == 'S' ? "srec" : NULL;
+}
+
+static struct error *add_raw(struct given_maps *maps, const char *path, const struct binary *file,
+			     const uint64_t *address)
+{
+	const char *format = text_format_of(file);
+
+	if (format)
+		return error_new(
+			"%s: %s, which is text; give the ELF file, or convert it with `objcopy "
+			"-I %s -O binary %s code.bin` and give code.bin@ADDRESS, the lowest that "
+			"`objdump -h` shows for it",
+			path, *format == 'i' ? "Intel HEX" : "an S-record file", format, path);
+	if (!address)
+		return error_new("%s: not an ELF file; say where it lies with FILE@ADDRESS", path);
+	add_map(maps, path, (struct elf_segment){ *address, 0, file->bytes.size, true });
 	return NULL;
 }
 
-static struct error *add_image(const char *argument, struct names *names, map_vec *maps)
+static struct error *add_image(const char *argument, struct names *names, struct given_maps *maps)
 {
 	autofree char *path = xstrdup(argument);
 	uint64_t address;
 	bool placed = take_address(path, &address);
 	struct binary *file = binary_open(path);
-	const char *name = file ? names_intern(names, file->name) : NULL;
-	struct error *error = NULL;
 
 	if (!file)
-		error = cannot_open(path);
-	else if (file->elf)
-		error = add_segments(maps, name, file, placed ? &address : NULL);
-	else if (placed)
-		add_map(maps, name,
-			(struct elf_segment){ .address = address, .size = file->bytes.size });
-	else
-		error = error_new("%s: not an ELF file; say where it lies with FILE@ADDRESS", path);
+		return cannot_open(path);
+
+	struct error *error = (file->elf ? add_segments : add_raw)(
+		maps, names_intern(names, file->name), file, placed ? &address : NULL);
+
 	binary_close(file);
-	return error_within(error, "--image");
+	return error;
 }
 
 struct error *finding_options_read(const struct finding_options *options, struct names *names,
@@ -130,7 +197,7 @@ struct error *finding_options_read(const struct finding_options *options, struct
 		const char *option, *path;
 		struct error *(*check)(const char *path);
 	} all[] = {
-		{ "--symfs", options->symfs, check_directory },
+		{ "--symfs", options->symfs, check_symfs },
 		{ "--buildid-dir", options->buildid_dir, check_directory },
 		{ "--vmlinux", options->vmlinux, check_kernel },
 		{ "--guestvmlinux", options->guest_vmlinux, check_kernel },
@@ -141,7 +208,14 @@ struct error *finding_options_read(const struct finding_options *options, struct
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		if (all[i].path)
 			TRY(error_within(all[i].check(all[i].path), "%s", all[i].option));
-	vec_each(argument, &options->images)
-		TRY(add_image(*argument, names, maps));
-	return NULL;
+
+	struct given_maps given = { *maps, { 0 } };
+	struct error *error = NULL;
+
+	for (size_t i = 0; !error && i < options->images.count; i++)
+		error = add_image(options->images.items[i], names, &given);
+	*maps = given.code;
+	vec_append(maps, given.data.items, given.data.count);
+	vec_free(&given.data);
+	return error_within(error, "--image");
 }

@@ -19,3 +19,6 @@ typedef VEC(struct map_record) map_vec;
  */
 struct error *finding_options_read(const struct finding_options *options, struct names *names,
 				   map_vec *maps);
+
+/* The directory in DIR, DIR,hierarchy or DIR,flat, for the caller to free. */
+char *symfs_directory(const char *symfs, bool *flat);

@@ -9,7 +9,8 @@
  *   6. for kallsyms, CACHE/.build-id/ID/kallsyms
  *
  * A directory is passed over if its kallsyms has the kernel at another address than the recording,
- * and 4 to 6 are tried only if the recording has one.
+ * and 4 to 6 are tried only if the recording has one. Files that show themselves to be of another
+ * kernel are passed over too.
  */
 #pragma once
 
@@ -22,21 +23,22 @@ struct reference_symbol {
 	uint64_t address;
 };
 
+/* That by which a kernel's map places it. Takes NULL. */
+struct reference_symbol reference_of(const struct image *kernel);
+
 struct boot {
 	struct kallsyms *kallsyms; /* or NULL */
+	bool kallsyms_given;	   /* by --kallsyms, so that nothing ties it to the recording */
 	bool other_boot;	   /* kallsyms has the kernel elsewhere, and so its modules too */
 	char *kcore;		   /* a path, or NULL */
-	bool live;		   /* it is that of the kernel that runs now */
+	char *forbidden_kcore;	   /* one that the user may not read, or NULL */
+	bool live;		   /* kcore is that of the kernel that runs now */
+	byte_vec build_id;	   /* that kcore holds; empty if it cannot be found */
 };
 
-/* Fills a zeroed `boot`, and warns of what it must pass over. */
-void boot_find(struct boot *boot, const struct finder *finder, struct reference_symbol reference,
-	       struct bytes build_id);
+/* Fills a zeroed `boot`, and warns of what it must pass over. `kernel` is unopened, or NULL. */
+void boot_find(struct boot *boot, const struct finder *finder, const struct image *kernel);
 void boot_free(struct boot *boot);
 
-/*
- * What an ELF core holds between two addresses, up to 256 MiB, as a core of its own in memory:
- * /proc/kcore cannot be mapped, and spans terabytes. NULL if it holds nothing there, cannot be read
- * or is not of an Arm kernel.
- */
-struct binary *kcore_excerpt(const char *path, uint64_t start, uint64_t end);
+/* Warns that a kallsyms is of another kernel, and frees it. */
+void boot_refuse_kallsyms(struct kallsyms *kallsyms);

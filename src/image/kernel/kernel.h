@@ -1,6 +1,6 @@
 /*
- * A kernel and its modules. They patch themselves, so their code comes from kcore where there is
- * one, and their files then give only names and lines.
+ * A kernel, its modules and the code that it generates. They patch themselves, so their code comes
+ * from kcore where there is one, and their files then give only names and lines.
  */
 #pragma once
 
@@ -18,6 +18,12 @@ struct kernel {
 	struct symbols symbols;
 };
 
-/* Gives an image, whose files have been looked for, its slide and code. The kernel's goes first. */
+/* The host's kallsyms and kcore. The first call looks for them. */
+const struct boot *kernel_boot(struct kernel *kernel, const struct finder *finder);
+
+/*
+ * Gives an image, whose files have been looked for, its slide and code. The kernel's own goes
+ * first, and for the host kernel_boot() before that.
+ */
 void kernel_load(struct kernel *kernel, const struct finder *finder, struct image *image);
 void kernel_free(struct kernel *kernel);

@@ -5,7 +5,7 @@
 static bool stays_loaded(const struct binary *file, Elf_Scn *section)
 {
 	return section_header(section).sh_flags & SHF_EXECINSTR &&
-	       !starts_with(section_name(file, section), ".init");
+	       !starts_with(section_name(file->elf, section), ".init");
 }
 
 /* The kernel chooses the size of these, or by its configuration leaves them out. */
@@ -28,7 +28,7 @@ static void place_by_kallsyms(struct module *module)
 	struct listed_symbol *entry;
 	struct table_symbol symbol;
 
-	vec_each(each, &module->kallsyms->symbols.all) {
+	vec_each(each, &kallsyms_symbols(module->kallsyms)->all) {
 		if (each->address - module->address >= MAX_MODULE_SIZE ||
 		    !kallsyms_is_of_module(each, module->path))
 			continue;
@@ -49,19 +49,18 @@ void module_place(struct module *module)
 {
 	uint64_t next = 0;
 
-	module->table = symbol_table_of(module->file, SHT_SYMTAB);
+	module->table = symbol_table_of(module->file->elf, SHT_SYMTAB);
 	while (elf_getscn(module->file->elf, module->sections.count))
 		vec_push(&module->sections, UNPLACED);
 	if (module->kallsyms)
 		place_by_kallsyms(module);
-	section_each(section, module->file)
-	{
+	section_each(section, module->file->elf) {
 		GElf_Shdr header = section_header(section);
 		uint64_t *place = &module->sections.items[elf_ndxscn(section)];
 
 		if (!stays_loaded(module->file, section))
 			continue;
-		if (has_unknown_size(section_name(module->file, section)))
+		if (has_unknown_size(section_name(module->file->elf, section)))
 			next = UNPLACED;
 		if (*place == UNPLACED)
 			*place = add_saturating(next, -next % MAX(header.sh_addralign, 1));
@@ -87,7 +86,8 @@ static bool resolve(const struct module *module, uint32_t index, uint64_t *addre
 		*address = module->address + place_of(module, symbol.section) + symbol.value;
 		return place_of(module, symbol.section) != UNPLACED;
 	}
-	if (module->kallsyms && (found = symbols_global(&module->kallsyms->symbols, symbol.name)))
+	if (module->kallsyms &&
+	    (found = symbols_global(kallsyms_symbols(module->kallsyms), symbol.name)))
 		*address = found->address;
 	else if (module->vmlinux && (found = symbols_global(module->vmlinux, symbol.name)))
 		*address = found->address + module->vmlinux_slide;
@@ -159,8 +159,7 @@ struct binary *module_link(const struct module *module, range_vec *known)
 
 	if (module->file->machine != EM_AARCH64 || module->file->type != ET_REL)
 		return NULL;
-	section_each(section, module->file)
-	{
+	section_each(section, module->file->elf) {
 		uint64_t place = place_of(module, elf_ndxscn(section));
 		struct bytes bytes =
 			place == UNPLACED ? (struct bytes){ 0 } : section_bytes(section);
@@ -172,7 +171,7 @@ struct binary *module_link(const struct module *module, range_vec *known)
 		memcpy(code.items + place, bytes.data, bytes.size);
 		memset(certain.items + place / 4, true, bytes.size / 4);
 	}
-	section_each(section, module->file)
+	section_each(section, module->file->elf)
 		apply_relocations(module, section, &code, certain.items);
 	for (size_t first = 0, i = 0; i < certain.count; i++) {
 		if (certain.items[i])
@@ -208,11 +207,11 @@ static void relocate_table(const struct module *module, Elf_Scn *relocations, st
 
 struct bytes module_link_table(const struct module *module, const char *name)
 {
-	Elf_Scn *target = binary_section(module->file, name);
+	Elf_Scn *target = section_named(module->file->elf, name);
 
-	section_each(section, module->file) if (target && section_header(section).sh_info ==
-								  elf_ndxscn(target))
-		relocate_table(module, section, section_bytes(target));
+	section_each(section, module->file->elf)
+		if (target && section_header(section).sh_info == elf_ndxscn(target))
+			relocate_table(module, section, section_bytes(target));
 	return section_bytes(target);
 }
 
@@ -240,16 +239,12 @@ static void relocate_dwarf(const struct module *module, Elf_Scn *relocations, st
 
 void module_link_dwarf(const struct module *module, uint64_t base)
 {
-	section_each(section, module->file)
-	{
+	section_each(section, module->file->elf) {
 		GElf_Shdr header = section_header(section);
 		Elf_Scn *target = elf_getscn(module->file->elf, header.sh_info);
 
 		if (header.sh_type != SHT_RELA ||
-		    !starts_with(section_name(module->file, target), ".debug_"))
-			continue;
-		if (section_header(target).sh_flags & SHF_COMPRESSED &&
-		    elf_compress(target, 0, 0) < 0)
+		    !starts_with(section_name(module->file->elf, target), ".debug_"))
 			continue;
 		relocate_dwarf(module, section, section_bytes(target), base);
 	}

@@ -33,5 +33,5 @@ struct binary *module_link(const struct module *module, range_vec *known);
  */
 struct bytes module_link_table(const struct module *module, const char *name);
 
-/* The same for the DWARF, as if loaded at `base`. Code with no place goes to address 0. */
+/* The same for the expanded DWARF, as if loaded at `base`. Code with no place goes to address 0. */
 void module_link_dwarf(const struct module *module, uint64_t base);

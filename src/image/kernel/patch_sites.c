@@ -98,7 +98,7 @@ void patch_sites_forget(struct image *image, struct site_table alternatives,
 {
 	site_vec sites = { 0 };
 
-	ranges_index(&image->known);
+	image_index_code(image);
 	add_alternatives(&sites, image, alternatives);
 	add_jump_labels(&sites, image, jump_labels);
 	vec_sort(&sites, compare_sites);
