@@ -79,10 +79,10 @@ struct error *itrace_parse(const char *text, const char *letters, struct itrace 
 			TRY(take_depth(&text, DEFAULT_CHAIN, MAX_CHAIN, &itrace->chain));
 	}
 	itrace->branches = all_branches || itrace->calls || itrace->returns;
-	if ((itrace->history || itrace->chain) && !itrace->period)
-		return error_new("'%c' adds to instruction samples, so it needs 'i'",
-				 itrace->history ? 'l' : 'g');
+	/* As in perf, only instruction samples get branch stacks and call chains. */
+	if (!itrace->period)
+		itrace->history = itrace->chain = 0;
 	if (!itrace->branches && !itrace->period && !itrace->gaps)
-		return error_new("no samples were asked for");
+		return error_new("no samples were asked for; add 'b' or 'i'");
 	return NULL;
 }

@@ -1,8 +1,11 @@
 #include "print/columns.h"
 
 static const char *const names[] = {
-	"comm", "pid",	  "tid", "cpu",	 "time", "traceid", "period",  "event",	  "flags", "ip",
-	"sym",	"symoff", "dso", "addr", "end",	 "count",   "srcline", "brstack", "insn",  "disasm",
+	"comm",	      "pid",	 "tid",	       "cpu",	     "time",	    "traceid",
+	"period",     "event",	 "flags",      "ip",	     "sym",	    "symoff",
+	"dso",	      "addr",	 "end",	       "count",	     "srcline",	    "brstack",
+	"insn",	      "disasm",	 "timestamp",  "function",   "dsoff",	    "insnlen",
+	"callindent", "srccode", "brstacksym", "brstackoff", "brstackinsn", "ipc",
 };
 
 const char *column_name(unsigned set)
@@ -27,8 +30,9 @@ struct error *columns_parse(const char *text, struct columns *columns)
 {
 	/* To perf, all samples that come from trace are hardware events. */
 	autofree char *copy = xstrdup(starts_with(text, "hw:") ? text + strlen("hw:") : text);
-	char *rest = copy;
-	bool adjusts = has_sign(copy);
+	/* perf's manual writes -F,-time, so that the list does not look like an option. */
+	char *rest = copy + (*copy == ',');
+	bool adjusts = has_sign(rest);
 
 	if (!adjusts)
 		*columns = (struct columns){ .replaces_defaults = true };

@@ -1,11 +1,15 @@
 #include "print/listing.h"
 
+#include "image/source_files.h"
 #include "print/text_cache.h"
 #include "stream/reader.h"
 
-/* The columns that follow a sample's addresses and names. */
+/* The columns that need a tracker. */
+#define TRACKED (COLUMN_CALLINDENT | COLUMN_BRSTACKINSN | COLUMN_IPC | COLUMN_SRCCODE)
+
+/* The columns that list_branches() does not write. */
 #define DETAILS                                                                                    \
-	(COLUMN_END | COLUMN_COUNT | COLUMN_SRCLINE | COLUMN_BRSTACK | COLUMN_INSN | COLUMN_DISASM)
+	(COLUMNS_OF_RANGES | COLUMN_SRCLINE | COLUMNS_OF_HISTORY | COLUMNS_OF_CODE | TRACKED)
 
 #define SHORT_TEXT 32
 
@@ -17,8 +21,12 @@ struct thread_name {
 struct listing {
 	struct sampler sampler;
 	struct text_cache cache;
+	struct tracker tracker;
+	struct source_files source_files;
 	struct output *out;
-	struct table names; /* for the lines of maps, which have no task */
+	struct table names; /* for the lines of sideband, which has no task */
+	uint64_t origin;    /* of the times that are shown */
+	bool has_origin;
 };
 
 /* Copies of a fixed size take no branch. A column's texts are mostly all short, or all long. */
@@ -65,20 +73,77 @@ static void put_once(struct listing *listing, struct cached_text text)
 	text_cache_drop(&listing->cache, text);
 }
 
+/* Writes what one of the style's functions makes of its arguments. */
+#define PUT_ONCE(listing, part, ...)                                                               \
+	put_once(listing,                                                                          \
+		 FORMATTED(&(listing)->cache,                                                      \
+			   (listing)->cache.style->part(&(listing)->cache.fmt, __VA_ARGS__)))
+
+/* The time of the line that is being written. */
+static inline struct cached_text line_time(struct listing *listing, uint64_t time)
+{
+	enum time_origin from = listing->cache.fmt.options->time_origin;
+
+	if (likely(from == TIME_ABSOLUTE))
+		return time_text(&listing->cache, time, 0);
+
+	uint64_t origin = listing->has_origin ? listing->origin : time;
+
+	listing->origin = from == TIME_FROM_PREVIOUS ? time : origin;
+	listing->has_origin = time; /* what perf knew when it started is dated 0 */
+	return time_text(&listing->cache, time, origin);
+}
+
+static void put_recent(struct listing *listing, const struct sample *sample)
+{
+	size_t count;
+	const struct past_instruction *first = tracker_recent(&listing->tracker, sample, &count);
+
+	PUT_ONCE(listing, recent, first, count);
+}
+
+static void put_ipc(struct listing *listing, const struct sample *sample)
+{
+	struct ipc ipc = tracker_take_ipc(&listing->tracker, sample);
+
+	if (ipc.cycles)
+		PUT_ONCE(listing, ipc, ipc);
+}
+
+static void put_source_text(struct listing *listing, const struct sample *sample)
+{
+	const struct catalog *catalog = listing->cache.fmt.catalog;
+	const struct line_record *line =
+		&catalog->lines.items[place_site(catalog, sample->from).names.line];
+
+	if (!line->id || !tracker_line_changes(&listing->tracker, sample, line->id))
+		return;
+
+	autofree char *text = source_files_line(&listing->source_files, line->file, line->number);
+
+	if (text)
+		PUT_ONCE(listing, source_text, line->number, text);
+}
+
 static void put_details(struct listing *listing, const struct sample *sample)
 {
 	struct text_cache *cache = &listing->cache;
 	unsigned columns = cache->fmt.columns;
 
-	if (columns & (COLUMN_END | COLUMN_COUNT))
+	if (columns & COLUMNS_OF_RANGES)
 		PUT(listing, part_text(cache, sample->from, PART_EXTENT));
 	if (columns & COLUMN_SRCLINE)
 		PUT(listing, part_text(cache, sample->from, PART_SOURCE));
-	if (columns & COLUMN_BRSTACK && sample->history)
-		put_once(listing,
-			 FORMATTED(cache, cache->style->history(&cache->fmt, sample->history)));
-	if (columns & (COLUMN_INSN | COLUMN_DISASM))
+	if (columns & COLUMNS_OF_HISTORY && sample->history)
+		PUT_ONCE(listing, history, sample->history);
+	if (columns & COLUMN_BRSTACKINSN && sample->kind == SAMPLE_INSTRUCTION)
+		put_recent(listing, sample);
+	else if (columns & COLUMNS_OF_CODE)
 		PUT(listing, part_text(cache, sample->from, PART_CODE));
+	if (columns & COLUMN_IPC)
+		put_ipc(listing, sample);
+	if (columns & COLUMN_SRCCODE)
+		put_source_text(listing, sample);
 }
 
 static void list_gap(struct listing *listing, const struct sample *sample)
@@ -98,10 +163,16 @@ static void put_sample(struct listing *listing, const struct sample *sample)
 						      [SAMPLE_RANGE] = PART_RANGE };
 	struct text_cache *cache = &listing->cache;
 	const struct line_head *head = head_of(cache, sample->kind, &sample->actor);
+	uint32_t chain = cache->fmt.options->itrace.chain;
 
-	PUT(listing, head->opening, time_text(cache, listing->sampler.reader.time), head->trace_id,
-	    event_text(cache, sample->kind, sample->flags),
-	    part_text(cache, sample->from, first_parts[sample->kind]));
+	PUT(listing, head->opening, line_time(listing, listing->sampler.reader.time),
+	    head->trace_id, event_text(cache, sample->kind, sample->flags));
+	if (cache->fmt.columns & COLUMN_CALLINDENT)
+		PUT_ONCE(listing, indent, sample, tracker_depth(&listing->tracker, sample));
+	if (chain && sample->kind == SAMPLE_INSTRUCTION)
+		PUT_ONCE(listing, chain, tracker_chain(&listing->tracker, sample, chain));
+	else
+		PUT(listing, part_text(cache, sample->from, first_parts[sample->kind]));
 	if (sample->kind == SAMPLE_BRANCH)
 		PUT(listing, part_text(cache, sample->to, PART_BRANCH_TO));
 	if (cache->fmt.columns & DETAILS)
@@ -130,7 +201,7 @@ static void list_branches(void *self, const struct actor *actor, const struct br
 	text_cache_trim(cache);
 
 	struct line_head head = *head_of(cache, SAMPLE_BRANCH, actor);
-	struct cached_text time = time_text(cache, listing->sampler.reader.time);
+	struct cached_text time = time_text(cache, listing->sampler.reader.time, 0);
 
 	for (const struct branch *branch = branches; branch < branches + count; branch++)
 		PUT(listing, head.opening, time, head.trace_id,
@@ -141,27 +212,86 @@ static void list_branches(void *self, const struct actor *actor, const struct br
 		    cache->closing);
 }
 
-static void list_map(struct listing *listing, const struct map_record *map)
+static void list_header(struct listing *listing, const struct recording_record *recording)
 {
-	const struct thread_name *name = table_get(&listing->names, &map->tid);
 	struct text_cache *cache = &listing->cache;
-	struct formatter *fmt = &cache->fmt;
 
-	put_once(listing, FORMATTED(cache, {
-			 format_begin_line(fmt, "map");
-			 cache->style->actor(fmt, name->comm, map->pid, map->tid, map->cpu);
-			 if (fmt->columns & COLUMN_TIME)
-				 cache->style->time(fmt, map->time);
-			 cache->style->map(fmt, map);
-		 }));
+	put_once(listing, FORMATTED(cache, format_begin_line(&cache->fmt, "header")));
+	PUT_ONCE(listing, header, recording);
 	PUT(listing, cache->closing);
 }
 
-static void name_thread(struct listing *listing, const struct comm_record *comm)
+static void list_event(struct listing *listing, const struct record *record, int32_t pid,
+		       int32_t tid, int32_t cpu)
 {
-	struct thread_name *name = table_get(&listing->names, &comm->tid);
+	const struct thread_name *name = table_get(&listing->names, &tid);
+	struct text_cache *cache = &listing->cache;
 
-	strncpy(name->comm, comm->name, sizeof(name->comm) - 1);
+	put_once(listing, FORMATTED(cache, format_begin_line(&cache->fmt,
+							     record_layouts[record->type].name)));
+	PUT_ONCE(listing, actor, name->comm, pid, tid, cpu);
+	PUT(listing, line_time(listing, record->time));
+	PUT_ONCE(listing, sideband, record);
+	PUT(listing, cache->closing);
+}
+
+static void name_thread(struct listing *listing, int32_t tid, const char *comm)
+{
+	struct thread_name name = { .tid = tid };
+
+	strncpy(name.comm, comm, sizeof(name.comm) - 1);
+	*(struct thread_name *)table_get(&listing->names, &tid) = name;
+}
+
+static void list_sideband(struct listing *listing, const struct record *record)
+{
+	const struct listing_options *options = listing->cache.fmt.options;
+	const struct switch_record *switched = &record->switch_in;
+	const struct thread_name *parent;
+
+	switch (record->type) {
+	case FRAME_MAP:
+		if (options->show_maps)
+			list_event(listing, record, record->map.pid, record->map.tid,
+				   record->map.cpu);
+		break;
+	case FRAME_COMM:
+		name_thread(listing, record->comm.tid, record->comm.name);
+		if (options->show_tasks)
+			list_event(listing, record, record->comm.pid, record->comm.tid, NONE);
+		break;
+	case FRAME_FORK:
+		parent = table_get(&listing->names, &record->fork.parent_tid);
+		name_thread(listing, record->fork.tid, parent->comm);
+		if (options->show_tasks)
+			list_event(listing, record, record->fork.pid, record->fork.tid, NONE);
+		break;
+	case FRAME_EXIT:
+		if (options->show_tasks)
+			list_event(listing, record, record->exit.pid, record->exit.tid, NONE);
+		break;
+	case FRAME_SWITCH:
+		if (options->show_switches && switched->kind != SWITCH_TRACE_START)
+			list_event(listing, record, switched->pid, switched->tid, switched->cpu);
+		break;
+	default:
+		break;
+	}
+}
+
+static void track_steps(void *self, const struct track *track, const uint32_t *steps, size_t count)
+{
+	tracker_steps(&((struct listing *)self)->tracker, track, steps, count);
+}
+
+static void track_mark(void *self, const struct track *track, const struct mark *mark)
+{
+	tracker_mark(&((struct listing *)self)->tracker, track, mark);
+}
+
+static void track_reset(void *self)
+{
+	tracker_reset(&((struct listing *)self)->tracker);
 }
 
 static unsigned default_columns(const struct listing_options *options,
@@ -197,23 +327,34 @@ static void reset_columns(struct listing *listing)
 struct error *listing_new(struct listing **listing, const struct listing_options *options,
 			  uint32_t stages, struct output *out)
 {
+	static const struct flow_visitor tracking = { .steps = track_steps,
+						      .mark = track_mark,
+						      .reset = track_reset };
 	unsigned named = options->columns.named;
-	uint32_t needs = named & COLUMN_SRCLINE			? STAGE_LINES
-			 : named & (COLUMN_SYM | COLUMN_SYMOFF) ? STAGE_SYMBOLIZE
-								: 0;
+	uint32_t needs = named & COLUMNS_OF_LINES     ? STAGE_LINES
+			 : named & COLUMNS_OF_SYMBOLS ? STAGE_SYMBOLIZE
+						      : 0;
 
 	TRY(stream_require(stages, STAGE_ORDER | STAGE_DECODE | needs));
 
 	struct listing *made = *listing = xcalloc(1, sizeof(*made));
-	struct sample_client client = { .itrace = options->itrace,
-					.ranges = options->ranges,
-					.sample = list_sample,
-					.branches = named & DETAILS ? NULL : list_branches };
+	struct sample_client client = {
+		.itrace = options->itrace,
+		.ranges = options->ranges,
+		.sample = list_sample,
+		.branches = named & DETAILS || options->time_origin ? NULL : list_branches,
+		.observer = named & TRACKED || options->itrace.chain ? &tracking : NULL
+	};
 
 	sampler_init(&made->sampler, stages, &client, made);
-	made->cache.fmt = (struct formatter){ .row.json = options->json,
-					      .options = options,
-					      .catalog = &made->sampler.reader.catalog };
+	made->tracker.keeps_stacks = named & COLUMN_CALLINDENT || options->itrace.chain;
+	made->tracker.recent_branches = named & COLUMN_BRSTACKINSN ? options->itrace.history : 0;
+	tracker_start(&made->tracker, &made->sampler.reader);
+	made->cache.fmt =
+		(struct formatter){ .row.json = options->json,
+				    .options = options,
+				    .catalog = &made->sampler.reader.catalog,
+				    .disassembler.catalog = &made->sampler.reader.catalog };
 	made->cache.style = options->json ? &json_style : &perf_style;
 	made->out = out;
 	made->names = TABLE(struct thread_name, tid);
@@ -224,13 +365,14 @@ struct error *listing_new(struct listing **listing, const struct listing_options
 struct error *listing_add(struct listing *listing, const struct frame *frame,
 			  const struct record *record)
 {
-	bool shows_maps = listing->cache.fmt.options->show_maps;
+	const struct listing_options *options = listing->cache.fmt.options;
 
 	TRY(flow_read(&listing->sampler.reader, frame, record));
-	if (frame->type == FRAME_MAP && shows_maps)
-		list_map(listing, &record->map);
-	else if (frame->type == FRAME_COMM && shows_maps)
-		name_thread(listing, &record->comm);
+	if (frame_is_sideband(frame->type) &&
+	    (options->show_maps || options->show_tasks || options->show_switches))
+		list_sideband(listing, record);
+	else if (frame->type == FRAME_RECORDING && options->show_header)
+		list_header(listing, &record->recording);
 	else if (frame->type == FRAME_TASK || frame->type == FRAME_SOURCE)
 		text_cache_forget_heads(&listing->cache);
 	else if (frame->type == FRAME_RESET || frame->type == FRAME_TIMEBASE)
@@ -243,6 +385,8 @@ void listing_finish(struct listing *listing)
 	if (!listing)
 		return;
 	sampler_finish(&listing->sampler);
+	tracker_free(&listing->tracker);
+	source_files_free(&listing->source_files);
 	sampler_free(&listing->sampler);
 	text_cache_free(&listing->cache);
 	table_free(&listing->names);

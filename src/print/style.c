@@ -24,6 +24,26 @@ const char *format_image_name(struct formatter *fmt, uint32_t image)
 	return *shown;
 }
 
+const struct symbol_record *format_symbol(const struct formatter *fmt, uint32_t id, bool made_up)
+{
+	const struct symbol_record *symbols = fmt->catalog->symbols.items;
+
+	return &symbols[made_up || !symbols[id].unnamed ? id : 0];
+}
+
+struct place called_place(const struct sample *sample)
+{
+	unsigned kind = sample->flags & BRANCH_KIND;
+
+	if (sample->kind != SAMPLE_BRANCH)
+		return (struct place){ 0 };
+	if (kind >= BRANCH_CALL && kind < BRANCH_RETURN)
+		return sample->to;
+	if (kind >= BRANCH_RETURN || sample->flags & BRANCH_STOPS)
+		return sample->from;
+	return sample->flags & BRANCH_STARTS ? sample->to : (struct place){ 0 };
+}
+
 char *format_source_line(const struct formatter *fmt, const struct line_record *line)
 {
 	const char *file = fmt->options->full_source_path ? line->file : basename(line->file);

@@ -14,9 +14,12 @@ static void put_actor(struct formatter *fmt, const char *comm, int32_t pid, int3
 		row_signed(&fmt->row, "cpu", cpu);
 }
 
-static void put_time(struct formatter *fmt, uint64_t time)
+static void put_time(struct formatter *fmt, uint64_t shown, uint64_t timestamp)
 {
-	row_unsigned(&fmt->row, "time", time);
+	if (fmt->columns & COLUMN_TIME)
+		row_unsigned(&fmt->row, "time", shown);
+	if (fmt->columns & COLUMN_TIMESTAMP)
+		row_unsigned(&fmt->row, "timestamp", timestamp);
 }
 
 static void put_trace_id(struct formatter *fmt, uint8_t trace_id)
@@ -34,8 +37,10 @@ static void put_event(struct formatter *fmt, enum sample_kind kind, unsigned fla
 		row_unsigned(&fmt->row, "period", is_branch ? 1 : fmt->options->itrace.period);
 	if (fmt->columns & COLUMN_EVENT)
 		row_word(&fmt->row, "event", is_branch ? "branches" : "instructions");
-	if (fmt->columns & COLUMN_FLAGS && is_branch)
+	if (fmt->columns & COLUMN_FLAGS && is_branch) {
 		row_word(&fmt->row, "flags", name);
+		row_boolean(&fmt->row, "indirect", flags & BRANCH_INDIRECT);
+	}
 }
 
 static const char *image_or_null(struct formatter *fmt, uint32_t image)
@@ -43,36 +48,82 @@ static const char *image_or_null(struct formatter *fmt, uint32_t image)
 	return image ? format_image_name(fmt, image) : "null";
 }
 
+static void put_symbol(struct formatter *fmt, const char *key, const struct symbol_record *symbol)
+{
+	if (symbol->id)
+		row_name(&fmt->row, key, symbol->name);
+	else
+		row_printf(&fmt->row, ",\"%s\":null", key);
+}
+
+static void put_indent(struct formatter *fmt, const struct sample *sample, uint32_t depth)
+{
+	struct site site = place_site(fmt->catalog, called_place(sample));
+
+	row_unsigned(&fmt->row, "depth", depth);
+	put_symbol(fmt, "callee", format_symbol(fmt, site.names.symbol, true));
+}
+
 struct name_keys {
-	const char *sym, *symoff, *dso;
+	const char *sym, *symoff, *function, *dso, *dsoff;
 };
 
-static void put_names(struct formatter *fmt, const struct site *site, struct name_keys keys)
-{
-	const struct symbol_record *symbol = &fmt->catalog->symbols.items[site->names.symbol];
+#define NAME_KEYS(prefix)                                                                          \
+	((struct name_keys){ prefix "sym", prefix "symoff", prefix "function", prefix "dso",       \
+			     prefix "dsoff" })
 
-	if (fmt->columns & COLUMN_SYM && !symbol->id) {
-		row_printf(&fmt->row, ",\"%s\":null", keys.sym);
-	} else if (fmt->columns & COLUMN_SYM) {
-		row_name(&fmt->row, keys.sym, symbol->name);
-		if (fmt->columns & COLUMN_SYMOFF)
-			row_hex(&fmt->row, keys.symoff, site->offset - symbol->offset);
-	}
-	if (fmt->columns & COLUMN_DSO)
-		row_printf(&fmt->row, ",\"%s\":%s", keys.dso, image_or_null(fmt, site->image));
+static void put_names(struct formatter *fmt, unsigned columns, struct branch_end end,
+		      struct name_keys keys)
+{
+	const struct symbol_record *symbol =
+		format_symbol(fmt, end.symbol, columns & COLUMN_FUNCTION);
+
+	if (columns & COLUMN_SYM)
+		put_symbol(fmt, keys.sym, format_symbol(fmt, end.symbol, false));
+	if (columns & COLUMN_FUNCTION)
+		put_symbol(fmt, keys.function, symbol);
+	if (columns & COLUMN_SYMOFF && columns & (COLUMN_SYM | COLUMN_FUNCTION) && symbol->id)
+		row_hex(&fmt->row, keys.symoff, end.offset - symbol->offset);
+	if (columns & COLUMN_DSO)
+		row_printf(&fmt->row, ",\"%s\":%s", keys.dso, image_or_null(fmt, end.image));
+	if (columns & COLUMN_DSOFF && end.image)
+		row_hex(&fmt->row, keys.dsoff, end.offset);
+}
+
+static struct branch_end end_at(const struct site *site)
+{
+	return (struct branch_end){ site->address, site->offset, site->image, site->names.symbol };
 }
 
 static void put_from(struct formatter *fmt, const struct site *site)
 {
 	if (fmt->columns & COLUMN_IP)
 		row_hex(&fmt->row, "ip", site->address);
-	put_names(fmt, site, (struct name_keys){ "sym", "symoff", "dso" });
+	put_names(fmt, fmt->columns, end_at(site), NAME_KEYS(""));
+}
+
+/* Opens an object in an array, with an address as its first member. */
+static void open_object(struct formatter *fmt, bool is_first, const char *key, uint64_t address)
+{
+	row_printf(&fmt->row, "%s{\"%s\":\"0x%" PRIx64 "\"", is_first ? "" : ",", key, address);
+}
+
+static void put_chain(struct formatter *fmt, const site_vec *chain)
+{
+	put_from(fmt, chain->items);
+	row_put(&fmt->row, ",\"callchain\":[");
+	vec_each(site, chain) {
+		open_object(fmt, site == chain->items, "ip", site->address);
+		put_names(fmt, fmt->columns, end_at(site), NAME_KEYS(""));
+		row_put(&fmt->row, "}");
+	}
+	row_put(&fmt->row, "]");
 }
 
 static void put_to(struct formatter *fmt, const struct site *site)
 {
 	row_hex(&fmt->row, "addr", site->address);
-	put_names(fmt, site, (struct name_keys){ "addr_sym", "addr_symoff", "addr_dso" });
+	put_names(fmt, fmt->columns, end_at(site), NAME_KEYS("addr_"));
 }
 
 static void put_extent(struct formatter *fmt, const struct block *block)
@@ -106,17 +157,44 @@ static void put_source(struct formatter *fmt, const struct site *site)
 
 static void put_history(struct formatter *fmt, const struct history *history)
 {
+	unsigned columns = (fmt->columns & (COLUMN_DSO | COLUMN_FUNCTION)) |
+			   (fmt->columns & COLUMN_BRSTACKSYM ? COLUMN_SYM | COLUMN_SYMOFF : 0) |
+			   (fmt->columns & COLUMN_BRSTACKOFF ? COLUMN_DSOFF : 0);
+
 	row_put(&fmt->row, ",\"brstack\":[");
 	for (size_t age = 0; age < history->ring.count; age++) {
 		const struct past_branch *branch = history_at(history, age);
 
-		row_printf(&fmt->row, "%s{\"from\":\"0x%" PRIx64 "\"", age ? "," : "",
-			   branch->from);
+		open_object(fmt, !age, "from", branch->from);
 		row_hex(&fmt->row, "to", branch->to);
-		if (fmt->columns & COLUMN_DSO)
-			row_printf(&fmt->row, ",\"from_dso\":%s,\"to_dso\":%s",
-				   image_or_null(fmt, branch->from_image),
-				   image_or_null(fmt, branch->to_image));
+		put_names(fmt, columns, branch_source(branch), NAME_KEYS("from_"));
+		put_names(fmt, columns, branch_target(branch), NAME_KEYS("to_"));
+		row_put(&fmt->row, "}");
+	}
+	row_put(&fmt->row, "]");
+}
+
+static void put_instruction(struct formatter *fmt, unsigned columns, const struct site *site,
+			    uint8_t it_state)
+{
+	if (site->size && columns & COLUMN_INSNLEN)
+		row_unsigned(&fmt->row, "insnlen", site->size);
+	if (site->size && columns & COLUMN_INSN)
+		row_bytes(&fmt->row, "insn", (struct bytes){ site->code, site->size });
+	if (site->size && columns & COLUMN_DISASM) {
+		autofree char *text = disassemble(&fmt->disassembler, site, it_state);
+
+		row_name(&fmt->row, "disasm", text);
+	}
+}
+
+static void put_recent(struct formatter *fmt, const struct past_instruction *first, size_t count)
+{
+	row_put(&fmt->row, ",\"brstackinsn\":[");
+	for (const struct past_instruction *past = first; count--; past++) {
+		open_object(fmt, past == first, "ip", past->site.address);
+		put_instruction(fmt, fmt->columns | COLUMN_INSN, &past->site, past->it_state);
+		row_boolean(&fmt->row, "taken", past->taken && count);
 		row_put(&fmt->row, "}");
 	}
 	row_put(&fmt->row, "]");
@@ -124,13 +202,18 @@ static void put_history(struct formatter *fmt, const struct history *history)
 
 static void put_code(struct formatter *fmt, const struct site *site, uint8_t it_state)
 {
-	if (site->size && fmt->columns & COLUMN_INSN)
-		row_bytes(&fmt->row, "insn", (struct bytes){ site->code, site->size });
-	if (site->size && fmt->columns & COLUMN_DISASM) {
-		autofree char *text = disassemble(&fmt->disassembler, site, it_state);
+	put_instruction(fmt, fmt->columns, site, it_state);
+}
 
-		row_name(&fmt->row, "disasm", text);
-	}
+static void put_ipc(struct formatter *fmt, struct ipc ipc)
+{
+	row_unsigned(&fmt->row, "instructions", ipc.instructions);
+	row_unsigned(&fmt->row, "cycles", ipc.cycles);
+}
+
+static void put_source_text(struct formatter *fmt, UNUSED uint32_t number, const char *text)
+{
+	row_name(&fmt->row, "srccode", text);
 }
 
 static void put_gap(struct formatter *fmt, const struct sample *sample, uint64_t time)
@@ -152,18 +235,47 @@ static void put_map(struct formatter *fmt, const struct map_record *map)
 	row_bytes(&fmt->row, "build_id", map->build_id);
 }
 
+static void put_header(struct formatter *fmt, const struct recording_record *recording)
+{
+	row_name(&fmt->row, "hostname", recording->hostname);
+	row_name(&fmt->row, "release", recording->release);
+	row_name(&fmt->row, "arch", recording->arch);
+	row_unsigned(&fmt->row, "cpus", recording->cpus);
+}
+
+static void put_sideband(struct formatter *fmt, const struct record *record)
+{
+	if (record->type == FRAME_MAP) {
+		put_map(fmt, &record->map);
+	} else if (record->type == FRAME_COMM) {
+		row_name(&fmt->row, "name", record->comm.name);
+		row_boolean(&fmt->row, "exec", record->comm.exec);
+	} else if (record->type == FRAME_FORK) {
+		row_signed(&fmt->row, "parent_pid", record->fork.parent_pid);
+		row_signed(&fmt->row, "parent_tid", record->fork.parent_tid);
+	} else if (record->type == FRAME_SWITCH) {
+		row_boolean(&fmt->row, "out", record->switch_in.kind == SWITCH_OUT);
+	}
+}
+
 const struct style json_style = {
 	.actor = put_actor,
 	.time = put_time,
 	.trace_id = put_trace_id,
 	.event = put_event,
+	.indent = put_indent,
 	.from = put_from,
+	.chain = put_chain,
 	.to = put_to,
 	.extent = put_extent,
 	.source = put_source,
 	.history = put_history,
+	.recent = put_recent,
 	.code = put_code,
+	.ipc = put_ipc,
+	.source_text = put_source_text,
 	.closing = "}\n",
 	.gap = put_gap,
-	.map = put_map,
+	.header = put_header,
+	.sideband = put_sideband,
 };

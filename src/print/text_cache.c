@@ -1,7 +1,9 @@
 #include "print/text_cache.h"
 
+#include "stream/timestamp.h"
+
 /* The row begins with room for the time, which changes too often to keep. */
-#define TIME_ROOM 32
+#define TIME_ROOM 64
 
 void text_cache_empty(struct text_cache *cache)
 {
@@ -12,8 +14,8 @@ void text_cache_empty(struct text_cache *cache)
 	(void)vec_at(&cache->instructions, 0);
 	cache->closing = FORMATTED(cache, row_put(&cache->fmt.row, cache->style->closing));
 	cache->time_text = (struct cached_text){ 0 };
-	if (cache->fmt.columns & COLUMN_TIME)
-		format_time(cache, 0);
+	if (cache->fmt.columns & COLUMNS_OF_TIME)
+		format_time(cache, 0, 0);
 }
 
 void text_cache_free(struct text_cache *cache)
@@ -43,14 +45,18 @@ void format_head(struct text_cache *cache, struct line_head *head, enum sample_k
 		head->trace_id = FORMATTED(cache, cache->style->trace_id(fmt, source->trace_id));
 }
 
-void format_time(struct text_cache *cache, uint64_t time)
+void format_time(struct text_cache *cache, uint64_t time, uint64_t origin)
 {
-	struct cached_text formatted = FORMATTED(cache, cache->style->time(&cache->fmt, time));
+	struct formatter *fmt = &cache->fmt;
+	uint64_t timestamp = fmt->columns & COLUMN_TIMESTAMP ? timestamp_at(fmt->catalog, time) : 0;
+	struct cached_text formatted = FORMATTED(
+		cache, cache->style->time(fmt, subtract_saturating(time, origin), timestamp));
 	uint8_t *row = cache->fmt.row.text.items;
 
 	memcpy(row, row + formatted.start, TIME_ROOM);
 	text_cache_drop(cache, formatted);
 	cache->time = time;
+	cache->origin = origin;
 	cache->time_text = (struct cached_text){ 0, formatted.size };
 }
 

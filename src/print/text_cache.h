@@ -50,7 +50,7 @@ struct text_cache {
 	struct cached_text events[BRANCH_FLAGS_END + 1];
 	VEC(struct block_texts) blocks;
 	VEC(struct cached_text) instructions;
-	uint64_t time;
+	uint64_t time, origin;
 	struct cached_text time_text;
 };
 
@@ -95,7 +95,7 @@ static inline void text_cache_trim(struct text_cache *cache)
 /* The slow halves of the functions below. */
 void format_head(struct text_cache *cache, struct line_head *head, enum sample_kind kind,
 		 const struct actor *actor);
-void format_time(struct text_cache *cache, uint64_t time);
+void format_time(struct text_cache *cache, uint64_t time, uint64_t origin);
 struct cached_text format_part(struct text_cache *cache, struct place place, enum line_part part);
 
 static inline const struct line_head *head_of(struct text_cache *cache, enum sample_kind kind,
@@ -108,11 +108,12 @@ static inline const struct line_head *head_of(struct text_cache *cache, enum sam
 	return head;
 }
 
-/* Valid until another time is asked for. */
-static inline struct cached_text time_text(struct text_cache *cache, uint64_t time)
+/* A time, as counted from `origin`. Valid until another is asked for. */
+static inline struct cached_text time_text(struct text_cache *cache, uint64_t time, uint64_t origin)
 {
-	if (time != cache->time && cache->fmt.columns & COLUMN_TIME)
-		format_time(cache, time);
+	if ((time != cache->time || origin != cache->origin) &&
+	    cache->fmt.columns & COLUMNS_OF_TIME)
+		format_time(cache, time, origin);
 	return cache->time_text;
 }
 

@@ -26,9 +26,9 @@ setup_file() {
 }
 
 # Between 6.1 and 6.12 perf changed the width of columns, the blank before a binary in brstack and
-# the suffix of an event's name, so those are not compared.
+# the suffix of an event's name, so those are not compared. It does not mark indirect branches.
 plain() {
-	squeeze | sed -E 's/ \(/(/g; s/(branches|instructions)[:a-zA-Z]*/\1/'
+	squeeze | sed -E 's/ \(ind\)//; s/ \(/(/g; s/(branches|instructions)[:a-zA-Z]*/\1/'
 }
 
 # both OPTIONS...: writes `theirs` and `ours`.
@@ -57,7 +57,7 @@ branches_agree() {
 
 @test "c and r select the branches that perf calls calls and returns" {
 	both --itrace=b -F flags,ip,addr
-	cs-print --itrace=cr -F flags,ip,addr "$BATS_FILE_TMPDIR/run.cs" | squeeze | sed '$d' >selected
+	cs-print --itrace=cr -F flags,ip,addr "$BATS_FILE_TMPDIR/run.cs" | plain | sed '$d' >selected
 	grep -E 'call|return' theirs | diff -u - selected | head -n 20
 }
 
@@ -79,4 +79,14 @@ branches_agree() {
 
 @test "source lines are perf's" {
 	agree --itrace=i50i -F ip,sym,srcline
+}
+
+@test "lengths, source text and the other forms of branch stacks are perf's" {
+	agree --itrace=i3i -F ip,insnlen,insn
+	agree --itrace=i50i -F ip,sym,srccode
+	for field in brstacksym brstackoff; do
+		both --itrace=i7il4 -F ip,$field
+		# perf puts no blank before the first name, and gives a fixed program's addresses as offsets.
+		diff -u <(sed '$d; s,/0/[^ ]*,,g; s/0x400/0x/g' theirs | tr -d ' ') <(sed 's,/0/[^ ]*,,g' ours | tr -d ' ') | head -n 20
+	done
 }

@@ -79,7 +79,7 @@ load listing
 	traced 'time 5000000001 step=0; start main; timestamp; atoms EEE; address 0x9000; atoms E'
 	same "$(cs-print --json run.cs | sed -n 2p | jq -c .)" "$(jq -c . <<-EOF
 		{ "type": "branch", "comm": "prog", "pid": 100, "tid": 100, "cpu": 0, "time": 5000000001,
-		  "period": 1, "event": "branches", "flags": "call",
+		  "period": 1, "event": "branches", "flags": "call", "indirect": false,
 		  "ip": "0x1004", "sym": "main", "symoff": "0x4", "dso": "$PROG",
 		  "addr": "0x1014", "addr_sym": "work", "addr_symoff": "0x0", "addr_dso": "$PROG" }
 	EOF
@@ -211,9 +211,9 @@ load listing
 		# shellcheck disable=SC2086
 		refused 2 "$message" cs-print $options /dev/null
 	done <<-'EOF'
-		--itrace=g|'g' is not supported
+		--itrace=x|'x' is not supported
 		--itrace=|no samples
-		--itrace=l|needs 'i'
+		--itrace=l|no samples
 		--itrace=il1025|from 1 to 1024
 		--itrace=i99999999999999999999|too large
 		-F weight|no field 'weight'
@@ -227,7 +227,8 @@ load listing
 		--inline|need the field srcline
 		--records --ns|none of the options for samples
 		--records -v|-v is for packets
-		--reltime|unrecognized option
+		--insn-trace=xed|raw
+		--xed|unrecognized option
 	EOF
 }
 

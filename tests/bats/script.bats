@@ -37,7 +37,7 @@ functions() {
 	mkdir empty
 	refused 1 'absent' cs-script -i absent
 	refused 3 'not found' cs-script -i perf.data --symfs empty
-	refused 2 "unrecognized option '--reltime'" cs-script --reltime
+	refused 2 "unrecognized option '--xed'" cs-script --xed
 	refused 2 'one recording' cs-script perf.data perf.data
 	refused 2 'decodes nothing' cs-script -i perf.data --packets --tid 1
 	for option in --itrace=x --engine=x --tid=x --window=x; do
@@ -80,4 +80,28 @@ functions() {
 	same "$(PATH=/usr/bin:/bin ./linked -i perf.data --itrace=r -F ip | squeeze)" 1024
 	same "$(./linked --version)" "$(cs-print --version | sed s/cs-print/cs-script/)"
 	./linked --help | grep '^Usage: cs-script'
+}
+
+@test "perf's other habits are taken" {
+	record "$CALL"
+	for option in -f -v --itrace --itrace=bl --itrace=TZb; do
+		same "$(cs-script -i perf.data $option)" "$(cs-script -i perf.data --itrace=b)"
+	done
+	same "$(cs-script -i perf.data -D --symfs .)" "$(cs-script -i perf.data --records --packets)"
+}
+
+@test "a signal that ends it ends its stages" {
+	mkfifo fifo
+	setsid cs-script <fifo >/dev/null 3>&- &
+	session=$!
+	exec {perf}>fifo
+	until ps -s $session -o args= | grep 'cs-print'; do sleep 0.05; done
+	kill -TERM $session
+	wait $session || same $? 143
+	for _ in {1..600}; do
+		ps -s $session -o stat= | grep -v Z || break
+		sleep 0.1
+	done
+	same "$(ps -s $session -o stat=,args= | grep -v ^Z)" ''
+	exec {perf}>&-
 }

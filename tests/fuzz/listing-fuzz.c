@@ -10,9 +10,6 @@
 
 #define MAX_SAMPLES 200 /* a block may claim a billion instructions */
 
-#define EVERY_COLUMN ((COLUMN_DISASM << 1) - 1)
-#define OF_RANGES (COLUMN_END | COLUMN_COUNT)
-
 #define CHECK(condition) ((condition) ? (void)0 : abort())
 
 /* Whatever a name holds, output has no C0 control character, and each line of JSON parses. */
@@ -91,19 +88,23 @@ static uint64_t count_lines(int stream, struct listing_options options)
 
 static void list_all_details(int stream, const struct census *census, bool json)
 {
-	unsigned lacking = (census->stages & STAGE_LINES ? 0 : COLUMN_SRCLINE) |
-			   (census->stages & STAGE_SYMBOLIZE ? 0 : COLUMN_SYM | COLUMN_SYMOFF);
+	unsigned lacking = (census->stages & STAGE_LINES ? 0 : COLUMN_SRCLINE) | COLUMN_SRCCODE |
+			   (census->stages & STAGE_SYMBOLIZE ? 0 : COLUMNS_OF_SYMBOLS);
 	struct itrace itrace = { .branches = true,
 				 .gaps = true,
 				 .period = census->stepped / MAX_SAMPLES + 1,
-				 .history = 3 };
+				 .history = 3,
+				 .chain = json ? 3 : 0 };
 
-	free(list(stream,
-		  (struct listing_options){ .itrace = itrace,
-					    .columns.named = EVERY_COLUMN & ~lacking & ~OF_RANGES,
-					    .json = json,
-					    .show_maps = true,
-					    .show_inlined = true }));
+	free(list(stream, (struct listing_options){ .itrace = itrace,
+						    .columns.named = COLUMN_ALL & ~lacking &
+								     ~COLUMNS_OF_RANGES,
+						    .json = json,
+						    .show_maps = true,
+						    .show_tasks = true,
+						    .show_switches = true,
+						    .show_header = true,
+						    .show_inlined = true }));
 }
 
 /* A period that never ends keeps branches off the path that lists them in bulk. */
