@@ -1,7 +1,8 @@
 #include "base/text.h"
 #include "cmd/stage.h"
+#include "demux/dump/units.h"
 #include "demux/input.h"
-#include "demux/units.h"
+#include "etm/cores.h"
 
 enum {
 	OPTION_BUFFER = 0x100,
@@ -21,7 +22,7 @@ struct demux_arguments {
 
 	struct bare_options raw;
 	bool describes_raw;
-	enum protocol protocol;
+	enum protocol protocol; /* PROTOCOL_UNKNOWN leaves it to the core */
 	const char *core;
 	VEC(char *) registers; /* they mean something only once the protocol is known */
 };
@@ -29,10 +30,11 @@ struct demux_arguments {
 static const struct argp_option option_list[] = {
 	{ "buffer", OPTION_BUFFER, "NAME", 0, "Read this buffer of a snapshot, not its first", 0 },
 	{ "spool", OPTION_SPOOL, "DIR", OPTION_ARG_OPTIONAL,
-	  "Queue output on disk, so that a slow reader never stalls the recording", 0 },
+	  "Spool output in DIR when the reader is slow (default: for a pipe, in $TMPDIR)", 0 },
 	{ NULL, 0, NULL, 0, "A bare dump of a trace buffer:", 1 },
 	{ "raw", OPTION_RAW, NULL, 0, "The input is one", 0 },
-	{ "protocol", OPTION_PROTOCOL, "NAME", 0, "etm4 (default), ete, etm3 or ptm", 0 },
+	{ "protocol", OPTION_PROTOCOL, "NAME", 0,
+	  "etm4, ete, etm3 or ptm (default: the core's, or etm4)", 0 },
 	{ "framing", OPTION_FRAMING, "NAME", 0,
 	  "memory, tpiu, dstream or none (default: as the bytes show)", 0 },
 	{ "core", OPTION_CORE, "NAME", 0, "The traced core, such as Cortex-M7 or ARMv8-R", 0 },
@@ -81,8 +83,7 @@ static void describe_unit(struct argp_state *state, struct demux_arguments *opti
 
 	if (options->describes_raw && !options->demux.raw)
 		argp_error(state, "--protocol, --framing, --core, --reg and --trace-id need --raw");
-	raw->unit = unit_defaults(options->protocol);
-	if (options->core && !unit_set_core(&raw->unit, options->core))
+	if (!core_unit(options->core, options->protocol, &raw->unit))
 		argp_error(state, "--core cannot be '%s'; name one like Cortex-A53 or ARMv7-M",
 			   options->core);
 	vec_each(setting, &options->registers)
@@ -166,8 +167,7 @@ int main(int argc, char **argv)
 		       "one byte stream for each trace source, with the records that decoding needs.",
 	};
 	struct stage stage = { .name = "cs-demux", .writes = WRITES_STREAM, .reads_live = true };
-	struct demux_arguments options = { .protocol = PROTOCOL_ETM4,
-					   .raw.framing = FRAMING_UNKNOWN };
+	struct demux_arguments options = { .raw.framing = FRAMING_UNKNOWN };
 
 	stage_parse(&stage, &argp, argc, argv, &options);
 	stage_open(&stage);

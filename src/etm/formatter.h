@@ -11,6 +11,7 @@
 #include "base/vec.h"
 
 #define FORMATTER_FRAME 16
+#define TRACE_ID_MASK 0x7f
 #define FRAME_SYNC UINT32_C(0x7fffffff)
 
 /* The most bytes that one call of deframe() takes. */

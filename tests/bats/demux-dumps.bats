@@ -183,6 +183,18 @@ while at < len(stream):
 	same "$(units protocol profile)" "etm3 R"
 }
 
+@test "--core implies the protocol and the ID registers, unless options give them" {
+	record --bare <<<'piece 1'
+	for pair in Cortex-M3:etm3 Cortex-M7:etm4 Cortex-A9:ptm Cortex-A53:etm4 Neoverse-N2:ete; do
+		clean --raw --framing memory --core "${pair%:*}" in
+		same "$(units protocol)" "${pair#*:}"
+	done
+	clean --raw --core Cortex-M7 in
+	same "$(units idr1 idr8)" "0x4100f401 0x1"
+	clean --raw --core Neoverse-N2 --protocol etm4 --reg TRCIDR8=2 in
+	same "$(units protocol idr8)" "etm4 0x2"
+}
+
 @test "a microcontroller's dump decodes against its firmware, with no other file" {
 	printf '\x00\xbf\x00\xbf\xfc\xe7' >firmware # nop; nop; b .-4
 	record --bare=hsync <<<'recording no-context no-timestamps; start 0x101 aarch32; atoms EE'

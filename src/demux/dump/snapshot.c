@@ -7,7 +7,8 @@
 #include "base/file.h"
 #include "demux/dump/bare.h"
 #include "demux/dump/ini.h"
-#include "demux/units.h"
+#include "demux/dump/units.h"
+#include "etm/cores.h"
 
 #define MAX_DEVICES 4096
 #define MAX_REGISTERS (1u << 20)
@@ -175,12 +176,14 @@ static struct error *describe_unit(const struct device *device, const struct dev
 				   struct source_record *unit)
 {
 	const struct ini_section *registers = ini_section(&device->ini, "regs");
+	enum protocol protocol = unit_protocol(device->type);
+	bool known = core_unit(core ? core->type : NULL, protocol, unit);
 
-	*unit = unit_defaults(unit_protocol(device->type));
-	if (unit->protocol == PROTOCOL_UNKNOWN)
+	unit->protocol = (uint8_t)protocol;
+	if (protocol == PROTOCOL_UNKNOWN)
 		warn_user("%s: trace of type '%s' is not supported", device->ini.name,
 			  device->type);
-	if (core && !unit_set_core(unit, core->type))
+	if (core && !known)
 		warn_user("%s: core type '%s' is not known; taking it for an A-profile one",
 			  core->ini.name, core->type);
 	if (core)

@@ -1,6 +1,6 @@
 #include "demux/perf/metadata.h"
 
-#include "demux/units.h"
+#include "etm/formatter.h"
 #include "perf/format.h"
 
 #define AUXTRACE_CORESIGHT 3
@@ -14,6 +14,7 @@
 #define ETM3_PARAMETERS 4
 #define ETM4_PARAMETERS 7
 
+#define FIRST_ETE_DEVARCH 0x47705a13
 #define TIMESTAMPS_VIRTUAL 1
 
 /* ETMIDR's major architecture version is 2 for ETMv3, and 3 for PTM. */
@@ -47,7 +48,7 @@ static void parse_etm4(struct cursor *parameters, enum protocol protocol,
 	unit->idr8 = parameter(parameters);
 	parameter(parameters); /* TRCAUTHSTATUS */
 	if (protocol == PROTOCOL_ETE)
-		unit->devarch = parameter(parameters) ?: unit_defaults(PROTOCOL_ETE).devarch;
+		unit->devarch = parameter(parameters) ?: FIRST_ETE_DEVARCH;
 	unit->virtual_time = cursor_u64(parameters) == TIMESTAMPS_VIRTUAL;
 }
 

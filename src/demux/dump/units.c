@@ -1,36 +1,8 @@
-#include "demux/units.h"
+#include "demux/dump/units.h"
 
 #include <fnmatch.h>
 
-struct source_record unit_defaults(enum protocol protocol)
-{
-	static const struct source_record units[PROTOCOL_ITM + 1] = {
-		/* Cortex-A7 */
-		[PROTOCOL_ETM3] = { .arch = CORE_V7, .etmidr = 0x410cf250, .etmccer = 0x344008f2 },
-		/* Cortex-A15 */
-		[PROTOCOL_PTM] = { .arch = CORE_V7, .etmidr = 0x411cf312, .etmccer = 0x34c01ac2 },
-		/* Cortex-A53 */
-		[PROTOCOL_ETM4] = { .arch = CORE_AA64,
-				    .idr0 = 0x28000ea1,
-				    .idr1 = 0x4100f403,
-				    .idr2 = 0x488 },
-		[PROTOCOL_ETE] = { .arch = CORE_AA64,
-				   .idr0 = 0x2801cea1,
-				   .idr1 = 0x4100fff0,
-				   .idr2 = 0x40001088,
-				   .devarch = 0x47705a13 },
-	};
-	struct source_record unit = units[protocol];
-
-	unit.protocol = (uint8_t)protocol;
-	unit.cpu = unit.queue = NONE;
-	return unit;
-}
-
-static bool matches(const char *pattern, const char *name)
-{
-	return fnmatch(pattern, name, FNM_CASEFOLD | FNM_EXTMATCH) == 0;
-}
+#include "etm/formatter.h"
 
 enum protocol unit_protocol(const char *name)
 {
@@ -41,7 +13,7 @@ enum protocol unit_protocol(const char *name)
 	};
 
 	for (enum protocol protocol = PROTOCOL_ETM3; protocol < ARRAY_SIZE(patterns); protocol++)
-		if (matches(patterns[protocol], name))
+		if (fnmatch(patterns[protocol], name, FNM_CASEFOLD | FNM_EXTMATCH) == 0)
 			return protocol;
 	return PROTOCOL_UNKNOWN;
 }
@@ -92,33 +64,4 @@ void unit_set_register(struct source_record *unit, const char *name, uint32_t va
 		unit->trace_id = value >> found->id_shift & TRACE_ID_MASK;
 	else if (found)
 		memcpy((char *)unit + found->member, &value, sizeof(value));
-}
-
-bool unit_set_core(struct source_record *unit, const char *name)
-{
-	/* The first match counts. Cores that OpenCSD knows are classed as it classes them. */
-	static const struct {
-		const char *pattern;
-		uint8_t profile, arch;
-	} cores[] = {
-		{ "@(Cortex-A@(5|7|8|9|12|15|17)|ARMv7-A)", PROFILE_A, CORE_V7 },
-		{ "@(Cortex-A@(32|34|35|53|57|72|73)|ARMv8?(.[0-2])-A)", PROFILE_A, CORE_V8 },
-		{ "@(Cortex-A@(55|65|75|76|77)|ARMv8.3-A)", PROFILE_A, CORE_V8_3 },
-		{ "@(Cortex-[AX][0-9]*|Neoverse*|ARMv[89]*-A|ARM-AA64?(-A))", PROFILE_A,
-		  CORE_AA64 },
-		{ "@(Cortex-R[4578]?(F)|ARMv7-R)", PROFILE_R, CORE_V7 },
-		{ "@(Cortex-R52*|ARMv8?(.[0-2])-R)", PROFILE_R, CORE_V8 },
-		{ "@(Cortex-R[0-9]*|ARMv[89]*-R|ARM-AA64-R)", PROFILE_R, CORE_AA64 },
-		{ "@(Cortex-M[01347]?([+F])|ARMv[67]?(E)-M)", PROFILE_M, CORE_V7 },
-		{ "@(Cortex-M[0-9]*|ARMv8*-M)", PROFILE_M, CORE_V8 },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(cores); i++) {
-		if (matches(cores[i].pattern, name)) {
-			unit->profile = cores[i].profile;
-			unit->arch = cores[i].arch;
-			return true;
-		}
-	}
-	return false;
 }
