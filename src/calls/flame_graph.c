@@ -5,8 +5,8 @@
 #include "calls/stack_tree.h"
 
 #define ROW 17
-#define HEADER 64
-#define FOOTER 28
+#define HEADER 40
+#define FOOTER 60
 
 /* A narrower box is left out: a twentieth of a pixel, in a window of 1000. */
 #define NARROWEST 20000
@@ -64,7 +64,8 @@ static const char script[] =
 	"}\n"
 	"byId('reset').onclick = () => zoom(boxes[0]);\n"
 	"byId('search').oninput = event => search(event.target.value);\n"
-	"document.onkeydown = event => { if (event.key == 'Escape') zoom(boxes[0]); };\n";
+	"document.onkeydown = event => { if (event.key == 'Escape') zoom(boxes[0]); };\n"
+	"onload = () => scrollTo(0, document.documentElement.height.baseVal.value);\n";
 
 struct flame_box {
 	uint64_t start; /* the weight to its left */
@@ -131,10 +132,12 @@ static void write_box(struct calls *calls, uint32_t function, struct flame_box b
 	output_printf(out, "</text></svg>\n");
 }
 
+/* The controls are next to the root, since a graph can be taller than its window. */
 static void write_header(struct calls *calls, uint64_t total, size_t rows, bool cut)
 {
 	const struct stack_tree *tree = calls->state;
 	struct output *out = calls->out;
+	size_t bottom = HEADER + rows * ROW;
 
 	output_printf(
 		out,
@@ -142,8 +145,8 @@ static void write_header(struct calls *calls, uint64_t total, size_t rows, bool 
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%zu\">\n"
 		"<style>\n%s</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
 		"<text x=\"1%%\" y=\"24\" style=\"font-size: 17px\">Flame graph of %" PRIu64
-		" %s</text>\n<text x=\"1%%\" y=\"46\">Click a box to zoom.",
-		HEADER + rows * ROW + FOOTER, style, total, unit_of(calls));
+		" %s</text>\n<text x=\"1%%\" y=\"%zu\">Click a box to zoom.",
+		bottom + FOOTER, style, total, unit_of(calls), bottom + 44);
 	if (tree->losses)
 		output_printf(out, " Not exact: the trace has %" PRIu64 " gaps.", tree->losses);
 	if (cut)
@@ -151,13 +154,13 @@ static void write_header(struct calls *calls, uint64_t total, size_t rows, bool 
 	output_printf(
 		out,
 		" <tspan id=\"reset\" class=\"hidden\" fill=\"#05c\">Reset zoom</tspan></text>\n"
-		"<foreignObject x=\"74%%\" y=\"8\" width=\"25%%\" height=\"24\"><input "
+		"<foreignObject x=\"74%%\" y=\"%zu\" width=\"25%%\" height=\"24\"><input "
 		"xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" type=\"search\" "
 		"placeholder=\"Search: text or a regular expression\"/></foreignObject>\n"
-		"<text id=\"found\" x=\"99%%\" y=\"46\" text-anchor=\"end\"/>\n"
+		"<text id=\"found\" x=\"73%%\" y=\"%zu\" text-anchor=\"end\"/>\n"
 		"<text id=\"detail\" x=\"1%%\" y=\"%zu\"/>\n"
 		"<svg id=\"boxes\" x=\"1%%\" y=\"%d\" width=\"98%%\" height=\"%zu\">\n",
-		HEADER + rows * ROW + 18, HEADER, rows * ROW);
+		bottom + 29, bottom + 44, bottom + 18, HEADER, rows * ROW);
 }
 
 static void finish(struct calls *calls)

@@ -89,17 +89,13 @@ static void enter(void *self, struct stack *stack)
 	output_commit(calls->out, to);
 }
 
-static void leave(UNUSED void *self, UNUSED struct stack *stack)
-{
-}
-
 static void finish(struct calls *calls)
 {
 	free(calls->state);
 }
 
 const struct calls_format calls_tree = {
-	.visitor = { .frames = { enter, leave } },
+	.visitor = { .frames = { .enter = enter } },
 	.start = start,
 	.end_stream = forget_heading,
 	.finish = finish,

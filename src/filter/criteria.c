@@ -184,6 +184,14 @@ bool wants_time(const struct criteria *criteria, uint64_t time)
 	return accepts(&criteria->times, time);
 }
 
+bool criteria_are_past(const struct criteria *criteria, uint64_t time)
+{
+	vec_each(span, &criteria->times)
+		if (time <= span->last)
+			return false;
+	return criteria->times.count;
+}
+
 bool wants_track(struct criteria *criteria, const struct catalog *catalog,
 		 const struct track *track)
 {

@@ -51,6 +51,9 @@ uint32_t criteria_needs(const struct criteria *criteria);
 bool wants_cpu(const struct criteria *criteria, int32_t cpu);
 bool wants_time(const struct criteria *criteria, uint64_t time);
 
+/* No flow from this time on can be wanted. */
+bool criteria_are_past(const struct criteria *criteria, uint64_t time);
+
 /* By its CPU and thread. */
 bool wants_track(struct criteria *criteria, const struct catalog *catalog,
 		 const struct track *track);

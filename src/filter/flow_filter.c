@@ -72,15 +72,26 @@ static bool keeps_track(const struct flow_filter *filter, const struct track *tr
 	       wants_track(filter->criteria, &filter->reader.catalog, track);
 }
 
-static bool keeps_block(struct flow_filter *filter, const struct track *track, uint32_t id)
+static __attribute__((noinline)) void judge_block(struct flow_filter *filter, uint32_t id)
 {
 	const struct catalog *catalog = &filter->reader.catalog;
-	const struct block *block = &catalog->blocks.items[id];
-	uint8_t *verdict = vec_at(&filter->verdicts, id);
+
+	filter->verdicts.items[id] =
+		wants_block(filter->criteria, catalog, &catalog->blocks.items[id]) ? WANTED
+										   : UNWANTED;
+}
+
+static inline bool keeps_block(struct flow_filter *filter, const struct track *track, uint32_t id)
+{
+	const struct criteria *criteria = filter->criteria;
+	const struct catalog *catalog = &filter->reader.catalog;
+	const uint8_t *verdict = vec_at(&filter->verdicts, id);
 
 	if (unlikely(*verdict == UNJUDGED))
-		*verdict = wants_block(filter->criteria, catalog, block) ? WANTED : UNWANTED;
-	return *verdict == WANTED && wants_mode(filter->criteria, catalog, track->context, block);
+		judge_block(filter, id);
+	return *verdict == WANTED &&
+	       (criteria->user == criteria->kernel ||
+		wants_mode(criteria, catalog, track->context, &catalog->blocks.items[id]));
 }
 
 /* The gap names the block that flow went on to, so that the last branch keeps its target. */
@@ -307,6 +318,11 @@ struct error *flow_filter_add(struct flow_filter *filter, const struct frame *fr
 	    filter->criteria->times.count)
 		return error_new("the recording has no times to filter by");
 	TRY(flow_read(&filter->reader, frame, record));
+
+	/* The next stream's calls are numbered after all of this one's. */
+	if (criteria_are_past(filter->criteria, filter->reader.time) &&
+	    !filter->criteria->calls.count)
+		filter->follows_stacks = false;
 	if (frame->type == FRAME_TASK)
 		filter_write_frame(&filter->writer, frame);
 	else if (frame_is_flow(frame->type))

@@ -45,7 +45,9 @@ bool pending_take_mark(struct pending_branch *pending, const struct mark *mark,
 		return false;
 	case MARK_GAP:
 		return stop(pending, (uint32_t)mark->value, done);
-	case MARK_PAUSE:
+	case MARK_PAUSE: /* as in perf, a branch out of an address filter has no target */
+		return stop(pending,
+			    branch_is_exception(pending->flags) ? (uint32_t)mark->value : 0, done);
 	case MARK_NO_PATH:
 		return stop(pending, 0, done);
 	case MARK_TRANSACTION:

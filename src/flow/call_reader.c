@@ -35,8 +35,7 @@ void call_reader_init(struct call_reader *reader, uint32_t stages,
 		sharer_init(&reader->sharer, stages, &running, reader);
 	else
 		flow_reader_init(&reader->sharer.reader, stages, &running, reader);
-	stacks_init(&reader->stacks, &reader->sharer.reader,
-		    visitor->frames.enter ? &visitor->frames : NULL, self);
+	stacks_init(&reader->stacks, &reader->sharer.reader, &visitor->frames, self);
 	reader->stacks.tail_calls = options->tail_calls;
 	reader->stacks.inlined = options->inlined;
 	reader->stacks.functions = functions;

@@ -15,6 +15,8 @@ uint32_t functions_add(struct functions *functions, const struct image_record *i
 
 	if (!function->linkage_name || !*function->linkage_name)
 		function->linkage_name = names_intern(&functions->strings, linkage_name);
+	function->is_stub = strcmp(strrchr(name, '@') ?: "", "@plt") == 0;
+	function->in_linker = starts_with(basename(binary), "ld-");
 	function->name_id =
 		(uint32_t)(calls - (const struct named_calls *)functions->calls.entries);
 	return (uint32_t)(function - function_at(functions, 1)) + 1;

@@ -13,6 +13,7 @@ struct function {
 		const char *name, *binary;
 	} key;
 	const char *linkage_name; /* may be empty */
+	bool is_stub, in_linker;  /* of a PLT; the dynamic linker */
 	uint32_t name_id;	  /* from 0; the same for functions of one name */
 };
 

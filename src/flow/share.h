@@ -19,6 +19,8 @@ enum weight {
 	WEIGHT_TIME,
 };
 
+#define WEIGHT_COUNT (WEIGHT_TIME + 1)
+
 /* Up to a NULL. */
 extern const char *const weight_names[];
 

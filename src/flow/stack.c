@@ -1,5 +1,6 @@
 #include "flow/stack.h"
 
+#include "etm/config.h"
 #include "flow/stack_rules.h"
 
 #define MAX_INLINING 256
@@ -10,14 +11,15 @@
 
 /*
  * All that the inner loop needs of a step. A step changes nothing if its `frame` is the `next` of
- * the one before. A zeroed one matches nothing, and so is filled in.
+ * the one before. Both are 0 until its block has been looked at.
  */
 struct stack_stride {
 	uint32_t frame, next;
-	uint32_t count;
+	uint64_t advance; /* its instructions times BATCH, plus one */
 };
 
 #define NO_FRAME UINT32_MAX
+#define BATCH 256
 
 void stacks_init(struct stacks *stacks, const struct flow_reader *reader,
 		 const struct stack_visitor *visitor, void *self)
@@ -26,7 +28,7 @@ void stacks_init(struct stacks *stacks, const struct flow_reader *reader,
 		.functions = &stacks->own_functions,
 		.threads = THREAD_TABLE(struct stack),
 		.reader = reader,
-		.visitor = visitor,
+		.visitor = visitor ? *visitor : (struct stack_visitor){ 0 },
 		.self = self,
 		.chains = TABLE(struct stack_chain, key),
 	};
@@ -34,6 +36,7 @@ void stacks_init(struct stacks *stacks, const struct flow_reader *reader,
 
 static void free_stack(struct stacks *stacks, struct stack *stack)
 {
+	stack_finish_return(stacks, stack);
 	stack_abandon(stacks, stack, 0);
 	vec_free(&stack->frames);
 }
@@ -177,8 +180,9 @@ static void learn_block(struct stacks *stacks, uint32_t id)
 	/* A block of several parts always takes the slow path, which runs all but the last. */
 	struct stack_stride *strides = &stacks->strides.items[2 * id];
 
-	strides[0] = strides[1] = (struct stack_stride){ last == site ? frame_of(site) : 0,
-							 frame_of(last), last->count };
+	strides[0] = strides[1] =
+		(struct stack_stride){ last == site ? frame_of(site) : 0, frame_of(last),
+				       (uint64_t)last->count * BATCH + 1 };
 	if ((site->branch_flags & BRANCH_KIND) > BRANCH_CONDITIONAL)
 		strides[1].next = NO_FRAME;
 }
@@ -214,6 +218,7 @@ static void pause_stack(const struct stacks *stacks, struct stack *stack)
 	if (!stack->paused)
 		stack->losses = stacks->losses;
 	stack->paused = true;
+	stack->next_frame = NO_FRAME;
 }
 
 static struct stack *switch_thread(struct stacks *stacks, const struct track *track,
@@ -229,10 +234,16 @@ static struct stack *switch_thread(struct stacks *stacks, const struct track *tr
 	return *vec_at(&stacks->by_source, track->source) = stack;
 }
 
-/* The kernel runs on through an exec, and the frames beneath its own are left when it returns. */
-static void change_task(struct stacks *stacks, struct stack *stack, const struct track *track,
-			uint64_t program)
+static __attribute__((noinline)) struct stack *change_context(struct stacks *stacks,
+							      const struct track *track)
 {
+	struct stack *stack = occupant(stacks, track->source);
+	uint64_t program = stacks->reader->catalog.tasks.items[track->task].program;
+
+	if (!stack || stack->tid != track->tid)
+		stack = switch_thread(stacks, track, stack);
+
+	/* The kernel runs on through an exec; the frames beneath its own go when it returns. */
 	if (stack->program != program && stack->task && track->task) {
 		if (stack_level(stack) && !stack->paused)
 			stack->replaced = true;
@@ -241,20 +252,20 @@ static void change_task(struct stacks *stacks, struct stack *stack, const struct
 	}
 	stack->program = program;
 	stack->task = track->task;
+	stack->pid = track->pid;
+	stack->context = track->context;
+	stack->next_frame = NO_FRAME;
+	return stack;
 }
 
 static inline struct stack *running_stack(struct stacks *stacks, const struct track *track)
 {
-	const struct catalog *catalog = &stacks->reader->catalog;
 	struct stack *stack = occupant(stacks, track->source);
-	uint64_t program = catalog->tasks.items[track->task].program;
 
-	if (unlikely(!stack || stack->tid != track->tid))
-		stack = switch_thread(stacks, track, stack);
-	if (unlikely(stack->program != program || stack->task != track->task))
-		change_task(stacks, stack, track, program);
-	stack->pid = track->pid;
-	stack->context = track->context;
+	if (unlikely(!stack || stack->tid != track->tid || stack->task != track->task ||
+		     stack->context != track->context ||
+		     stack->program != stacks->reader->catalog.tasks.items[track->task].program))
+		stack = change_context(stacks, track);
 	stack->turn = ++stacks->turn;
 
 	/* Frames that turn out to have ended during a pause end when the thread last ran. */
@@ -286,10 +297,13 @@ static inline void charge(const struct stacks *stacks, struct stack *stack, stru
 	done->duration = duration;
 }
 
-static inline void depart(struct stack *stack, const struct stack_site *site, bool taken)
+static inline void depart(const struct stacks *stacks, struct stack *stack, uint32_t step)
 {
-	stack->pending.flags = taken * site->branch_flags;
-	stack->pending.from = (struct place){ site->block, site->size - site->last_size, NULL };
+	const struct stack_site *site = &stacks->sites.items[step_block(step)];
+
+	stack->pending.flags = step_taken(step) * site->branch_flags;
+	stack->pending.from =
+		(struct place){ step_block(step), site->size - site->last_size, NULL };
 	stack->next_address = site->address + site->size;
 }
 
@@ -304,33 +318,70 @@ static void run_parts(struct stacks *stacks, struct stack *stack, struct share *
 	}
 }
 
+/*
+ * Lists the steps at which the stack may change, and then the end: each as the instructions before
+ * it times BATCH, plus its index. Which steps those are cannot be predicted, so every one is
+ * stored, and counted only if it is such a step.
+ */
+static inline size_t find_changes(struct stacks *stacks, const uint32_t *steps, size_t count,
+				  uint32_t next, uint64_t *changes)
+{
+	const struct stack_stride *strides = stacks->strides.items;
+	uint64_t position = 0;
+	size_t found = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct stack_stride *stride = &strides[steps[i]];
+
+		if (unlikely(!stride->next))
+			learn_block(stacks, step_block(steps[i]));
+		changes[found] = position;
+		found += stride->frame != next;
+		position += stride->advance;
+		next = stride->next;
+	}
+	changes[found] = position;
+	return found;
+}
+
 size_t stacks_steps(struct stacks *stacks, const struct track *track, const uint32_t *steps,
 		    size_t count)
 {
 	struct stack *stack = running_stack(stacks, track);
-	const struct stack_stride *strides = stacks->strides.items;
-	const uint32_t *step = steps, *end = steps + count;
+	uint32_t next = stack->next_frame;
 	struct share done = { 0 };
+	uint64_t changes[BATCH];
 
-	while (step < end) {
-		struct stack_site *site = site_of(stacks, step_block(*step));
-		uint64_t instructions = 0;
-		uint32_t next;
+	for (size_t first = 0, size; first < count; first += size) {
+		size = MIN(count - first, BATCH - 1);
 
-		stack_arrive(stacks, stack, site);
-		if (unlikely(stacks->stop) && step > steps)
-			break;
-		stacks->stop = false;
-		if (site->next_part)
-			run_parts(stacks, stack, &done, site);
-		do {
-			instructions += strides[*step].count;
-			next = strides[*step].next;
-		} while (++step < end && strides[*step].frame == next);
-		charge(stacks, stack, &done, instructions);
-		depart(stack, &stacks->sites.items[step_block(step[-1])], step_taken(step[-1]));
+		size_t found = find_changes(stacks, steps + first, size, next, changes);
+		uint64_t charged = 0;
+
+		for (const uint64_t *change = changes; change < changes + found; change++) {
+			size_t index = first + *change % BATCH;
+			struct stack_site *site = &stacks->sites.items[step_block(steps[index])];
+
+			if (likely(index)) {
+				charge(stacks, stack, &done, *change / BATCH - charged);
+				charged = *change / BATCH;
+				depart(stacks, stack, steps[index - 1]);
+			}
+			stacks->stop = false;
+			stack_arrive(stacks, stack, site);
+			if (unlikely(stacks->stop) && index) {
+				stack->next_frame = NO_FRAME;
+				return index;
+			}
+			if (site->next_part)
+				run_parts(stacks, stack, &done, site);
+		}
+		charge(stacks, stack, &done, changes[found] / BATCH - charged);
+		next = stacks->strides.items[steps[first + size - 1]].next;
 	}
-	return (size_t)(step - steps);
+	depart(stacks, stack, steps[count - 1]);
+	stack->next_frame = next;
+	return count;
 }
 
 struct stack *stacks_reach(struct stacks *stacks, const struct track *track, uint32_t block)
@@ -343,8 +394,32 @@ struct stack *stacks_reach(struct stacks *stacks, const struct track *track, uin
 		stack_arrive(stacks, stack, site);
 		stack->pending.from = (struct place){ .block = block };
 		stack->next_address = site->address;
+		stack->next_frame = NO_FRAME;
 	}
 	return stack;
+}
+
+/* Each protocol and profile has its own number for it. */
+static bool is_reset(const struct source_record *source, const struct mark *mark)
+{
+	static const uint8_t numbers[2][2] = { { 8, 17 }, { 0, 1 } };
+
+	return !mark->value &&
+	       mark->number == numbers[source_is_etm4(source)][source->profile == PROFILE_M];
+}
+
+/* No frame outlasts a reset, in any task. */
+static void reset_core(struct stacks *stacks, struct stack *stack)
+{
+	for (size_t i = stacks->parked.count; i--;) {
+		if (stacks->parked.items[i].source == stack->source) {
+			free_stack(stacks, &stacks->parked.items[i]);
+			vec_remove(&stacks->parked, i, 1);
+		}
+	}
+	stack_abandon(stacks, stack, 0);
+	stack->pending = (struct pending_branch){ 0 };
+	stack->next_address = stack->rtos_task = 0;
 }
 
 static void take_exception(struct stacks *stacks, const struct track *track,
@@ -352,6 +427,11 @@ static void take_exception(struct stacks *stacks, const struct track *track,
 {
 	struct stack *stack = stacks_reach(stacks, track, (uint32_t)mark->value);
 
+	stack->next_frame = NO_FRAME;
+	if (is_reset(&stacks->reader->catalog.sources.items[track->source], mark)) {
+		reset_core(stacks, stack);
+		return;
+	}
 	if (stack->pending.flags == BRANCH_EXCEPTION_RETURN && !stack->paused)
 		stack_chain_exception(stacks, stack);
 	stack->pending.flags = exception_branch_kind(mark);
@@ -382,6 +462,7 @@ static void take_cut(struct stacks *stacks, struct stack *stack, uint32_t locati
 		stack_arrive(stacks, stack, site);
 		stack->next_address = site->address;
 	}
+	stack_finish_return(stacks, stack);
 	stack->gaps += branched;
 	suspend(stacks, stack);
 }
@@ -427,6 +508,7 @@ static void take_restored(struct stacks *stacks, const struct track *track, cons
 			      caller ? site_of(stacks, caller) : NULL, mark);
 	}
 	stack->pending = (struct pending_branch){ .flags = BRANCH_RESTORED };
+	stack->next_frame = NO_FRAME;
 }
 
 void stacks_mark(struct stacks *stacks, const struct track *track, const struct mark *mark)
@@ -442,6 +524,7 @@ void stacks_mark(struct stacks *stacks, const struct track *track, const struct 
 		take_restored(stacks, track, mark);
 	} else if (stack && mark->kind == MARK_EXCEPTION_RETURN) {
 		pending_take_mark(&stack->pending, mark, &unused);
+		stack->next_frame = NO_FRAME;
 	} else if (stack && mark->kind == MARK_PAUSE) {
 		pause_stack(stacks, stack);
 	} else if (stack && (mark->kind == MARK_NO_PATH || mark->kind == MARK_HANDOFF)) {

@@ -5,6 +5,10 @@
 #include "flow/stack_rules.h"
 
 #define MAX_PARKED 256
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* A wider load of fields that were just stored one by one would stall, at every call. */
+#define LOAD(field) (*(const volatile __typeof__(field) *)&(field))
 
 struct arrival {
 	struct stacks *stacks;
@@ -12,11 +16,18 @@ struct arrival {
 	struct stack_site *site;
 };
 
+static inline struct place pending_origin(const struct stack *stack)
+{
+	const struct place *from = &stack->pending.from;
+
+	return (struct place){ LOAD(from->block), LOAD(from->at), LOAD(from->kept) };
+}
+
 static inline void pop(const struct stacks *stacks, struct stack *stack, bool returned)
 {
 	vec_last(&stack->frames)->returned = returned;
-	if (stacks->visitor)
-		stacks->visitor->leave(stacks->self, stack);
+	if (stacks->visitor.leave)
+		stacks->visitor.leave(stacks->self, stack);
 	stack->frames.count--;
 }
 
@@ -48,6 +59,16 @@ static size_t base_index(const struct stack *stack)
 	return index;
 }
 
+void stack_finish_return(struct stacks *stacks, struct stack *stack)
+{
+	if (stack->pending.flags != BRANCH_RETURN || !stack->frames.count ||
+	    stack->frames.items[base_index(stack)].origin == ENTRY_EXCEPTION)
+		return;
+	unwind(&(struct arrival){ stacks, stack, NULL }, base_index(stack));
+	stack->pending.flags = BRANCH_UNSEEN;
+	stack->next_address = 0;
+}
+
 static enum entry top_origin(const struct arrival *at)
 {
 	return at->stack->frames.items[base_index(at->stack)].origin;
@@ -58,7 +79,7 @@ static const char *name_of(const struct arrival *at, const struct stack_frame *f
 	return function_name(at->stacks->functions, frame->function);
 }
 
-static uint32_t site_function(const struct arrival *at)
+static inline uint32_t site_function(const struct arrival *at)
 {
 	const struct catalog *catalog = &at->stacks->reader->catalog;
 	struct stack_site *site = at->site;
@@ -74,8 +95,8 @@ static uint32_t site_function(const struct arrival *at)
 }
 
 /* Fills in the frame above the last, whose depth, level, origin and caller are already set. */
-static inline void enter(const struct arrival *at, enum entry entry, uint32_t function,
-			 uint32_t chain, bool begins)
+static ALWAYS_INLINE void enter(const struct arrival *at, enum entry entry, uint32_t function,
+				uint32_t chain, bool begins)
 {
 	struct stacks *stacks = at->stacks;
 	struct stack *stack = at->stack;
@@ -85,17 +106,19 @@ static inline void enter(const struct arrival *at, enum entry entry, uint32_t fu
 	frame->function = function;
 	frame->entry = (uint8_t)entry;
 	frame->number = begins ? functions_count_call(stacks->functions, function) : 0;
-	frame->start = stack->clock;
+	frame->start =
+		(struct stack_clock){ LOAD(stack->clock.instructions), LOAD(stack->clock.cycles),
+				      LOAD(stack->clock.running), LOAD(stack->clock.time) };
 	frame->entered = (struct place){ at->site->block, at->site->at, NULL };
 	frame->scope = at->site->scope;
 	frame->chain = chain;
 	frame->gaps = stack->gaps;
-	if (stacks->visitor)
-		stacks->visitor->enter(stacks->self, stack);
+	if (stacks->visitor.enter)
+		stacks->visitor.enter(stacks->self, stack);
 }
 
 /* Readies a new frame of the machine, for enter(). */
-static inline struct stack_frame *open_frame(const struct arrival *at, enum entry origin)
+static ALWAYS_INLINE struct stack_frame *open_frame(const struct arrival *at, enum entry origin)
 {
 	struct stack *stack = at->stack;
 	bool seen = origin != ENTRY_CALLBACK && origin != ENTRY_UNKNOWN;
@@ -109,7 +132,7 @@ static inline struct stack_frame *open_frame(const struct arrival *at, enum entr
 	struct stack_frame *frame = vec_reserve(&stack->frames, 1);
 
 	frame->return_address = seen ? stack->next_address : 0;
-	frame->caller = seen ? stack->pending.from : (struct place){ 0 };
+	frame->caller = seen ? pending_origin(stack) : (struct place){ 0 };
 	frame->depth = stack->frames.count ? frame[-1].depth + 1 : 1;
 	frame->origin = (uint8_t)origin;
 	frame->cause = (uint8_t)(stack->pending.flags & BRANCH_KIND);
@@ -133,7 +156,7 @@ static struct stack_frame *share_frame(const struct arrival *at)
 static inline void push(const struct arrival *at, enum entry entry)
 {
 	open_frame(at, entry);
-	enter(at, entry, site_function(at), 0, entry != ENTRY_UNKNOWN);
+	enter(at, entry, site_function(at), 0, entry != ENTRY_UNKNOWN || at->site->starts_symbol);
 }
 
 /* Puts the site's function in the place of the frame at `index`, and of those above it. */
@@ -147,16 +170,12 @@ static void replace(const struct arrival *at, size_t index, enum entry entry)
  */
 static bool is_linkage(const struct arrival *at, const struct stack_frame *frame)
 {
-	const struct function *function = function_at(at->stacks->functions, frame->function);
-	const char *suffix = strrchr(function->key.name, '@');
+	const struct function *from = function_at(at->stacks->functions, frame->function);
+	const struct function *to = function_at(at->stacks->functions, at->site->function);
 
-	if (suffix && strcmp(suffix, "@plt") == 0)
-		return true;
-	if (function->key.binary ==
-	    function_at(at->stacks->functions, site_function(at))->key.binary)
-		return false;
-	return starts_with(basename(function->key.binary), "ld-") ||
-	       (frame->entry == ENTRY_JUMP && scope_is_unnamed(frame->scope));
+	return from->is_stub || (from->key.binary != to->key.binary &&
+				 (from->in_linker ||
+				  (frame->entry == ENTRY_JUMP && scope_is_unnamed(frame->scope))));
 }
 
 /* The index of the function whose cold part and inlined functions lie above it. */
@@ -190,7 +209,7 @@ static void jump(const struct arrival *at, bool begins)
 		keeps_caller = false;
 	}
 	if (keeps_caller)
-		share_frame(at)->caller = stack->pending.from;
+		share_frame(at)->caller = pending_origin(stack);
 	else
 		unwind(at, index);
 	enter(at, ENTRY_JUMP, site_function(at), 0, begins);
@@ -246,13 +265,23 @@ static void lose_callers(const struct arrival *at)
 	stack_abandon(at->stacks, stack, kept ? kept - 1 : 0);
 	if (!kept)
 		open_frame(at, ENTRY_UNKNOWN);
-	enter(at, ENTRY_UNKNOWN, site_function(at), 0, false);
+	enter(at, ENTRY_UNKNOWN, site_function(at), 0, at->site->starts_symbol);
 }
 
 /* A system call that is restarted resumes one instruction early. */
 static bool resumes(uint64_t interrupted, uint64_t address)
 {
 	return interrupted - address <= 4;
+}
+
+/* Linux also goes on after an instruction that it has emulated, such as MRS of an ID register. */
+static bool resumes_exception(const struct arrival *at)
+{
+	const struct stack *stack = at->stack;
+
+	return resumes(stack->next_address, at->site->address) ||
+	       (stack->pending.flags == BRANCH_FAULT &&
+		resumes(at->site->address, stack->next_address));
 }
 
 static inline bool return_by_address(const struct arrival *at)
@@ -491,7 +520,7 @@ static void come_back(const struct arrival *at)
 	const struct stack_site *site = at->site;
 	struct stack *stack = at->stack;
 
-	if (resumes(stack->next_address, site->address) || return_from_signal(at))
+	if (resumes_exception(at) || return_from_signal(at))
 		return;
 
 	/* Strobing looks like a signal where there are no symbols, so those must not pile up. */
@@ -512,7 +541,8 @@ static void leave_handler(const struct arrival *at, size_t index)
 	struct stack *stack = at->stack;
 
 	stack->next_address = stack->frames.items[index].return_address;
-	stack->pending.from = stack->frames.items[index].caller;
+	stack->pending = (struct pending_branch){ stack->frames.items[index].cause,
+						  stack->frames.items[index].caller };
 	unwind(at, index);
 }
 
@@ -588,8 +618,8 @@ static bool was_strobed(const struct arrival *at)
 
 	if (!stack->pending.flags && !stack_level(stack))
 		stack->strobed |= at->site->address != stack->next_address;
-	return stack->strobed && !(branch_is_exception(stack->pending.flags) &&
-				   resumes(stack->next_address, at->site->address));
+	return stack->strobed &&
+	       !(branch_is_exception(stack->pending.flags) && resumes_exception(at));
 }
 
 /*
@@ -666,6 +696,7 @@ static void resume(const struct arrival *at)
 		open_frame(at, ENTRY_EXCEPTION);
 		enter(at, seen ? ENTRY_EXCEPTION : ENTRY_UNKNOWN, site_function(at), 0, seen);
 	} else if (!holds_after_pause(at) && !wake_up(at)) {
+		stack_finish_return(at->stacks, stack);
 		lose_callers(at);
 	}
 }
@@ -699,7 +730,8 @@ static inline void follow(const struct arrival *at)
 	}
 }
 
-void stack_arrive(struct stacks *stacks, struct stack *stack, struct stack_site *site)
+static __attribute__((noinline)) void apply_rules(struct stacks *stacks, struct stack *stack,
+						  struct stack_site *site)
 {
 	const struct arrival at = { stacks, stack, site };
 
@@ -715,6 +747,30 @@ void stack_arrive(struct stacks *stacks, struct stack *stack, struct stack_site 
 	if (unlikely(stack->paused)) {
 		stack->paused = stack->lost = false;
 		stack->clock.time = MAX(stack->clock.time, stacks->time);
+	}
+}
+
+/* Nearly every arrival is a plain call or return, which is taken here as the rules would. */
+void stack_arrive(struct stacks *stacks, struct stack *stack, struct stack_site *site)
+{
+	const struct arrival at = { stacks, stack, site };
+	unsigned kind = stack->pending.flags & BRANCH_KIND;
+	size_t count = stack->frames.count;
+
+	if (unlikely(stack->paused || count < 2 || stack_level(stack) != top(&at)->level)) {
+		apply_rules(stacks, stack, site);
+	} else if (kind == BRANCH_CALL && site->function && !site->chain &&
+		   site->address != stack->next_address) {
+		open_frame(&at, ENTRY_CALL);
+		enter(&at, ENTRY_CALL, site->function, 0, true);
+	} else if (kind == BRANCH_RETURN && top(&at)->return_address == site->address &&
+		   site->address && top(&at)[-1].scope == site->scope &&
+		   top(&at)[-1].chain == site->chain) {
+		pop(stacks, stack, true);
+		site->resumed_function = top(&at)->function;
+		site->resumed_depth = (uint32_t)count - 1;
+	} else {
+		apply_rules(stacks, stack, site);
 	}
 	stack->pending.flags = 0;
 }

@@ -70,5 +70,8 @@ void stack_chain_exception(struct stacks *stacks, struct stack *stack);
 void stack_restore(struct stacks *stacks, struct stack *stack, struct stack_site *site,
 		   struct stack_site *caller, const struct mark *mark);
 
+/* If the last instruction was a return, ends its call, though its target will not be seen. */
+void stack_finish_return(struct stacks *stacks, struct stack *stack);
+
 /* Leaves frames whose end was not seen, until `count` remain. */
 void stack_abandon(struct stacks *stacks, struct stack *stack, size_t count);

@@ -81,6 +81,7 @@ struct stack {
 
 	/* private */
 	uint64_t program, next_address;
+	uint32_t next_frame; /* in which a step would change nothing */
 	uint64_t resumed_at; /* of an undecided task */
 	uint32_t returns;    /* that an undecided task has made into callers that it lacks */
 	uint32_t gaps;	     /* that have touched it */
@@ -106,7 +107,10 @@ static inline bool frame_has_gap(const struct stack *stack, const struct stack_f
 	return frame->gaps != stack->gaps;
 }
 
-/* In both callbacks the frame in question is the stack's last. Every frame is left, in the end. */
+/*
+ * Either callback may be NULL. The frame in question is the stack's last. Every frame is left, in
+ * the end.
+ */
 struct stack_visitor {
 	void (*enter)(void *self, struct stack *stack);
 	void (*leave)(void *self, struct stack *stack);
@@ -128,7 +132,7 @@ struct stacks {
 
 	/* private */
 	const struct flow_reader *reader;
-	const struct stack_visitor *visitor;
+	struct stack_visitor visitor;
 	void *self;
 	struct functions own_functions;
 	uint64_t time, turn;
