@@ -64,7 +64,8 @@ static backtrace_rows find_rows(const struct calls *calls, const struct stack *s
 
 	for (size_t i = stack->frames.count; i-- && rows.count <= calls->max_depth;) {
 		const struct stack_frame *frame = &stack->frames.items[i];
-		const struct function *function = function_at(&calls->functions, frame->function);
+		const struct stack_function *function =
+			function_at(&calls->functions, frame->function);
 
 		/* The symbol of its address names a cold part. */
 		if (frame->entry == ENTRY_PART)

@@ -243,7 +243,7 @@ bool wants_call(struct criteria *criteria, const struct functions *functions,
 		return false;
 	*called = NOT_NAMED;
 	vec_each(call, &criteria->calls) {
-		const struct function *function = function_at(functions, frame->function);
+		const struct stack_function *function = function_at(functions, frame->function);
 
 		if (!has_name(call->name, function->key.name, function->linkage_name))
 			continue;

@@ -4,14 +4,14 @@ uint32_t functions_add(struct functions *functions, const struct image_record *i
 		       const char *name, const char *linkage_name)
 {
 	if (!functions->entries.count) {
-		functions->entries = TABLE(struct function, key);
+		functions->entries = TABLE(struct stack_function, key);
 		functions->calls = STRING_TABLE(struct named_calls);
 	}
 
 	autofree char *binary = image_name(image);
 	const struct named_calls *calls = table_get(&functions->calls, name);
 	struct function_key key = { calls->name, names_intern(&functions->strings, binary) };
-	struct function *function = table_get(&functions->entries, &key);
+	struct stack_function *function = table_get(&functions->entries, &key);
 
 	if (!function->linkage_name || !*function->linkage_name)
 		function->linkage_name = names_intern(&functions->strings, linkage_name);

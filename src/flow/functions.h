@@ -4,7 +4,7 @@
 #include "base/table.h"
 #include "stream/catalog.h"
 
-struct function {
+struct stack_function {
 	/*
 	 * Code with no symbol is named by its binary and the offset at which flow entered it, as in
 	 * gzip+0x3a40. The set owns both strings, and equal ones are one pointer.
@@ -37,9 +37,10 @@ uint32_t functions_add_unnamed(struct functions *functions, const struct image_r
 void functions_free(struct functions *functions);
 
 /* Valid until a function is added. */
-static inline const struct function *function_at(const struct functions *functions, uint32_t id)
+static inline const struct stack_function *function_at(const struct functions *functions,
+						       uint32_t id)
 {
-	return (const struct function *)functions->entries.entries + id - 1;
+	return (const struct stack_function *)functions->entries.entries + id - 1;
 }
 
 static inline const char *function_name(const struct functions *functions, uint32_t id)

@@ -170,8 +170,8 @@ static void replace(const struct arrival *at, size_t index, enum entry entry)
  */
 static bool is_linkage(const struct arrival *at, const struct stack_frame *frame)
 {
-	const struct function *from = function_at(at->stacks->functions, frame->function);
-	const struct function *to = function_at(at->stacks->functions, at->site->function);
+	const struct stack_function *from = function_at(at->stacks->functions, frame->function);
+	const struct stack_function *to = function_at(at->stacks->functions, at->site->function);
 
 	return from->is_stub || (from->key.binary != to->key.binary &&
 				 (from->in_linker ||
