@@ -135,6 +135,7 @@ select cpu=0; piece 3; flush'
 	demux 0
 	says "perf did not finish this file"
 	same "$(pieces)" "0:1 1:2 0:3"
+	cs-demux < <(cat in) | cmp - out
 }
 
 # bats test_tags=slow

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "cmd/stage.h"
-#include "demux/input.h"
 #include "stream/reader.h"
 
 struct progress {
@@ -40,8 +39,12 @@ static void check_run(struct audit *audit, const struct run *run)
 	progress->size += run->size;
 }
 
-static struct error *begin(UNUSED void *self, UNUSED uint32_t stages)
+static struct error *begin(void *self, UNUSED uint32_t stages)
 {
+	struct audit *audit = self;
+
+	table_free(&audit->chunks);
+	audit->source_count = audit->settled = 0;
 	return NULL;
 }
 
@@ -71,7 +74,7 @@ static struct error *end(UNUSED void *self, UNUSED enum status status)
 	return NULL;
 }
 
-void check_demuxed(const char *path)
+void check_demuxed(const char *path, const struct bare_options *raw)
 {
 	static const struct stream_handler handler = { .begin = begin, .frame = take, .end = end };
 	struct audit audit = { .chunks = TABLE(struct progress, key) };
@@ -81,7 +84,7 @@ void check_demuxed(const char *path)
 
 	output_adopt(&out, dup(fd), "stream");
 
-	enum status status = demux_path(path, &(struct demux_options){ 0 }, &out);
+	enum status status = demux_path(path, &(struct demux_options){ .raw = raw }, &out);
 
 	require(!output_close(&out, true) && lseek(fd, 0, SEEK_SET) == 0);
 	input_adopt(&in, fd, "stream");

@@ -11,7 +11,7 @@ static void check_as_stdin(int fd)
 {
 	dup2(fd, STDIN_FILENO);
 	close(fd);
-	check_demuxed("-");
+	check_demuxed("-", NULL);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		write_file(paths[i], data, stop - data, is_ini);
 		data = stop + (stop < end);
 	}
-	check_demuxed(directory);
+	check_demuxed(directory, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		unlink(paths[i]);
 		free(paths[i]);

@@ -378,6 +378,16 @@ static struct error *copy_input(struct input *in, int fd, struct perf_section ho
 	return input_error(in);
 }
 
+/* A file that perf is still writing has no features, so its records are read as they come. */
+static struct error *copy_head(struct input *in, int fd, const struct perf_header *header)
+{
+	struct bytes head = input_peek(in, MIN(header->data.offset, MAX_SECTION));
+
+	return file_write_at(fd, head.data, head.size, in->position)
+		       ? NULL
+		       : error_system("cannot write a temporary file");
+}
+
 /* Takes over the descriptor, and goes on from its offset. */
 static void reopen(struct input *in, int fd)
 {
@@ -399,6 +409,9 @@ static struct error *read_unseekable_file(struct perf_reader *reader,
 	autoclose int copy = -1;
 
 	TRY(file_open_temporary(NULL, &copy));
+	reader->sections = copy;
+	if (!header->data.size)
+		return copy_head(in, copy, header) ?: read_file(reader, header);
 
 	struct error *error =
 		copy_input(in, copy, rewinds ? header->data : (struct perf_section){ 0 });
@@ -406,7 +419,6 @@ static struct error *read_unseekable_file(struct perf_reader *reader,
 	if (rewinds)
 		lseek(in->fd, -(off_t)in->bytes_read, SEEK_CUR);
 	reopen(in, dup(rewinds ? in->fd : copy));
-	reader->sections = copy;
 	return error_first(error, read_file(reader, header));
 }
 

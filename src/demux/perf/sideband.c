@@ -137,6 +137,8 @@ static void convert_kernel_symbol(struct sideband_input *from, struct record *to
 
 	map->path = cursor_string(&from->cursor);
 	map->code = bpf_code_find(from->bpf, map->start, map->size, map->path);
+	if (map->code.size > FRAME_MAX_SIZE / 2)
+		map->code.size = 0;
 	if (map->size && !removed)
 		to->type = FRAME_MAP;
 }
