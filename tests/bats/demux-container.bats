@@ -325,12 +325,14 @@ kernel 0xa000 0x40 bpf_trampoline_7 "
 	for form in '' --pipe; do
 		record $form <<-EOF
 			recording tail-synthesize; cpu 0; cpu 1; compress
-			mmap /later addr=0x2000; select cpu=1; piece 1; flush; round; round; select cpu=0; piece 2
+			mmap /later addr=0x2000; comm renamed; select cpu=1; piece 1; flush; round; round
+			select cpu=0; piece 2; flush; record 82; comm renamed time=0; comm idle pid=7 time=0
 			synthesize; mmap /first addr=0x1000 time=0; mmap /later addr=0x2000 time=0
 		EOF
 		clean
 		same "$(pieces)" "1:1 0:2"
 		same "$(row map time path)" "0 /first,1000000000 /later"
+		same "$(row comm time name)" "0 idle,1000001000 renamed"
 	done
 	record <<<'recording tail-synthesize; piece 1'
 	demux 1

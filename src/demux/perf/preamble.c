@@ -3,21 +3,22 @@
 #define BLOCK_SIZE MIB
 
 /* Bounds the memory for an input in which no metadata ever comes. */
-#define MAX_MAPPED (1u << 21)
+#define MAX_CHANGED (1u << 21)
 
 struct logged_header {
 	uint32_t type, misc, size;
 };
 
-struct mapped_place {
-	struct mapped_key {
-		uint64_t pid, start;
+struct record_subject {
+	struct subject_key {
+		uint64_t task, address;
 	} key;
 };
 
 void preamble_init(struct preamble *preamble, struct spill *spill)
 {
-	*preamble = (struct preamble){ .spill = spill, .mapped = TABLE(struct mapped_place, key) };
+	*preamble =
+		(struct preamble){ .spill = spill, .changed = TABLE(struct record_subject, key) };
 }
 
 static void free_log(struct record_log *log, struct spill *spill)
@@ -32,16 +33,21 @@ void preamble_free(struct preamble *preamble)
 {
 	free_log(&preamble->tail, preamble->spill);
 	free_log(&preamble->rest, preamble->spill);
-	table_free(&preamble->mapped);
+	table_free(&preamble->changed);
 }
 
-static bool find_place(const struct perf_record *record, struct mapped_key *key)
+/* What a record describes: an address of a process, or a thread's name. */
+static bool find_subject(const struct perf_record *record, struct subject_key *key)
 {
 	struct cursor cursor = cursor_in(record->body);
+	uint32_t pid = cursor_u32(&cursor), tid = cursor_u32(&cursor);
 
-	key->pid = (uint32_t)cursor_u64(&cursor); /* without the TID */
-	key->start = cursor_u64(&cursor);
-	return record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2;
+	if (record->type == PERF_RECORD_COMM)
+		*key = (struct subject_key){ tid, UINT64_MAX };
+	else
+		*key = (struct subject_key){ pid, cursor_u64(&cursor) };
+	return record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_MMAP ||
+	       record->type == PERF_RECORD_MMAP2;
 }
 
 struct error *preamble_add(struct preamble *preamble, const struct perf_record *record,
@@ -49,15 +55,15 @@ struct error *preamble_add(struct preamble *preamble, const struct perf_record *
 {
 	struct record_log *log = part == SYNTHESIZED_TAIL ? &preamble->tail : &preamble->rest;
 	struct logged_header header = { record->type, record->misc, (uint32_t)record->body.size };
-	struct mapped_key key;
+	struct subject_key key;
 	struct spilled block;
 
-	/* A map that was made during the recording was not there at its start, as the tail's are.
+	/* The tail stands for the recording's start, so what changed since then is left out.
 	 */
-	if (find_place(record, &key)) {
-		if (part == BEFORE_METADATA && preamble->mapped.count < MAX_MAPPED)
-			table_get(&preamble->mapped, &key);
-		if (part == SYNTHESIZED_TAIL && table_find(&preamble->mapped, &key))
+	if (find_subject(record, &key)) {
+		if (part == BEFORE_METADATA && preamble->changed.count < MAX_CHANGED)
+			table_get(&preamble->changed, &key);
+		if (part == SYNTHESIZED_TAIL && table_find(&preamble->changed, &key))
 			return NULL;
 	}
 	vec_append(&log->last_block, &header, sizeof(header));

@@ -20,13 +20,13 @@ struct preamble {
 	/* private */
 	struct spill *spill;
 	struct record_log tail, rest;
-	struct table mapped; /* where the kernel reported a map */
+	struct table changed; /* the maps and names that the kernel reported */
 };
 
 /* When a record came, for a recording whose trace precedes its metadata. */
 enum preamble_part {
 	BEFORE_METADATA,
-	SYNTHESIZED_TAIL, /* sideband after the metadata */
+	SYNTHESIZED_TAIL, /* sideband that perf wrote as it ended */
 	OTHER_RECORDS,
 };
 

@@ -30,7 +30,8 @@ struct perf_recording {
 
 	/* Until the stream has started. */
 	struct preamble preamble;
-	bool has_trace, tail_synthesized;
+	bool has_trace;
+	bool in_tail; /* what perf usually begins with has begun, after trace */
 	uint32_t cpu_count;
 	uint64_t end_time;
 	struct etm_metadata metadata;
@@ -287,12 +288,12 @@ static struct error *keep(struct perf_recording *perf, const struct perf_record 
 			learn_buffers(perf, auxtrace.cpu);
 		perf->has_trace = true;
 	}
-	if (!perf->metadata.units.count)
-		return preamble_add(&perf->preamble, record, BEFORE_METADATA);
-	if (perf->tail_synthesized)
+	if (perf->in_tail)
 		return preamble_add(&perf->preamble, record,
 				    sideband_converts(record->type) ? SYNTHESIZED_TAIL
 								    : OTHER_RECORDS);
+	if (!perf->metadata.units.count)
+		return preamble_add(&perf->preamble, record, BEFORE_METADATA);
 	TRY(preamble_add(&perf->preamble, record, OTHER_RECORDS));
 	return perf->has_trace || perf->preamble.size > MAX_PREAMBLE ? start_stream(perf) : NULL;
 }
@@ -312,9 +313,10 @@ static struct error *take_record(void *self, const struct perf_record *record)
 		take_id_index(perf, record->body);
 	if (record->type == PERF_RECORD_TIME_CONV)
 		metadata_parse_clock(record->body, &perf->clock);
+	if (record->type == PERF_RECORD_AUXTRACE_INFO || record->type == PERF_RECORD_FINISHED_INIT)
+		perf->in_tail = perf->has_trace;
 	if (record->type != PERF_RECORD_AUXTRACE_INFO || perf->metadata.units.count)
 		return NULL;
-	perf->tail_synthesized = perf->has_trace;
 	return metadata_parse(record->body, &perf->metadata);
 }
 
