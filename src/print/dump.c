@@ -328,7 +328,7 @@ struct error *dump_add(struct dump *dump, const struct frame *frame, const struc
 			show_span(dump, &catalog->spans.items[span++]);
 	else if (frame->type < FRAME_TYPE_END && record_layouts[frame->type].fields)
 		show_record(dump, record);
-	else if (frame->type != FRAME_FLOW)
+	else if (!frame_is_flow(frame->type))
 		show_opaque(dump, frame);
 	return NULL;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "flow/losses.h"
-#include "stream/catalog.h"
+#include "stream/flow_paths.h"
 
 struct tally {
 	uint64_t bytes; /* of trace */
@@ -28,8 +28,9 @@ struct stream_count {
 	struct loss_count losses;
 
 	/* private */
-	VEC(uint64_t) weights; /* by step */
-	VEC(uint64_t) sums;    /* of the weights before each step of a frame */
+	VEC(uint64_t) weights;			/* by step */
+	VEC(uint64_t) sums;			/* of the weights before each step of a frame */
+	struct path_weight *paths[PATH_TABLES]; /* by slot */
 };
 
 void stream_count_init(struct stream_count *count, uint32_t stages);

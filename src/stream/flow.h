@@ -144,6 +144,12 @@ static inline bool mark_is_event(const struct mark *mark)
 	return mark->kind > MARK_TIME && mark->kind < MARK_KIND_COUNT;
 }
 
+/* Whether its value is a block's ID, or 0. */
+static inline bool mark_has_location(const struct mark *mark)
+{
+	return mark->kind == MARK_EXCEPTION || mark->kind == MARK_PAUSE || mark->kind == MARK_GAP;
+}
+
 static inline bool mark_breaks_flow(const struct mark *mark)
 {
 	return mark->kind == MARK_PAUSE || mark->kind == MARK_GAP || mark->kind == MARK_NO_PATH;
@@ -151,7 +157,7 @@ static inline bool mark_breaks_flow(const struct mark *mark)
 
 static inline bool frame_is_flow(uint16_t type)
 {
-	return type == FRAME_FLOW;
+	return type == FRAME_FLOW || type == FRAME_PATHS || type == FRAME_SCHEDULE;
 }
 
 /* The payload is the header, the marks and the steps. */

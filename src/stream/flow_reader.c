@@ -4,22 +4,13 @@
 
 #define FIRST_STEP 2 /* block 1, untaken */
 
-/* These two loops have no early exit, so that the compiler uses vectors. */
+/* It has no early exit, so that the compiler uses vectors. */
 static bool narrow_steps_are_below(const uint16_t *steps, size_t count, size_t end)
 {
 	uint16_t known = (uint16_t)(MIN(end, UINT16_MAX + 1) - FIRST_STEP), stray = 0;
 
 	for (size_t i = 0; i < count; i++)
 		stray |= (uint16_t)(steps[i] - FIRST_STEP) >= known;
-	return !stray;
-}
-
-static bool wide_steps_are_below(const uint32_t *steps, size_t count, size_t end)
-{
-	uint32_t known = (uint32_t)(end - FIRST_STEP), stray = 0;
-
-	for (size_t i = 0; i < count; i++)
-		stray |= steps[i] - FIRST_STEP >= known;
 	return !stray;
 }
 
@@ -30,27 +21,7 @@ static bool steps_are_sound(const struct flow_frame *flow, const struct catalog 
 	if (flow->header.step_size == sizeof(uint16_t))
 		return narrow_steps_are_below(flow->steps, count, end);
 	return flow->header.step_size == sizeof(uint32_t) &&
-	       wide_steps_are_below(flow->steps, count, end);
-}
-
-static bool event_is_sound(const struct mark *mark, const struct catalog *catalog)
-{
-	switch (mark->kind) {
-	case MARK_CONTEXT:
-		return (uint32_t)mark->value < catalog->tasks.count;
-	case MARK_EXCEPTION:
-		return mark->value < catalog->blocks.count && mark->detail <= EXCEPTION_FAULT;
-	case MARK_GAP:
-		return mark->value < catalog->blocks.count && mark->detail < GAP_COUNT;
-	case MARK_PAUSE:
-		return mark->value < catalog->blocks.count;
-	case MARK_TRANSACTION:
-		return mark->detail <= TRANSACTION_FAIL;
-	case MARK_FRAME:
-		return MAX((uint32_t)mark->value, mark->value >> 32) < catalog->blocks.count;
-	default:
-		return true;
-	}
+	       steps_are_defined(catalog, flow->steps, count);
 }
 
 static bool marks_are_sound(const struct flow_frame *flow, const struct catalog *catalog)
@@ -60,7 +31,7 @@ static bool marks_are_sound(const struct flow_frame *flow, const struct catalog 
 
 	for (const struct mark *mark = flow->marks; mark < end; mark++) {
 		if (mark->source >= MAX_SOURCES ||
-		    (unlikely(mark_is_event(mark)) && !event_is_sound(mark, catalog)))
+		    (unlikely(mark_is_event(mark)) && !mark_is_sound(catalog, mark)))
 			return false;
 		steps += mark->steps;
 	}
@@ -95,6 +66,7 @@ void flow_reader_free(struct flow_reader *reader)
 	catalog_free(&reader->catalog);
 	vec_free(&reader->tracks);
 	vec_free(&reader->steps);
+	path_queue_free(&reader->queue);
 }
 
 static void widen(uint32_t *restrict to, const uint16_t *restrict from, size_t count)
@@ -103,15 +75,10 @@ static void widen(uint32_t *restrict to, const uint16_t *restrict from, size_t c
 		to[i] = from[i];
 }
 
-struct error *flow_reader_add(struct flow_reader *reader, const struct frame *frame,
-			      const struct record *record)
+static struct error *add_flow(struct flow_reader *reader, const struct frame *frame)
 {
 	struct flow_frame flow;
 
-	reader->next_mark = reader->end_of_marks;
-	reader->mark_given = false;
-	if (frame->type != FRAME_FLOW)
-		return catalog_add(&reader->catalog, frame, record);
 	TRY(flow_frame_parse(frame, &reader->catalog, &flow));
 
 	size_t count = flow.header.step_count;
@@ -127,7 +94,55 @@ struct error *flow_reader_add(struct flow_reader *reader, const struct frame *fr
 	return NULL;
 }
 
-static struct track *track_of(struct flow_reader *reader, uint16_t source)
+static struct error *add_paths(struct flow_reader *reader, const struct frame *frame)
+{
+	struct paths paths;
+
+	TRY(paths_parse(frame, &reader->catalog, &paths));
+	return path_queue_add(&reader->queue, paths, !(reader->ignores & FLOW_IGNORES_CYCLES));
+}
+
+static struct error *add_schedule(struct flow_reader *reader, const struct frame *frame)
+{
+	struct cursor cursor = cursor_over(frame->payload.data, frame->payload.size);
+
+	reader->turn_time = cursor_u64(&cursor);
+	if (cursor.overrun || cursor.left % sizeof(struct turn))
+		return error_new("bad size of a schedule frame");
+	reader->turn = (const void *)cursor.at;
+	reader->end_of_turns = reader->turn;
+	if (!(reader->ignores & FLOW_IGNORES_ORDER))
+		reader->end_of_turns += cursor.left / sizeof(struct turn);
+	reader->in_schedule = true;
+	reader->drained = reader->pieces = 0;
+	(void)vec_reserve(&reader->steps, PATH_READ_ROOM + FLOW_STEP_SLACK);
+	return NULL;
+}
+
+struct error *flow_reader_add(struct flow_reader *reader, const struct frame *frame,
+			      const struct record *record)
+{
+	if (reader->in_schedule)
+		path_queue_clear(&reader->queue);
+	reader->next_mark = reader->end_of_marks;
+	reader->marked = NULL;
+	reader->mark_given = reader->in_schedule = false;
+	switch (frame->type) {
+	case FRAME_FLOW:
+		return add_flow(reader, frame);
+	case FRAME_PATHS:
+		return add_paths(reader, frame);
+	case FRAME_SCHEDULE:
+		return add_schedule(reader, frame);
+	case FRAME_RESET:
+		path_queue_free(&reader->queue);
+		/* fall through */
+	default:
+		return catalog_add(&reader->catalog, frame, record);
+	}
+}
+
+static inline struct track *track_of(struct flow_reader *reader, uint16_t source)
 {
 	while (unlikely(reader->tracks.count <= source)) {
 		struct track track = { .source = (uint16_t)reader->tracks.count,
@@ -154,7 +169,7 @@ static inline void apply(struct flow_reader *reader, struct track *track, const 
 	}
 }
 
-static inline bool next_item(struct flow_reader *reader, struct flow_item *item)
+static inline bool next_in_flow(struct flow_reader *reader, struct flow_item *item)
 {
 	while (reader->next_mark != reader->end_of_marks) {
 		const struct mark *mark = reader->next_mark;
@@ -173,6 +188,76 @@ static inline bool next_item(struct flow_reader *reader, struct flow_item *item)
 			return true;
 	}
 	return false;
+}
+
+/* Finds the next source that has flow queued, and how many of its pieces to give. */
+static inline bool next_turn(struct flow_reader *reader)
+{
+	const struct path_queue *queue = &reader->queue;
+
+	while (reader->turn != reader->end_of_turns) {
+		struct turn turn = *reader->turn++;
+		const struct turn *same = reader->turn;
+
+		reader->turn_time += (uint64_t)turn.delay << (turn.source == NO_SOURCE ? 16 : 0);
+		if (unlikely(turn.source >= queue->sources.count))
+			continue;
+		while (reader->ignores & FLOW_IGNORES_TIME && same != reader->end_of_turns &&
+		       same->source == turn.source)
+			same++;
+		reader->source = turn.source;
+		reader->pieces = (uint32_t)(same - reader->turn) + 1;
+		return true;
+	}
+	if (reader->drained == queue->busy.count)
+		return false;
+	reader->source = queue->busy.items[reader->drained++];
+	reader->pieces = UINT32_MAX;
+	return true;
+}
+
+/* Several turns were read as one: each piece that has ended begins the next, but for the last. */
+static inline void pass_turns(struct flow_reader *reader, uint32_t count)
+{
+	for (; count && reader->turn != reader->end_of_turns; count--)
+		reader->turn_time += reader->turn++->delay;
+}
+
+static inline bool next_in_schedule(struct flow_reader *reader, struct flow_item *item)
+{
+	if (unlikely(reader->marked)) {
+		apply(reader, reader->marked, &reader->mark);
+		reader->marked = NULL;
+	}
+	while (reader->pieces || next_turn(reader)) {
+		uint32_t pieces = reader->pieces;
+		size_t count = path_queue_read_steps(&reader->queue, reader->source,
+						     &reader->pieces, reader->steps.items);
+		uint64_t time = reader->turn_time;
+
+		pass_turns(reader, pieces - MAX(reader->pieces, 1));
+		if (count) {
+			reader->time = time;
+			*item = (struct flow_item){ track_of(reader, reader->source), NULL,
+						    reader->steps.items, count };
+			return true;
+		}
+		if (reader->pieces &&
+		    path_queue_read_mark(&reader->queue, reader->source, &reader->mark)) {
+			reader->time = reader->turn_time;
+			reader->marked = track_of(reader, reader->source);
+			*item = (struct flow_item){ .track = reader->marked,
+						    .mark = &reader->mark };
+			return true;
+		}
+		reader->pieces = 0;
+	}
+	return false;
+}
+
+static inline bool next_item(struct flow_reader *reader, struct flow_item *item)
+{
+	return reader->in_schedule ? next_in_schedule(reader, item) : next_in_flow(reader, item);
 }
 
 bool flow_next(struct flow_reader *reader, struct flow_item *item)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "stream/catalog.h"
+#include "stream/flow_paths.h"
 #include "stream/flow_writer.h"
 
 /* Whose flow a source carries. */
@@ -37,7 +37,16 @@ struct flow_visitor {
 	void (*reset)(void *self);
 };
 
+/* What a caller can do without. It then gets its steps in fewer, longer arrays. */
+enum {
+	FLOW_IGNORES_CYCLES = 1 << 0, /* MARK_CYCLES may be left out */
+	FLOW_IGNORES_TIME = 1 << 1,   /* `time` is right for marks, but may lag for steps */
+	FLOW_IGNORES_ORDER =
+		1 << 2, /* only each source's own flow is in order; `time` is of no use */
+};
+
 struct flow_reader {
+	unsigned ignores; /* may be set between frames */
 	struct catalog catalog;
 	uint64_t time;		  /* of the last item */
 	VEC(struct track) tracks; /* by source */
@@ -46,9 +55,22 @@ struct flow_reader {
 	const struct flow_visitor *visitor;
 	void *self;
 	VEC(uint32_t) steps;
+	struct track *marked; /* the track that `mark` is yet to be applied to */
+	struct mark mark;
+
+	/* In a FLOW frame. */
 	const struct mark *next_mark, *end_of_marks;
 	const uint32_t *next_step;
 	bool mark_given;
+
+	/* In a SCHEDULE frame. */
+	struct path_queue queue;
+	bool in_schedule;
+	const struct turn *turn, *end_of_turns;
+	uint64_t turn_time;
+	uint16_t source;
+	uint32_t pieces; /* that the source has left in this turn and its next ones */
+	size_t drained;	 /* sources, after the last turn */
 };
 
 /* The visitor must outlive the reader. It may be NULL if flow_read() is not called. */

@@ -145,21 +145,3 @@ void flow_write_steps(struct flow_writer *writer, uint16_t source, const uint32_
 		count -= taken;
 	}
 }
-
-void flow_write_steps_at(struct flow_writer *writer, uint16_t source, uint64_t time,
-			 const uint32_t *steps, size_t count)
-{
-	if (unlikely(writer->marks.count == FRAME_MARKS ||
-		     count > FRAME_STEPS - writer->step_count)) {
-		flow_write_mark(
-			writer,
-			(struct mark){ .kind = MARK_TIME, .source = source, .value = time });
-		flow_write_steps(writer, source, steps, count);
-		return;
-	}
-	vec_push(&writer->marks, (struct mark){ .kind = MARK_TIME,
-						.source = source,
-						.steps = (uint16_t)count,
-						.value = time });
-	store_steps(writer, steps, count);
-}

@@ -40,7 +40,3 @@ void flow_write_reset(struct flow_writer *writer);
 void flow_write_mark(struct flow_writer *writer, struct mark mark);
 void flow_write_steps(struct flow_writer *writer, uint16_t source, const uint32_t *steps,
 		      size_t count);
-
-/* A time mark and then the steps: all that most pieces of densely timestamped trace give. */
-void flow_write_steps_at(struct flow_writer *writer, uint16_t source, uint64_t time,
-			 const uint32_t *steps, size_t count);

@@ -10,7 +10,7 @@ import re
 import struct
 import subprocess
 import sys
-from collections import defaultdict
+from collections import defaultdict, deque
 
 from framing import GUARD, checksum
 
@@ -71,18 +71,20 @@ class Bytes:
 
 
 class Stream:
-    def __init__(self, stages):
+    def __init__(self, stages, flow_layout):
+        self.flow_layout = flow_layout
         self.ordered = stages & 2
         self.defined = {name: [None] for name in ("file", "image", "region", "task", "symbol", "line")}
         self.blocks = [None]
         self.time = 0
+        self.paths, self.queues = {}, defaultdict(deque)
         self.contexts, self.next_address, self.chunk_sizes = defaultdict(dict), {}, {}
 
     def record(self, name, record):
         if name == "file_data":
             record["data"] = unzstd(record.pop("compressed"))
         elif name == "reset":
-            self.blocks, self.defined["region"] = [None], [None]
+            self.blocks, self.defined["region"], self.paths = [None], [None], {}
         elif name == "task" and record["id"] < len(self.defined[name]):
             self.defined[name][record["id"]] = record
         elif name in self.defined:
@@ -127,6 +129,50 @@ class Stream:
             for _ in range(mark["steps"]):
                 step = payload.field({2: "u16", 4: "u32"}[header["step_size"]])
                 self.step(mark["source"], self.blocks[step >> 1], step & 1)
+
+    def read_paths(self, payload, tables, _):
+        header = payload.fields(tables[0])
+        (_, mark_table), kinds = self.flow_layout
+        marks = deque(payload.fields(mark_table) for _ in range(header["mark_count"]))
+        steps = deque(payload.field("u32") for _ in range(header["step_count"]))
+        codes = [payload.field("u16") for _ in range(header["code_count"])]
+        queue = [] if header["source"] == 0xffff else self.queues[header["source"]]
+        for at, code in enumerate(codes):
+            if code < 0x8000:
+                queue.extend(self.paths[header["table"], code])
+            elif code == 0x8000:
+                queue.append(None)
+            elif code < 0xff00:
+                queue.append({"kind": "cycles", "source": header["source"], "value": code - 0x8001})
+            elif code == 0xff00:
+                mark = marks.popleft()
+                queue.append({**mark, "kind": kinds[mark["kind"]][0]})
+            elif code < 0xff80:
+                queue.extend(steps.popleft() for _ in range(code - 0xff00))
+            else:
+                self.paths[header["table"], codes[at + 1]] = [steps.popleft()
+                                                              for _ in range(code - 0xff80)]
+        assert not marks and not steps
+
+    def read_schedule(self, payload, tables, _):
+        time = payload.fields(tables[0])["time"]
+        assert time >= self.time, "time never decreases"
+        self.time = time
+        while payload.left():
+            turn = payload.fields(tables[1])
+            self.time += turn["delay"] * (65536 if turn["source"] == 0xffff else 1)
+            self.take_piece(turn["source"])
+        for source, queue in self.queues.items():
+            while queue:
+                self.take_piece(source)
+
+    def take_piece(self, source):
+        queue = self.queues[source]
+        while queue and (item := queue.popleft()) is not None:
+            if isinstance(item, dict):
+                self.mark(item["kind"], item)
+            else:
+                self.step(source, self.blocks[item >> 1], item & 1)
 
     def mark(self, kind, mark):
         source, value = mark["source"], mark["value"]
@@ -180,7 +226,7 @@ def read_stream(data, frames):
     if header["minor"]:
         assert checksum(data.data[data.at - 16:data.at]) == data.take(16).removeprefix(GUARD)
     emit("header", header)
-    stream, name = Stream(header["stages"]), None
+    stream, name = Stream(header["stages"], frames[22][1:]), None
     while name != "end":
         frame = data.fields([("u16", "type"), ("u16", "flags"), ("u32", "size")])
         seed, stated = data.data[data.at - 8:data.at], data.take(8 if header["minor"] else 0)

@@ -22,6 +22,7 @@ void address_cache_init(struct address_cache *cache)
 void address_cache_free(struct address_cache *cache)
 {
 	free(cache->entries);
+	block_reader_free(&cache->reader);
 	table_free(&cache->views);
 }
 
@@ -29,13 +30,14 @@ void address_cache_free(struct address_cache *cache)
 void address_cache_forget(struct address_cache *cache)
 {
 	table_free(&cache->views);
+	block_reader_free(&cache->reader);
 	if (cache->last_view > UINT32_MAX - 4 * MAX_VIEWS) {
 		memset(cache->entries, 0, sizeof(*cache->entries) << ADDRESS_CACHE_BITS);
 		cache->last_view = 0;
 	}
 }
 
-uint32_t address_cache_view(struct address_cache *cache, const struct viewpoint *from)
+uint32_t address_cache_view(struct address_cache *cache, struct viewpoint *from)
 {
 	const struct view *view = &from->view;
 	struct view_key key = { .until = view->until,
@@ -52,5 +54,6 @@ uint32_t address_cache_view(struct address_cache *cache, const struct viewpoint 
 
 	struct numbered_view *entry = table_get(&cache->views, &key);
 
-	return entry->number ?: (entry->number = cache->last_view += 2);
+	from->reader = &cache->reader;
+	return from->number = entry->number ?: (entry->number = cache->last_view += 2);
 }

@@ -17,16 +17,20 @@ struct address_cache {
 	/* private */
 	struct table views;
 	uint32_t last_view;
+	struct block_reader reader;
 };
 
 void address_cache_init(struct address_cache *cache);
 void address_cache_free(struct address_cache *cache);
 
-/* For when block IDs or dumps change. Views must be looked up again. */
+/* For when block IDs, dumps or code change. Views must be looked up again. */
 void address_cache_forget(struct address_cache *cache);
 
-/* A number for the viewpoint. It is even: the odd one above it is free for a second use. */
-uint32_t address_cache_view(struct address_cache *cache, const struct viewpoint *from);
+/*
+ * Ties the viewpoint to this cache's thread, and returns its number. That is even: the odd one
+ * above it is free for a second use.
+ */
+uint32_t address_cache_view(struct address_cache *cache, struct viewpoint *from);
 
 /* An address can be in one of two entries, of which this is the newer. */
 static inline struct cached_address *address_cache_set(const struct address_cache *cache,

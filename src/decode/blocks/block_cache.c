@@ -1,291 +1,383 @@
 #include "decode/blocks/block_cache.h"
 
-#include <sys/mman.h>
-
-#define BLOCKS_SIZE (MAX_BLOCKS * sizeof(struct known_block))
-#define LINKS_SIZE (2 * (size_t)MAX_BLOCKS * sizeof(int32_t))
-
-/* Past the first amount of code the dictionary asks for a reset; past the second it keeps none. */
+/* Past the first amount of code the cache asks for a reset; past the second it keeps no more. */
 #define CODE_BUDGET (32 * MIB)
-#define CODE_LIMIT (128 * MIB)
+#define CODE_LIMIT (64 * MIB)
+#define MAX_SHAPES (1u << 20)
+#define IDS_PER_PAGE 64
+#define MAX_IDS (8 * MIB)
 
-struct region_id {
-	struct region_key {
-		uint64_t image, start, end, offset;
+/* A block of a file, without the address that a mapping gives it. */
+struct block_shape {
+	uint64_t place;
+	uint32_t size, count, code;
+	int32_t displacement; /* from the block to its target */
+	uint8_t kind, flags, last_size, target_isa;
+	bool must_branch;
+};
+
+struct file_shapes {
+	struct code_identity key;
+	struct table shapes;
+};
+
+struct region_key {
+	struct image *image;
+	uint64_t start, end, offset;
+};
+
+/* A region as the sources of one dialect see it. */
+struct file_mapping {
+	struct mapping_key {
+		uint32_t region, dialect;
+	} key;
+	uint32_t file;
+	VEC(uint32_t) pages; /* of block IDs, by the index of the shape; 0 for none */
+};
+
+/* A block that has no shape: a location, part of a block, or one that leaves its region. */
+struct odd_block {
+	struct odd_block_key {
+		struct block_definition definition;
+		uint64_t target;
+		uint32_t dialect;
+		uint8_t target_isa, ambiguous, runs_off, contained;
 	} key;
 	uint32_t id;
 };
 
-/* A key's form is the block's flags and these. */
-enum {
-	FORM_AMBIGUOUS = 1 << 1,
-	FORM_START = 1 << 2, /* not a block, but the address where one starts */
-};
-
-struct block_id {
-	struct block_key {
-		uint32_t address[2]; /* halves, to keep the entry small */
-		uint32_t size;
-		uint8_t isa, kind, dialect, form;
-	} key;
-	uint32_t id;
-};
-
-/* Address space for the most there can be; only the pages that are touched take memory. */
-static void *reserve(size_t size)
-{
-	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	return must_have(pages == MAP_FAILED ? NULL : pages);
-}
+#define ENTRY_AT(type, table, index) ((type *)(table)->entries + (index))
+#define INDEX_OF(table, entry) ((uint32_t)((entry) - (__typeof__(entry))(table)->entries))
 
 void block_cache_init(struct block_cache *block_cache, struct memory *memory)
 {
 	*block_cache = (struct block_cache){
 		.memory = memory,
-		.blocks = reserve(BLOCKS_SIZE),
-		.links = reserve(LINKS_SIZE),
+		.pages = { xcalloc(BLOCKS_PER_PAGE, sizeof(struct known_block)) },
 		/* It is held for less time than it takes to sleep and wake. */
 		.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
-		.region_ids = TABLE(struct region_id, key),
+		.region_ids = { .key_size = sizeof(struct region_key),
+				.entry_size = sizeof(struct region_key) },
+		.mappings = TABLE(struct file_mapping, key),
+		.odd_blocks = TABLE(struct odd_block, key),
+		.files = TABLE(struct file_shapes, key),
 	};
-	file_block_cache_init(&block_cache->file_blocks, memory);
 }
 
 static void forget_ids(struct block_cache *block_cache)
 {
+	table_each(struct file_mapping, mapping, &block_cache->mappings)
+		vec_free(&mapping->pages);
+	table_free(&block_cache->mappings);
 	table_free(&block_cache->region_ids);
-	vec_each(table, &block_cache->block_ids)
-		table_free(table);
-	block_cache->block_ids.count = 0;
-	block_cache->regions.count = block_cache->written_regions = block_cache->code_size = 0;
-	block_cache->count = block_cache->written_count = 0;
+	table_free(&block_cache->odd_blocks);
+	block_cache->regions.count = block_cache->ids.count = block_cache->written_code = 0;
+	block_cache->count = block_cache->written_blocks = block_cache->written_regions = 0;
+}
+
+static void forget_files(struct block_cache *block_cache)
+{
+	table_each(struct file_shapes, file, &block_cache->files)
+		table_free(&file->shapes);
+	table_free(&block_cache->files);
+	block_cache->shape_count = block_cache->code.count = 0;
 }
 
 void block_cache_free(struct block_cache *block_cache)
 {
 	forget_ids(block_cache);
-	file_block_cache_free(&block_cache->file_blocks);
-	munmap(block_cache->blocks, BLOCKS_SIZE);
-	munmap(block_cache->links, LINKS_SIZE);
-	vec_free(&block_cache->block_ids);
+	forget_files(block_cache);
+	for (size_t i = 0; i < ARRAY_SIZE(block_cache->pages); i++)
+		free(block_cache->pages[i]);
 	vec_free(&block_cache->images);
 	vec_free(&block_cache->regions);
-	vec_free(&block_cache->unwritten_code);
+	vec_free(&block_cache->ids);
+	vec_free(&block_cache->code);
 }
 
-static uint32_t region_of(struct block_cache *block_cache, const struct extent *extent)
+static void add_mapping(struct block_cache *block_cache, const struct viewpoint *from,
+			struct recent_extent *recent)
 {
-	struct image *image = extent->image;
+	const struct extent *extent = &recent->extent;
+	struct code_identity identity = code_identity_of(from, extent);
+	struct file_shapes *file = table_get(&block_cache->files, &identity);
+	struct region_key *region = table_get(
+		&block_cache->region_ids,
+		&(struct region_key){ extent->image, extent->start, extent->end, extent->offset });
 
-	if (!image)
-		return 0;
-	if (!image->record.id) {
-		vec_push(&block_cache->images, image);
-		image->record.id = (uint32_t)block_cache->images.count;
+	if (!file->shapes.entry_size)
+		file->shapes = TABLE(struct block_shape, place);
+	recent->region = INDEX_OF(&block_cache->region_ids, region) + 1;
+	(void)vec_at(&block_cache->regions, recent->region - 1);
+
+	struct file_mapping *mapping = table_get(
+		&block_cache->mappings, &(struct mapping_key){ recent->region, from->dialect });
+
+	mapping->file = INDEX_OF(&block_cache->files, file);
+	recent->mapping = INDEX_OF(&block_cache->mappings, mapping);
+}
+
+/* The result lasts until the thread's next call. Its region is 0 if it has no image. */
+static const struct recent_extent *find_extent(struct block_cache *block_cache,
+					       const struct viewpoint *from, uint64_t address)
+{
+	struct block_reader *reader = from->reader;
+	struct recent_extent *recent = reader->recent;
+
+	for (; recent < reader->recent + ARRAY_SIZE(reader->recent); recent++)
+		if ((recent->view == from->number) &
+		    (address - recent->extent.start < recent->extent.end - recent->extent.start))
+			return recent;
+	recent = &reader->recent[reader->next_recent++ % ARRAY_SIZE(reader->recent)];
+	*recent = (struct recent_extent){ memory_find(block_cache->memory, &from->view, address),
+					  .view = from->number };
+	if (recent->extent.image) {
+		pthread_mutex_lock(&block_cache->lock);
+		add_mapping(block_cache, from, recent);
+		pthread_mutex_unlock(&block_cache->lock);
 	}
-
-	struct region_id *region = table_get(&block_cache->region_ids,
-					     &(struct region_key){ image->record.id, extent->start,
-								   extent->end, extent->offset });
-
-	if (!region->id) {
-		region->id = (uint32_t)block_cache->regions.count + 1;
-		vec_push(&block_cache->regions,
-			 (struct region_record){ region->id, image->record.id, extent->start,
-						 extent->end, extent->offset });
-	}
-	return region->id;
+	return recent;
 }
 
-static bool read_all(struct memory *memory, const struct view *view, struct extent extent,
-		     uint64_t address, uint8_t *to, size_t size)
-{
-	for (size_t done = 0, got; done < size; done += got)
-		if (!(got = memory_fetch(memory, view, &extent, address + done, to + done,
-					 size - done)))
-			return false;
-	return true;
-}
-
-static bool is_svc(uint32_t word, enum isa isa)
-{
-	if (isa == ISA_A64)
-		return (word & 0xffe0001f) == 0xd4000001;
-	if (isa == ISA_A32)
-		return (word & 0x0f000000) == 0x0f000000 && word >> 28 != 0xf;
-	return word >> 24 == 0xdf;
-}
-
-static void inspect_code(struct block_cache *block_cache, const struct view *view,
-			 const struct extent *extent, struct known_block *block)
-{
-	struct block_definition *definition = &block->definition;
-	size_t previous_size = definition->isa == ISA_T32 ? 2 : 4;
-	uint8_t previous[4] = { 0 };
-
-	if (definition->address >= extent->start + previous_size &&
-	    read_all(block_cache->memory, view, *extent, definition->address - previous_size,
-		     previous + 4 - previous_size, previous_size) &&
-	    is_svc(load32(previous), definition->isa))
-		definition->flags |= BLOCK_AFTER_SYSCALL;
-	if (!definition->count || definition->size > BLOCK_MAX_CODE ||
-	    block_cache->code_size > CODE_LIMIT)
-		return;
-
-	uint8_t *code = vec_reserve(&block_cache->unwritten_code, definition->size);
-
-	if (!read_all(block_cache->memory, view, *extent, definition->address, code,
-		      definition->size))
-		return;
-	definition->flags |= BLOCK_HAS_CODE;
-	block_cache->unwritten_code.count += definition->size;
-	block_cache->code_size += definition->size;
-
-	/*
-	 * Only A64 is judged, since in Thumb an IT block can make any branch conditional. Some
-	 * trace units give a branch to the next instruction as not taken.
-	 */
-	block->must_branch = definition->isa == ISA_A64 && definition->kind != BLOCK_PLAIN &&
-			     !(definition->flags & BLOCK_CONDITIONAL) &&
-			     (load32(code + definition->size - 4) & 0x7fffffff) != 0x14000001;
-}
-
-static struct block_key key_of(const struct block_definition *block, unsigned dialect,
-			       unsigned form)
-{
-	return (struct block_key){ { (uint32_t)block->address, (uint32_t)(block->address >> 32) },
-				   block->size,
-				   block->isa,
-				   block->kind,
-				   (uint8_t)dialect,
-				   (uint8_t)form };
-}
-
-/* A table for each region stays in the cache, when processes come and go by the thousand. */
-static struct table *ids_in(struct block_cache *block_cache, uint32_t region)
-{
-	while (block_cache->block_ids.count <= region)
-		vec_push(&block_cache->block_ids, TABLE(struct block_id, key));
-	return &block_cache->block_ids.items[region];
-}
-
-static uint32_t define(struct block_cache *block_cache, const struct viewpoint *from,
-		       const struct extent *extent, struct block_definition range)
+static uint32_t add_block(struct block_cache *block_cache, const struct known_block *block)
 {
 	if (block_cache->count == MAX_BLOCKS - 1)
 		return 0;
 
-	struct block_key key = key_of(&range, from->dialect,
-				      range.flags | (extent->ambiguous ? FORM_AMBIGUOUS : 0));
-	struct block_id *entry = table_get(ids_in(block_cache, range.region), &key);
+	uint32_t id = ++block_cache->count;
+	struct known_block **page = &block_cache->pages[id / BLOCKS_PER_PAGE];
 
-	if (!entry->id) {
-		struct known_block *block = &block_cache->blocks[entry->id = ++block_cache->count];
-
-		*block =
-			(struct known_block){ .definition = range, .ambiguous = extent->ambiguous };
-		inspect_code(block_cache, &from->view, extent, block);
-	}
-	return entry->id;
-}
-
-uint32_t block_cache_define(struct block_cache *block_cache, const struct viewpoint *from,
-			    struct block_definition range)
-{
-	struct extent extent = memory_find(block_cache->memory, &from->view, range.address);
-
-	pthread_mutex_lock(&block_cache->lock);
-	range.region = region_of(block_cache, &extent);
-
-	uint32_t id = define(block_cache, from, &extent, range);
-
-	pthread_mutex_unlock(&block_cache->lock);
+	if (!*page)
+		*page = xrealloc(NULL, BLOCKS_PER_PAGE, sizeof(**page));
+	(*page)[id % BLOCKS_PER_PAGE] = *block;
 	return id;
 }
 
-static uint32_t block_at(struct block_cache *block_cache, const struct viewpoint *from,
-			 const struct extent *extent, struct block_definition start)
+/* Takes the code of the reader's last block. */
+static void keep_code(struct block_cache *block_cache, const struct viewpoint *from,
+		      struct known_block *block)
 {
-	struct block_key key = key_of(&start, from->dialect, FORM_START);
-	bool notes_start = !file_block_cache_can_keep(extent, start.address, start.isa);
-	const struct block_id *known =
-		notes_start ? table_find(ids_in(block_cache, start.region), &key) : NULL;
-	uint32_t word;
+	if (block_cache->code.count > CODE_LIMIT)
+		block->definition.flags &= (uint8_t)~BLOCK_HAS_CODE;
+	block->code = (uint32_t)block_cache->code.count;
+	if (block->definition.flags & BLOCK_HAS_CODE)
+		vec_append(&block_cache->code, from->reader->code.items, block->definition.size);
+}
 
-	if (known)
-		return known->id;
-	if (memory_read(block_cache->memory, &from->view, extent, start.address, &word, 4) < 4)
-		return define(block_cache, from, extent, start);
+static uint32_t add_odd_block(struct block_cache *block_cache, const struct viewpoint *from,
+			      struct known_block *block)
+{
+	struct odd_block *odd =
+		table_get(&block_cache->odd_blocks,
+			  &(struct odd_block_key){ block->definition, block->target, from->dialect,
+						   block->target_isa, block->ambiguous,
+						   block->runs_off, block->contained });
 
-	struct walk walk = file_block_cache_walk(&block_cache->file_blocks, from, extent,
-						 start.address, start.isa);
-
-	walk.block.region = start.region;
-
-	uint32_t id = define(block_cache, from, extent, walk.block);
-	struct known_block *block = &block_cache->blocks[id];
-
-	if (walk.block.count && id && !block->walked) {
-		block->walked = true;
-		block->runs_off = walk.runs_off;
-		block->contained = walk_fits(&walk, extent);
-		block->target = walk.target;
-		block->target_isa = walk.target_isa;
+	if (!odd->id) {
+		keep_code(block_cache, from, block);
+		odd->id = add_block(block_cache, block);
 	}
-	if (notes_start && block->contained)
-		((struct block_id *)table_get(ids_in(block_cache, start.region), &key))->id = id;
-	return id;
+	return odd->id;
+}
+
+static struct table *shapes_of(const struct block_cache *block_cache,
+			       const struct recent_extent *recent)
+{
+	uint32_t file =
+		ENTRY_AT(struct file_mapping, &block_cache->mappings, recent->mapping)->file;
+
+	return &ENTRY_AT(struct file_shapes, &block_cache->files, file)->shapes;
+}
+
+/* The ID of the block that has this shape in the extent. */
+static uint32_t place_shape(struct block_cache *block_cache, const struct recent_extent *recent,
+			    const struct block_shape *shape, uint64_t address, enum isa isa)
+{
+	struct file_mapping *mapping =
+		ENTRY_AT(struct file_mapping, &block_cache->mappings, recent->mapping);
+	uint32_t index = INDEX_OF(shapes_of(block_cache, recent), shape);
+	uint32_t *page = vec_at(&mapping->pages, index / IDS_PER_PAGE);
+
+	if (!*page) {
+		(void)vec_at(&block_cache->ids, block_cache->ids.count + IDS_PER_PAGE - 1);
+		*page = (uint32_t)(block_cache->ids.count / IDS_PER_PAGE);
+	}
+
+	uint32_t *id = &block_cache->ids.items[(*page - 1) * IDS_PER_PAGE + index % IDS_PER_PAGE];
+	uint64_t target = address + (uint64_t)(int64_t)shape->displacement;
+
+	if (!*id)
+		*id = add_block(block_cache,
+				&(struct known_block){
+					.definition = { address, recent->region, shape->size,
+							shape->count, (uint8_t)isa, shape->kind,
+							shape->flags, shape->last_size },
+					.target = isa == ISA_A64 ? target : (uint32_t)target,
+					.target_isa = shape->target_isa,
+					.must_branch = shape->must_branch,
+					.contained = true,
+					.code = shape->code });
+	return *id;
+}
+
+/* Another thread may have added it meanwhile. */
+static const struct block_shape *add_shape(struct block_cache *block_cache,
+					   const struct viewpoint *from, struct table *shapes,
+					   uint64_t place, struct known_block *block)
+{
+	const struct block_definition *definition = &block->definition;
+	struct block_shape *shape = table_get(shapes, &place);
+
+	if (shape->count)
+		return shape;
+	keep_code(block_cache, from, block);
+	block_cache->shape_count++;
+	*shape = (struct block_shape){ place,
+				       definition->size,
+				       definition->count,
+				       block->code,
+				       (int32_t)(block->target - definition->address),
+				       definition->kind,
+				       definition->flags,
+				       definition->last_size,
+				       block->target_isa,
+				       block->must_branch };
+	return shape;
+}
+
+/* A block's flags depend on the instruction before it, so that must be in the extent too. */
+static bool may_have_shape(const struct extent *extent, uint64_t address, enum isa isa)
+{
+	return extent->image && address - extent->start >= 4 &&
+	       address % (isa == ISA_T32 ? 2 : 4) == 0 && (isa == ISA_A64 || address >> 32 == 0);
 }
 
 uint32_t block_cache_block_at(struct block_cache *block_cache, const struct viewpoint *from,
 			      uint64_t address, enum isa isa)
 {
-	struct extent extent = memory_find(block_cache->memory, &from->view, address);
+	const struct recent_extent *recent = find_extent(block_cache, from, address);
+	const struct extent *extent = &recent->extent;
+	bool is_shared = may_have_shape(extent, address, isa);
+	uint64_t place = code_place(extent, address, isa);
 
 	pthread_mutex_lock(&block_cache->lock);
 
-	struct block_definition start = { .address = address,
-					  .region = region_of(block_cache, &extent),
-					  .isa = (uint8_t)isa };
-	uint32_t id = block_at(block_cache, from, &extent, start);
+	const struct block_shape *shape =
+		is_shared ? table_find(shapes_of(block_cache, recent), &place) : NULL;
+	uint32_t id = 0;
 
+	if (!shape || shape->size > extent->end - address) {
+		pthread_mutex_unlock(&block_cache->lock);
+
+		struct known_block block =
+			block_reader_walk(block_cache->memory, from, extent, address, isa);
+
+		block.definition.region = recent->region;
+		pthread_mutex_lock(&block_cache->lock);
+		shape = NULL;
+		if (is_shared && block.contained)
+			shape = add_shape(block_cache, from, shapes_of(block_cache, recent), place,
+					  &block);
+		else
+			id = add_odd_block(block_cache, from, &block);
+	}
+	if (shape)
+		id = place_shape(block_cache, recent, shape, address, isa);
 	pthread_mutex_unlock(&block_cache->lock);
 	return id;
 }
 
-void block_cache_write(struct block_cache *block_cache, struct flow_writer *writer)
+uint32_t block_cache_define(struct block_cache *block_cache, const struct viewpoint *from,
+			    struct block_definition range)
 {
-	const uint8_t *code = block_cache->unwritten_code.items;
+	uint32_t id =
+		range.count ? block_cache_block_at(block_cache, from, range.address, range.isa) : 0;
+	const struct block_definition *whole = &block_cache_block(block_cache, id)->definition;
 
-	while (block_cache->written_images < block_cache->images.count)
-		RECORD_WRITE(writer->out, FRAME_IMAGE, image,
-			     block_cache->images.items[block_cache->written_images++]->record);
-	while (block_cache->written_regions < block_cache->regions.count)
-		RECORD_WRITE(writer->out, FRAME_REGION, region,
-			     block_cache->regions.items[block_cache->written_regions++]);
-	while (block_cache->written_count < block_cache->count) {
-		const struct block_definition *block =
-			&block_cache->blocks[++block_cache->written_count].definition;
+	if (id && whole->size == range.size && whole->kind == range.kind &&
+	    !((whole->flags ^ range.flags) & BLOCK_CONDITIONAL))
+		return id;
 
-		flow_write_block(writer, block, code);
-		if (block->flags & BLOCK_HAS_CODE)
-			code += block->size;
+	const struct recent_extent *recent = find_extent(block_cache, from, range.address);
+	struct known_block block = { .definition = range };
+
+	block.definition.region = recent->region;
+	block.definition.flags &= BLOCK_CONDITIONAL;
+	block_reader_inspect(block_cache->memory, from, &recent->extent, &block);
+	pthread_mutex_lock(&block_cache->lock);
+	id = add_odd_block(block_cache, from, &block);
+	pthread_mutex_unlock(&block_cache->lock);
+	return id;
+}
+
+static uint32_t write_region(struct block_cache *block_cache, struct output *out, uint32_t id)
+{
+	const struct region_key *key =
+		ENTRY_AT(struct region_key, &block_cache->region_ids, id - 1);
+	struct region_record *region = &block_cache->regions.items[id - 1];
+	struct image_record *image = &key->image->record;
+
+	if (!image->id) {
+		vec_push(&block_cache->images, key->image);
+		image->id = (uint32_t)block_cache->images.count;
+		RECORD_WRITE(out, FRAME_IMAGE, image, *image);
 	}
-	block_cache->unwritten_code.count = 0;
+	if (!region->id) {
+		*region = (struct region_record){ ++block_cache->written_regions, image->id,
+						  key->start, key->end, key->offset };
+		RECORD_WRITE(out, FRAME_REGION, region, *region);
+	}
+	return region->id;
+}
+
+uint32_t block_cache_write(struct block_cache *block_cache, struct flow_writer *writer, uint32_t id)
+{
+	struct known_block *block = &block_cache->pages[id / BLOCKS_PER_PAGE][id % BLOCKS_PER_PAGE];
+	struct block_definition definition = block->definition;
+
+	if (block->stream_id || !id)
+		return block->stream_id;
+	if (definition.region)
+		definition.region = write_region(block_cache, writer->out, definition.region);
+	if (block_cache->written_code > CODE_LIMIT)
+		definition.flags &= (uint8_t)~BLOCK_HAS_CODE;
+
+	bool has_code = definition.flags & BLOCK_HAS_CODE;
+
+	block_cache->written_code += has_code ? definition.size : 0;
+	flow_write_block(writer, &definition,
+			 has_code ? block_cache->code.items + block->code : NULL);
+	return block->stream_id = ++block_cache->written_blocks;
+}
+
+void block_cache_write_steps(struct block_cache *block_cache, struct flow_writer *writer,
+			     uint32_t *steps, size_t count)
+{
+	for (uint32_t *step = steps; count--; step++) {
+		uint32_t id = block_cache_block(block_cache, step_block(*step))->stream_id;
+
+		if (!id)
+			id = block_cache_write(block_cache, writer, step_block(*step));
+		*step = id << 1 | step_taken(*step);
+	}
+}
+
+static bool has_many_files(const struct block_cache *block_cache)
+{
+	return block_cache->code.count > CODE_BUDGET || block_cache->shape_count > MAX_SHAPES;
 }
 
 bool block_cache_exceeds(const struct block_cache *block_cache, uint32_t max_blocks)
 {
-	return block_cache->count > max_blocks || block_cache->code_size > CODE_BUDGET;
+	return block_cache->count > max_blocks || block_cache->written_code > CODE_BUDGET ||
+	       block_cache->ids.count > MAX_IDS || has_many_files(block_cache);
 }
 
-void block_cache_reset(struct block_cache *block_cache, struct flow_writer *writer)
+void block_cache_reset(struct block_cache *block_cache, struct flow_writer *writer,
+		       bool code_changed)
 {
-	block_cache_write(block_cache, writer);
 	flow_write_reset(writer);
-	memset(block_cache->links, 0, 2 * ((size_t)block_cache->count + 1) * sizeof(int32_t));
 	forget_ids(block_cache);
-	file_block_cache_trim(&block_cache->file_blocks);
+	if (code_changed || has_many_files(block_cache))
+		forget_files(block_cache);
 }

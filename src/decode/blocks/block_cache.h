@@ -1,68 +1,87 @@
 /*
- * The blocks that have IDs, shared by the decoding threads. Blocks and links never move and are
- * read without the lock; everything else here takes it.
+ * The blocks that decoding has met, shared by its threads. OpenCSD is asked once about each block
+ * of a file, however many processes map it.
+ *
+ * Threads race for the IDs here. So the stream has its own, which blocks, regions and images get
+ * when they are first written: in the order of the flow, whatever the number of threads.
  */
 #pragma once
 
-#include "decode/blocks/file_block_cache.h"
+#include "decode/blocks/block_reader.h"
 #include "stream/flow_writer.h"
 
-struct known_block {
-	struct block_definition definition;
-	bool must_branch; /* an untaken step of it is impossible */
-	bool ambiguous;	  /* a location that is unreadable because two mappings claim it */
-
-	/* Set once dictionary_block_at() has returned it. */
-	bool walked, runs_off;
-	bool contained; /* it depends on its region alone, so that links may lead to and from it */
-	uint8_t target_isa;
-	uint64_t target;
-};
-
-static inline uint64_t block_end(const struct known_block *block)
-{
-	return block->definition.address + block->definition.size;
-}
+#define BLOCKS_PER_PAGE 2048
 
 struct block_cache {
 	struct memory *memory;
-	struct known_block *blocks; /* by ID; 0 is a location that stands for none */
-	int32_t *links;		    /* by step; the cached engine's, and 0 until it sets them */
-	VEC(struct image *) images; /* by ID less one */
-	VEC(struct region_record) regions; /* by ID less one */
+	VEC(struct image *) images; /* those written, by the stream's ID less one */
+
+	/* By ID less one. A record's own IDs are the stream's, and 0 until it is written. */
+	VEC(struct region_record) regions;
 
 	/* private */
+	struct known_block *pages[MAX_BLOCKS / BLOCKS_PER_PAGE];
 	pthread_mutex_t lock;
-	uint32_t count, written_count;
-	size_t written_images, written_regions, code_size;
-	byte_vec unwritten_code;
-	struct table region_ids;
-	VEC(struct table) block_ids; /* by region */
-	struct file_block_cache file_blocks;
+	uint32_t count, written_blocks, written_regions;
+	size_t written_code;
+	struct table region_ids, mappings, odd_blocks;
+	VEC(uint32_t) ids; /* in pages, which the mappings share out */
+
+	/* These outlast a reset. */
+	struct table files;
+	size_t shape_count;
+	byte_vec code;
 };
 
+/* The memory must outlive it. */
 void block_cache_init(struct block_cache *block_cache, struct memory *memory);
 void block_cache_free(struct block_cache *block_cache);
 
+/* Any thread may call these four. A block neither moves nor changes until a reset. */
+
+/* ID 0 is a location that stands for none. */
 static inline const struct known_block *block_cache_block(const struct block_cache *block_cache,
 							  uint32_t id)
 {
-	return &block_cache->blocks[id];
+	return &block_cache->pages[id / BLOCKS_PER_PAGE][id % BLOCKS_PER_PAGE];
 }
 
-/* The ID of a range that OpenCSD reported, or of a location. It is 0 if the dictionary is full. */
-uint32_t block_cache_define(struct block_cache *block_cache, const struct viewpoint *from,
-			    struct block_definition range);
+/* A word for the fast path to keep where the step leads, with atomic accesses. At first it is 0. */
+static inline int32_t *block_cache_link(const struct block_cache *block_cache, uint32_t step)
+{
+	uint32_t id = step_block(step);
 
-/* The block that an atom at this address ends; a location if the address is unreadable. */
+	return &block_cache->pages[id / BLOCKS_PER_PAGE][id % BLOCKS_PER_PAGE]
+			.links[step_taken(step)];
+}
+
+/*
+ * The ID of the block that an atom at this address ends, or of a location if there is no code. It
+ * is 0 if the cache is full.
+ */
 uint32_t block_cache_block_at(struct block_cache *block_cache, const struct viewpoint *from,
 			      uint64_t address, enum isa isa);
 
-/* The rest are for the time between batches. */
+/* The same for a range that a decoder reported, or for a location. */
+uint32_t block_cache_define(struct block_cache *block_cache, const struct viewpoint *from,
+			    struct block_definition range);
 
-/* Writes the images, regions and blocks that are new. */
-void block_cache_write(struct block_cache *block_cache, struct flow_writer *writer);
+/* The rest are for the main thread, while no job runs. */
+
+/* The stream's ID for a block. The first call defines it there, with its region and image. */
+uint32_t block_cache_write(struct block_cache *block_cache, struct flow_writer *writer,
+			   uint32_t id);
+
+/* Puts the stream's IDs in place of the cache's, as block_cache_write() gives them. */
+void block_cache_write_steps(struct block_cache *block_cache, struct flow_writer *writer,
+			     uint32_t *steps, size_t count);
+
+/* Whether it is time for a reset. */
 bool block_cache_exceeds(const struct block_cache *block_cache, uint32_t max_blocks);
 
-/* Forgets all IDs of blocks and regions, but not what was learned about files. */
-void block_cache_reset(struct block_cache *block_cache, struct flow_writer *writer);
+/*
+ * Forgets all IDs of blocks and regions, here and in the stream. Every address cache must then be
+ * told to forget. What was learned about files is kept, unless their code has changed.
+ */
+void block_cache_reset(struct block_cache *block_cache, struct flow_writer *writer,
+		       bool code_changed);

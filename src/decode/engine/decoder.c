@@ -180,7 +180,8 @@ void decoder_take(struct decoder *decoder, const struct portion *portion)
 	decode_piece(decoder, &ends);
 	while (ends.next != ends.last) {
 		flow_builder_pass_time(builder);
-		ends.next++->length = flow_buffer_length(builder->place.buffer);
+		flow_buffer_end_piece(builder->place.buffer);
+		ends.next++;
 		decode_piece(decoder, &ends);
 	}
 
@@ -192,7 +193,7 @@ void decoder_take(struct decoder *decoder, const struct portion *portion)
 		flow_builder_pass_time(builder);
 	if (portion->closes && portion->run->flags & RUN_LAST)
 		end_chunk(decoder, portion->run->flags & RUN_HANDOFF);
-	ends.last->length = flow_buffer_length(builder->place.buffer);
+	flow_buffer_end_piece(builder->place.buffer);
 }
 
 bool decoder_can_split(const struct decoder *decoder)

@@ -1,74 +1,20 @@
 #include "decode/engine/engine.h"
 
-static const struct known_block *block_of(const struct engine *engine, uint32_t step)
-{
-	return block_cache_block(engine->builder.place.block_cache, step_block(step));
-}
-
-static void set_link(struct engine *engine, uint32_t step, int32_t link)
-{
-	__atomic_store_n(&engine->builder.place.block_cache->links[step], link, __ATOMIC_RELEASE);
-}
-
-/*
- * Links the last step to the block that comes next, if the code alone leads there. Links serve
- * every process, so they join only blocks that one mapping holds.
- */
-static void link_to(struct engine *engine, uint32_t next)
-{
-	uint32_t step = engine->last_step;
-	const struct known_block *from = block_of(engine, step), *to = block_of(engine, next);
-	bool taken = step_taken(step);
-	bool pushes =
-		engine->analyzer.has_return_stack && taken && from->definition.kind == BLOCK_CALL;
-
-	if (step && from->contained && to->contained &&
-	    to->definition.region == from->definition.region &&
-	    to->definition.address == (taken ? from->target : block_end(from)) &&
-	    to->definition.isa == (taken ? from->target_isa : from->definition.isa))
-		set_link(engine, step, pushes ? -(int32_t)next : (int32_t)next);
-	engine->last_step = 0;
-}
-
-/* A taken indirect branch gets its link at once, and any other step once its successor is found. */
-static void link_from(struct engine *engine, uint32_t step)
-{
-	uint8_t kind = block_of(engine, step)->definition.kind;
-
-	if (!step_taken(step) || kind == BLOCK_JUMP || kind == BLOCK_CALL)
-		engine->last_step = step;
-	else if (kind != BLOCK_EXCEPTION_RETURN)
-		set_link(engine, step,
-			 !engine->analyzer.has_return_stack ? LINK_INDIRECT
-			 : kind == BLOCK_INDIRECT_CALL	    ? LINK_INDIRECT_PUSH
-							    : LINK_INDIRECT_POP);
-}
-
 static struct walk walk_cached(void *self, uint64_t address, enum isa isa)
 {
 	struct engine *engine = self;
-	struct flow_builder *builder = &engine->builder;
-	uint64_t key = address | (isa == ISA_T32);
 
-	flow_builder_reach(builder, address);
+	flow_builder_reach(&engine->builder, address);
 
-	int32_t step = address_cache_find(builder->place.cache, builder->view_number, key);
+	int32_t step = engine_find_block(engine, address, isa);
 
-	if (!step) {
-		step = (int32_t)block_cache_block_at(builder->place.block_cache,
-						     &builder->viewpoint, address, isa)
-		       << 1;
-		if (!block_of(engine, (uint32_t)step)->definition.count)
-			step = -step;
-		address_cache_store(builder->place.cache, builder->view_number, key, step);
-	}
 	if (step <= 0)
 		return (struct walk){ .block = { .address = address, .isa = (uint8_t)isa },
 				      .runs_off = true };
 
-	const struct known_block *block = block_of(engine, (uint32_t)step);
+	const struct known_block *block =
+		block_cache_block(engine->builder.place.block_cache, step_block((uint32_t)step));
 
-	link_to(engine, (uint32_t)step);
 	return (struct walk){ .block = block->definition,
 			      .runs_off = block->runs_off,
 			      .target_isa = block->target_isa,
@@ -93,11 +39,8 @@ static struct walk walk_anew(void *self, uint64_t address, enum isa isa)
 static bool take_element(void *self, const struct element *element)
 {
 	struct engine *engine = self;
-	bool is_possible = flow_builder_element(&engine->builder, element);
 
-	if (element->id && is_possible)
-		link_from(engine, element->id << 1 | element->taken);
-	return is_possible;
+	return flow_builder_element(&engine->builder, element);
 }
 
 static bool take_decoder_element(void *self, const struct element *element)
@@ -151,7 +94,6 @@ void engine_move(struct engine *engine, const struct worker_context *place)
 	const struct address_cache *cache = engine->builder.place.cache;
 
 	engine->builder.place = *place;
-	engine->last_step = 0;
 	flow_builder_look(&engine->builder);
 
 	/* Each address cache numbers views in its own way. */
@@ -171,35 +113,11 @@ void engine_start(struct engine *engine, uint32_t index)
 		opencsd_reset(engine->opencsd, index);
 }
 
-static void try_fast_path(struct engine *engine, struct piece_ends *ends)
-{
-	const struct flow_builder *builder = &engine->builder;
-	const struct analyzer *analyzer = &engine->analyzer;
-	int32_t step = 0;
-
-	if (!analyzer_is_steady(analyzer) || !flow_builder_is_flowing(builder))
-		return;
-
-	/* The builder must see any address that contradicts the last step. */
-	if (builder->state.sequential &&
-	    (analyzer->needs_address ||
-	     builder->state.next_address != (analyzer->address & ~UINT64_C(1))))
-		return;
-	if (!analyzer->needs_address) {
-		step = address_cache_find(builder->place.cache, builder->view_number,
-					  analyzer->address);
-		if (step <= 0)
-			return;
-		link_to(engine, (uint32_t)step);
-	}
-	engine_fast_path(engine, (uint32_t)step, ends);
-}
-
 static bool run_etm4(struct engine *engine, struct piece_ends *ends)
 {
 	for (;;) {
 		if (engine->is_cached)
-			try_fast_path(engine, ends);
+			engine_fast_path(engine, ends);
 		if (engine->atoms != NO_ATOMS) {
 			analyzer_take_atom(&engine->analyzer, engine->atoms & 1,
 					   engine->position - 1);

@@ -13,17 +13,6 @@
 #include "etm/analyzer.h"
 #include "etm/opencsd.h"
 
-/*
- * A link says where a step leads. A positive one is the next block's untaken step, and the negation
- * of that is a call to it which pushes on the return stack. Steps without one take the slow path.
- */
-enum {
-	LINK_UNKNOWN = 0,
-	LINK_INDIRECT = -1,
-	LINK_INDIRECT_POP = -3, /* with a return stack */
-	LINK_INDIRECT_PUSH = -5,
-};
-
 struct engine {
 	struct flow_builder builder;
 	struct trace_window window; /* the owner fills it, and may drop what is before `position` */
@@ -36,8 +25,7 @@ struct engine {
 	/* private, and shared with the fast path */
 	struct etm4_parser parser;
 	struct analyzer analyzer;
-	uint32_t atoms;	    /* those left of the last packet, as in etm4_atoms */
-	uint32_t last_step; /* to be linked to the next block; 0 for none */
+	uint32_t atoms; /* those left of the last packet, as in etm4_atoms */
 	bool is_cached;
 	struct opencsd *opencsd; /* a parser or a decoder; NULL in the cached engine */
 	struct walker *walker;
@@ -76,8 +64,11 @@ void engine_finish(struct engine *engine);
 /* Whether the same bytes would give the same flow. Only prompt cached engines ever agree. */
 bool engines_agree(const struct engine *a, const struct engine *b);
 
-/*
- * For engine.c: goes on while the packets are common ones and the links are known. `block` is the
- * untaken step of the block at the analyzer's address, or 0 if that needs an address.
- */
-void engine_fast_path(struct engine *engine, uint32_t block, struct piece_ends *ends);
+/* The rest are in fast_path.c, for engine.c. */
+
+/* The untaken step of the block at an address; negated, or 0, where there is no code. */
+int32_t engine_find_block(struct engine *engine, uint64_t address, enum isa isa);
+
+/* Takes the atoms that are left and the packets that follow, while they are common. It may take
+ * none. */
+void engine_fast_path(struct engine *engine, struct piece_ends *ends);

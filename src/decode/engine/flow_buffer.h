@@ -1,20 +1,33 @@
-/* The flow of one job, before it is merged with the others. */
+/* The flow of one job, in the form of a PATHS frame but with the block cache's IDs. */
 #pragma once
 
-#include "stream/flow_writer.h"
+#include "stream/flow_paths.h"
 
-struct placed_mark {
-	struct mark mark;
-	size_t step; /* how many steps come before it */
+#ifndef PATH_CACHE_BITS
+#define PATH_CACHE_BITS 15
+#endif
+
+/*
+ * A thread's side of a table of paths: which atoms from which block each slot stands for. Every
+ * buffer that defines a path must be written, in the order in which the thread filled them.
+ */
+struct path_cache {
+	struct cached_path {
+		uint64_t key;
+		int32_t link;	    /* of the last step */
+		uint32_t last : 24; /* step */
+		uint32_t count : 8;
+	} slots[1 << PATH_CACHE_BITS];
 };
 
-struct flow_buffer_length {
-	uint32_t steps, marks;
-};
-
+/* A zeroed one is empty. The cached engine needs `paths`. */
 struct flow_buffer {
+	VEC(uint16_t) codes;
 	VEC(uint32_t) steps;
-	VEC(struct placed_mark) marks;
+	VEC(struct mark) marks;
+
+	struct path_cache *paths;
+	bool may_define; /* otherwise it only replays the paths that are there */
 };
 
 /*
@@ -22,44 +35,27 @@ struct flow_buffer {
  * chance, so a piece can be three bytes, and the fast path must pass its end without leaving.
  */
 struct piece_ends {
-	struct piece_end {
-		uint32_t end;			  /* an index */
-		struct flow_buffer_length length; /* noted by whoever passes it */
+	const struct piece_end {
+		uint32_t end; /* an index */
 	} * next, *last;
 };
 
-static inline void flow_buffer_add_step(struct flow_buffer *buffer, uint32_t step)
+void flow_buffer_free(struct flow_buffer *buffer);
+void flow_buffer_add_step(struct flow_buffer *buffer, uint32_t step);
+void flow_buffer_add_mark(struct flow_buffer *buffer, struct mark mark);
+
+static inline void flow_buffer_end_piece(struct flow_buffer *buffer)
 {
-	vec_push(&buffer->steps, step);
+	vec_push(&buffer->codes, CODE_END);
 }
 
-static inline void flow_buffer_add_mark(struct flow_buffer *buffer, struct mark mark)
+static inline void flow_buffer_clear(struct flow_buffer *buffer)
 {
-	vec_push(&buffer->marks, (struct placed_mark){ mark, buffer->steps.count });
-}
-
-static inline struct flow_buffer_length flow_buffer_length(const struct flow_buffer *buffer)
-{
-	return (struct flow_buffer_length){ (uint32_t)buffer->steps.count,
-					    (uint32_t)buffer->marks.count };
-}
-
-static inline void flow_buffer_truncate(struct flow_buffer *buffer,
-					struct flow_buffer_length length)
-{
-	buffer->steps.count = length.steps;
-	buffer->marks.count = length.marks;
+	buffer->codes.count = buffer->steps.count = buffer->marks.count = 0;
 }
 
 /* In bytes. */
-static inline size_t flow_buffer_room(const struct flow_buffer *buffer)
-{
-	return buffer->steps.capacity * sizeof(*buffer->steps.items) +
-	       buffer->marks.capacity * sizeof(*buffer->marks.items);
-}
+size_t flow_buffer_room(const struct flow_buffer *buffer);
 
-static inline void flow_buffer_free(struct flow_buffer *buffer)
-{
-	vec_free(&buffer->steps);
-	vec_free(&buffer->marks);
-}
+/* All that it holds. */
+struct paths flow_buffer_paths(const struct flow_buffer *buffer, uint16_t source, uint16_t table);

@@ -23,7 +23,6 @@ void source_free(struct source *source)
 	decoder_free(source->decoder);
 	decoder_free(source->auditor);
 	flow_buffer_free(&source->audit);
-	vec_free(&source->audited_ends);
 	error_free(source->difference);
 }
 
@@ -37,48 +36,50 @@ void source_move(struct source *source, const struct worker_context *place)
 		engine_move(&source->auditor->engine, &audited);
 }
 
-/* Reads a buffer's steps and marks in their order. */
-struct flow_buffer_cursor {
-	const struct flow_buffer *buffer;
-	struct flow_buffer_length at;
+/* Reads queued flow as marks: a step is a MARK_STEPS, and the end of a piece a MARK_TIME. */
+struct audit_cursor {
+	struct path_queue *queue;
+	uint16_t source;
+	uint32_t steps[PATH_READ_ROOM], pieces;
+	size_t next, count;
 };
 
-struct flow_buffer_item {
-	const struct mark *mark;
-	uint32_t step; /* 0 for a mark, and at the end */
-};
+#define NO_FLOW ((struct mark){ .kind = MARK_KIND_COUNT })
 
-static struct flow_buffer_item next_item(struct flow_buffer_cursor *cursor)
+static struct mark next_item(struct audit_cursor *cursor)
 {
-	const struct flow_buffer *buffer = cursor->buffer;
+	struct mark mark = { .kind = MARK_TIME };
 
-	if (cursor->at.marks < buffer->marks.count &&
-	    buffer->marks.items[cursor->at.marks].step == cursor->at.steps)
-		return (struct flow_buffer_item){
-			.mark = &buffer->marks.items[cursor->at.marks++].mark
-		};
-	return (struct flow_buffer_item){ .step = cursor->at.steps < buffer->steps.count
-							  ? buffer->steps.items[cursor->at.steps++]
-							  : 0 };
+	if (cursor->next == cursor->count && cursor->pieces) {
+		cursor->next = 0;
+		cursor->count = path_queue_read_steps(cursor->queue, cursor->source,
+						      &cursor->pieces, cursor->steps);
+	}
+	if (cursor->next < cursor->count)
+		return (struct mark){ .kind = MARK_STEPS, .value = cursor->steps[cursor->next++] };
+	if (!cursor->pieces)
+		cursor->pieces = 1;
+	else if (!path_queue_read_mark(cursor->queue, cursor->source, &mark))
+		return NO_FLOW;
+	mark.source = 0;
+	return mark;
 }
 
-static bool items_agree(struct flow_buffer_item a, struct flow_buffer_item b)
+static char *describe(const struct block_cache *block_cache, struct mark item)
 {
-	return a.mark && b.mark ? !memcmp(a.mark, b.mark, sizeof(*a.mark))
-				: a.mark == b.mark && a.step == b.step;
-}
-
-static char *describe(const struct block_cache *block_cache, struct flow_buffer_item item)
-{
-	const struct known_block *block = block_cache_block(block_cache, step_block(item.step));
-
-	if (item.mark)
-		return xasprintf("a mark (%s %u, value %" PRIu64 ")", mark_names[item.mark->kind],
-				 item.mark->detail, item.mark->value);
-	if (!item.step)
+	if (item.kind == NO_FLOW.kind)
 		return xstrdup("nothing");
+	if (item.kind == MARK_TIME)
+		return xstrdup("the end of a piece");
+	if (item.kind != MARK_STEPS)
+		return xasprintf("a mark (%s %u, value %" PRIu64 ")", mark_names[item.kind],
+				 item.detail, item.value);
+
+	uint32_t step = (uint32_t)item.value;
+	const struct known_block *block = block_cache_block(block_cache, step_block(step));
+
 	return xasprintf("%" PRIx64 "-%" PRIx64 " %s", block->definition.address, block_end(block),
-			 step_taken(item.step) ? "taken" : "not taken");
+			 step_taken(step) ? "taken" : "not taken");
 }
 
 static struct error *differ(const struct source *source, const char *ours, const char *theirs)
@@ -90,38 +91,24 @@ static struct error *differ(const struct source *source, const char *ours, const
 			 name, source->decoder->chunk, source->decoder->next_offset, ours, theirs);
 }
 
-static struct error *compare_flow(const struct source *source, struct flow_buffer_length from)
+/* The queue holds the decoder's flow as source 0, and the auditor's as source 1. */
+static struct error *compare_flow(const struct source *source, struct path_queue *queue)
 {
-	const struct worker_context *place = &source->decoder->engine.builder.place;
-	struct flow_buffer_cursor ours = { place->buffer, from },
-				  theirs = { .buffer = &source->audit };
-	struct flow_buffer_item cached, reference;
+	const struct block_cache *block_cache = source->decoder->engine.builder.place.block_cache;
+	struct audit_cursor ours = { queue, 0, .pieces = 1 }, theirs = { queue, 1, .pieces = 1 };
+	struct mark cached, reference;
 
 	do {
 		cached = next_item(&ours);
 		reference = next_item(&theirs);
-		if (!cached.mark && !cached.step && items_agree(cached, reference))
+		if (cached.kind == NO_FLOW.kind && reference.kind == NO_FLOW.kind)
 			return NULL;
-	} while (items_agree(cached, reference));
+	} while (!memcmp(&cached, &reference, sizeof(cached)));
 
-	autofree char *ours_text = describe(place->block_cache, cached);
-	autofree char *theirs_text = describe(place->block_cache, reference);
+	autofree char *ours_text = describe(block_cache, cached);
+	autofree char *theirs_text = describe(block_cache, reference);
 
 	return differ(source, ours_text, theirs_text);
-}
-
-/* The piece that flow falls in gives it its time. */
-static struct error *compare_piece_ends(const struct source *source, const struct piece_end *ours,
-					struct flow_buffer_length from)
-{
-	vec_each(theirs, &source->audited_ends) {
-		struct flow_buffer_length length = ours++->length;
-
-		if (length.steps - from.steps != theirs->length.steps ||
-		    length.marks - from.marks != theirs->length.marks)
-			return differ(source, "flow one time", "another");
-	}
-	return NULL;
 }
 
 static void take(struct decoder *decoder, const struct portion *portion)
@@ -132,26 +119,22 @@ static void take(struct decoder *decoder, const struct portion *portion)
 		decoder_finish(decoder);
 }
 
-static void take_twice(struct source *source, const struct portion *portion)
+void source_take(struct source *source, const struct portion *portion, struct path_queue *queue)
 {
-	const struct worker_context *place = &source->decoder->engine.builder.place;
-	struct flow_buffer_length from = flow_buffer_length(place->buffer);
+	const struct flow_buffer *buffer = source->decoder->engine.builder.place.buffer;
+	struct paths_header before = flow_buffer_paths(buffer, 0, 0).header;
 
-	flow_buffer_truncate(&source->audit, (struct flow_buffer_length){ 0 });
-	source->audited_ends.count = 0;
-	take(source->auditor, portion);
-	if (portion)
-		vec_append(&source->audited_ends, portion->piece_ends, portion->piece_count);
 	take(source->decoder, portion);
-	source->difference = compare_flow(source, from);
-	if (portion && !source->difference)
-		source->difference = compare_piece_ends(source, portion->piece_ends, from);
-}
+	if (likely(!source->auditor))
+		return;
+	flow_buffer_clear(&source->audit);
+	take(source->auditor, portion);
 
-void source_take(struct source *source, const struct portion *portion)
-{
-	if (likely(!source->auditor || source->difference))
-		take(source->decoder, portion);
-	else
-		take_twice(source, portion);
+	struct error *error =
+		path_queue_add(queue, paths_after(flow_buffer_paths(buffer, 0, 0), before), true)
+			?: path_queue_add(queue, flow_buffer_paths(&source->audit, 1, 0), true)
+			?: compare_flow(source, queue);
+
+	path_queue_clear(queue);
+	source->difference = error_first(source->difference, error);
 }

@@ -17,7 +17,6 @@ struct source {
 
 	struct decoder *auditor;
 	struct flow_buffer audit;
-	VEC(struct piece_end) audited_ends;
 	struct error *difference; /* the first */
 };
 
@@ -28,5 +27,8 @@ void source_free(struct source *source);
 /* As engine_move(). */
 void source_move(struct source *source, const struct worker_context *place);
 
-/* As decoder_take(). With no portion, it ends a chunk that the stream left open. */
-void source_take(struct source *source, const struct portion *portion);
+/*
+ * As decoder_take(). With no portion, it ends a chunk that the stream left open. An audit reads the
+ * flow back through `queue`, which must be the one that has seen all the buffer's paths defined.
+ */
+void source_take(struct source *source, const struct portion *portion, struct path_queue *queue);

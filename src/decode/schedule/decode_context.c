@@ -7,16 +7,28 @@ void decode_context_init(struct decode_context *context, struct image_cache *ima
 	memory_init(&context->memory, &context->machine, image_cache);
 	block_cache_init(&context->block_cache, &context->memory);
 	pool_init(&context->pool, threads);
-	context->caches = xcalloc(threads, sizeof(*context->caches));
+	context->workers = xcalloc(threads, sizeof(*context->workers));
+	context->no_paths = xcalloc(1, sizeof(*context->no_paths));
 	flow_writer_init(&context->writer, out);
+}
+
+static void forget_paths(struct decode_context *context)
+{
+	for (unsigned i = 0; i < context->pool.size; i++) {
+		free(context->workers[i].paths);
+		context->workers[i].paths = NULL;
+		path_queue_free(&context->workers[i].audit);
+	}
 }
 
 void decode_context_free(struct decode_context *context)
 {
 	pool_free(&context->pool);
+	forget_paths(context);
 	for (unsigned i = 0; i < context->pool.size; i++)
-		address_cache_free(&context->caches[i]);
-	free(context->caches);
+		address_cache_free(&context->workers[i].addresses);
+	free(context->workers);
+	free(context->no_paths);
 	vec_each(source, &context->sources) {
 		if (*source)
 			source_free(*source);
@@ -42,58 +54,57 @@ struct source *decode_context_source(struct decode_context *context, uint16_t id
 }
 
 struct worker_context decode_context_worker(struct decode_context *context, unsigned worker,
-					    struct flow_buffer *buffer, struct time_bounds bounds)
+					    struct flow_buffer *buffer, bool has_table)
 {
-	struct address_cache *cache = &context->caches[worker];
+	struct decode_worker *own = &context->workers[worker];
 
-	if (!cache->entries)
-		address_cache_init(cache);
-	return (struct worker_context){ &context->block_cache, cache, buffer, bounds };
+	if (!own->addresses.entries)
+		address_cache_init(&own->addresses);
+	buffer->may_define = has_table && worker < PATH_TABLES;
+	if (buffer->may_define && !own->paths)
+		own->paths = xcalloc(1, sizeof(*own->paths));
+	buffer->paths = buffer->may_define ? own->paths : context->no_paths;
+	flow_buffer_clear(buffer);
+	return (struct worker_context){ &context->block_cache, &own->addresses, .buffer = buffer };
 }
 
 void decode_context_forget_addresses(struct decode_context *context)
 {
 	for (unsigned i = 0; i < context->pool.size; i++)
-		if (context->caches[i].entries)
-			address_cache_forget(&context->caches[i]);
+		if (context->workers[i].addresses.entries)
+			address_cache_forget(&context->workers[i].addresses);
 }
 
 void decode_context_tidy(struct decode_context *context, uint64_t time)
 {
-	if (!memory_apply_pokes(&context->memory, time) &&
-	    !block_cache_exceeds(&context->block_cache, context->max_blocks))
+	bool code_changed = memory_apply_pokes(&context->memory, time);
+
+	if (!code_changed && !block_cache_exceeds(&context->block_cache, context->max_blocks))
 		return;
-	block_cache_reset(&context->block_cache, &context->writer);
+	block_cache_reset(&context->block_cache, &context->writer, code_changed);
 	decode_context_forget_addresses(context);
+	forget_paths(context);
 }
 
-void decode_context_write(struct decode_context *context, uint16_t source, uint64_t time,
-			  const struct flow_buffer *buffer, struct flow_buffer_length from,
-			  struct flow_buffer_length to)
+void decode_context_write(struct decode_context *context, struct flow_buffer *buffer,
+			  uint16_t source, unsigned worker)
 {
-	size_t step = from.steps;
-
-	if (from.steps != to.steps)
+	if (source != NO_SOURCE && buffer->steps.count)
 		context->losses.any_decoded = true;
-	else if (from.marks == to.marks)
-		return;
-	if (time > context->time) {
-		step = from.marks == to.marks ? to.steps : buffer->marks.items[from.marks].step;
-		context->time = time;
-		flow_write_steps_at(&context->writer, source, time,
-				    buffer->steps.items + from.steps, step - from.steps);
-	}
-	for (size_t i = from.marks; i < to.marks; i++) {
-		const struct placed_mark *placed = &buffer->marks.items[i];
+	block_cache_write_steps(&context->block_cache, &context->writer, buffer->steps.items,
+				buffer->steps.count);
+	vec_each(mark, &buffer->marks) {
+		struct mark own = *mark;
 
-		if (step < placed->step)
-			flow_write_steps(&context->writer, source, buffer->steps.items + step,
-					 placed->step - step);
-		step = placed->step;
-		flow_write_mark(&context->writer, placed->mark);
-		losses_add(&context->losses, &context->block_cache, &placed->mark);
+		if (source == NO_SOURCE)
+			*mark = (struct mark){ .kind = MARK_STEPS };
+		if (mark_has_location(mark))
+			mark->value = block_cache_write(&context->block_cache, &context->writer,
+							(uint32_t)own.value);
+		if (source != NO_SOURCE)
+			losses_add(&context->losses, &context->block_cache, &own);
 	}
-	if (step < to.steps)
-		flow_write_steps(&context->writer, source, buffer->steps.items + step,
-				 to.steps - step);
+	flow_flush(&context->writer);
+	paths_write(context->writer.out,
+		    flow_buffer_paths(buffer, source, (uint16_t)(worker % PATH_TABLES)));
 }

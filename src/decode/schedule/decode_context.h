@@ -5,6 +5,13 @@
 #include "decode/losses.h"
 #include "decode/schedule/pool.h"
 
+/* What one thread keeps from job to job. */
+struct decode_worker {
+	struct address_cache addresses;
+	struct path_cache *paths;
+	struct path_queue audit;
+};
+
 struct decode_context {
 	enum engine_choice choice;
 	uint32_t max_blocks;
@@ -15,11 +22,11 @@ struct decode_context {
 	struct block_cache block_cache;
 	VEC(struct source *) sources; /* by ID, with holes */
 	struct pool pool;
-	struct address_cache *caches; /* one for each of the pool's workers */
+	struct decode_worker *workers; /* one for each of the pool's */
+	struct path_cache *no_paths;
 
 	struct flow_writer writer;
 	struct losses losses;
-	uint64_t time; /* of the last time mark */
 };
 
 /* The caller sets the first two fields. */
@@ -30,9 +37,12 @@ void decode_context_free(struct decode_context *context);
 /* The source with this ID. One that was never described has an unknown protocol. */
 struct source *decode_context_source(struct decode_context *context, uint16_t id);
 
-/* A worker may call this for itself. */
+/*
+ * Readies an empty buffer for a worker's job; a worker may call it for itself. With `has_table` the
+ * flow uses the worker's table of paths, and otherwise none.
+ */
 struct worker_context decode_context_worker(struct decode_context *context, unsigned worker,
-					    struct flow_buffer *buffer, struct time_bounds bounds);
+					    struct flow_buffer *buffer, bool has_table);
 
 /* For when what an address means has changed in a way that views do not show. */
 void decode_context_forget_addresses(struct decode_context *context);
@@ -40,7 +50,9 @@ void decode_context_forget_addresses(struct decode_context *context);
 /* Applies the kernel's patches up to this time, and resets the block cache if it is full. */
 void decode_context_tidy(struct decode_context *context, uint64_t time);
 
-/* Writes part of a buffer, which ran at this time. Its blocks must have been written. */
-void decode_context_write(struct decode_context *context, uint16_t source, uint64_t time,
-			  const struct flow_buffer *buffer, struct flow_buffer_length from,
-			  struct flow_buffer_length to);
+/*
+ * Writes a job's flow as PATHS frames, after the blocks that are new, and uses the buffer up. With
+ * NO_SOURCE it only defines the paths.
+ */
+void decode_context_write(struct decode_context *context, struct flow_buffer *buffer,
+			  uint16_t source, unsigned worker);

@@ -1,10 +1,10 @@
 #include "decode/schedule/schedule.h"
 
 /* A byte of trace can hold 24 steps, so this bounds the flow that is held. */
-#define BATCH_SIZE (512 * KIB)
+#define BATCH_SIZE MIB
 
 /* What is noted for each piece should stay in the processor's cache. */
-#define BATCH_PIECES 32768
+#define BATCH_PIECES 131072
 
 #define JOB_SIZE (64 * KIB)
 
@@ -38,18 +38,13 @@ struct source_work {
 	uint64_t next_change;	    /* after the open portion's start */
 	ptrdiff_t until_cut;	    /* bytes */
 	uint32_t run;		    /* the index of its latest */
-
-	/* While the flow is written. */
-	struct decode_job *job;
-	const struct piece_end *next;
 };
 
 struct decode_job {
 	struct source *source;
 	const struct timed_portion *first, *end;
-	const struct piece_end *last_end;
 	struct flow_buffer buffer;
-	struct flow_buffer_length written;
+	unsigned worker;
 
 	struct decoder *spare; /* while the job is speculative */
 	struct engine warmed;  /* a shallow copy of the spare's at the cut, only to compare */
@@ -61,6 +56,7 @@ struct batch {
 	const struct trace *trace;
 	uint32_t first, end; /* pieces */
 	size_t size;	     /* of their bytes */
+	uint64_t time;	     /* before the first turn */
 };
 
 static void free_work(struct source_work *work)
@@ -79,6 +75,7 @@ void schedule_free(struct schedule *schedule)
 	vec_free(&schedule->sources);
 	vec_free(&schedule->busy);
 	vec_free(&schedule->jobs);
+	vec_free(&schedule->turns);
 }
 
 static struct error *begin_frame(struct schedule *schedule, struct decode_context *context,
@@ -176,6 +173,16 @@ static void open_portion(const struct batch *batch, struct source_work *work, ui
 		machine_next_change(&batch->context->machine, source->record.cpu, bounds.from);
 }
 
+static inline void add_turn(struct schedule *schedule, uint16_t source, uint64_t time)
+{
+	uint64_t delay = subtract_saturating(time, schedule->time);
+
+	if (unlikely(delay > UINT16_MAX))
+		vec_push(&schedule->turns, (struct turn){ NO_SOURCE, (uint16_t)(delay >> 16) });
+	vec_push(&schedule->turns, (struct turn){ source, (uint16_t)delay });
+	schedule->time += delay;
+}
+
 /* Gathers pieces into their sources' portions, up to the batch's limits or a change of code. */
 static void fill_batch(struct batch *batch)
 {
@@ -183,6 +190,7 @@ static void fill_batch(struct batch *batch)
 	uint32_t limit = MIN(trace->header.piece_count, batch->first + BATCH_PIECES);
 	uint64_t poke = memory_next_poke(&batch->context->memory);
 
+	batch->time = batch->schedule->time = MAX(batch->schedule->time, trace->header.time);
 	for (batch->size = 0; batch->end < limit && batch->size < BATCH_SIZE; batch->end++) {
 		const struct piece *piece = &trace->pieces[batch->end];
 		const struct run *run = &trace->runs[piece->run];
@@ -200,6 +208,8 @@ static void fill_batch(struct batch *batch)
 		struct timed_portion *timed = work->open;
 		struct portion *portion = &timed->portion;
 
+		add_turn(batch->schedule, run->source,
+			 add_saturating(trace->header.time, piece->time));
 		batch->size += piece_size(piece);
 		work->until_cut -= (ptrdiff_t)piece_size(piece);
 		timed->bounds.until = MAX(timed->bounds.until, bounds.until);
@@ -223,8 +233,6 @@ static struct decode_job *add_job(struct schedule *schedule, struct source *sour
 	job->source = source;
 	job->first = job->end = first;
 	job->spare = first && first->sync != UNSET ? decoder_spare(source->decoder) : NULL;
-	job->written = (struct flow_buffer_length){ 0 };
-	flow_buffer_truncate(&job->buffer, job->written);
 	return job;
 }
 
@@ -238,37 +246,50 @@ static void plan_jobs(struct schedule *schedule, struct source *source, struct s
 			job = add_job(schedule, source, timed);
 		timed->portion.piece_ends = ends;
 		ends += timed->portion.piece_count;
-		job->last_end = ends - 1;
 		job->end++;
+	}
+}
+
+static void decode_job(const struct batch *batch, struct decode_job *job, unsigned worker,
+		       bool has_table)
+{
+	struct source *source =
+		job->spare ? &(struct source){ .decoder = job->spare } : job->source;
+	struct worker_context place =
+		decode_context_worker(batch->context, worker, &job->buffer, has_table);
+
+	job->worker = worker;
+	if (job->spare) {
+		bool may_define = job->buffer.may_define;
+
+		job->buffer.may_define = false;
+		place.bounds = job->first->bounds;
+		source_move(source, &place);
+		decoder_warm_up(job->spare, &job->first->portion, job->first->sync);
+		job->warmed = job->spare->engine;
+		job->buffer.may_define = may_define;
+		flow_buffer_clear(&job->buffer);
+	}
+	for (const struct timed_portion *timed = job->first; timed < job->end; timed++) {
+		place.bounds = timed->bounds;
+		source_move(source, &place);
+		source_take(source, &timed->portion, &batch->context->workers[worker].audit);
 	}
 }
 
 static void run_job(void *self, size_t index, unsigned worker)
 {
 	const struct batch *batch = self;
-	struct decode_job *job = &batch->schedule->jobs.items[index];
-	struct source *source =
-		job->spare ? &(struct source){ .decoder = job->spare } : job->source;
-	struct worker_context place =
-		decode_context_worker(batch->context, worker, &job->buffer, job->first->bounds);
 
-	if (job->spare) {
-		source_move(source, &place);
-		decoder_warm_up(job->spare, &job->first->portion, job->first->sync);
-		job->warmed = job->spare->engine;
-	}
-	flow_buffer_truncate(&job->buffer, job->written);
-	for (const struct timed_portion *timed = job->first; timed < job->end; timed++) {
-		place.bounds = timed->bounds;
-		source_move(source, &place);
-		source_take(source, &timed->portion);
-	}
+	decode_job(batch, &batch->schedule->jobs.items[index], worker, true);
 }
 
-/* Call it once the source's decoder has reached the cut. */
-static void confirm_speculation(struct batch *batch, size_t index)
+/*
+ * Call it once the source's decoder has reached the cut. Later jobs may have used the paths that a
+ * failed one defined, so those are written; and it runs again out of turn, so it can have no table.
+ */
+static void confirm_speculation(const struct batch *batch, struct decode_job *job)
 {
-	struct decode_job *job = &batch->schedule->jobs.items[index];
 	struct decoder *before = job->source->decoder, *spare = job->spare;
 
 	job->spare = NULL;
@@ -279,35 +300,21 @@ static void confirm_speculation(struct batch *batch, size_t index)
 		decoder_free(before);
 	} else {
 		decoder_free(spare);
-		run_job(batch, index, 0);
+		decode_context_write(batch->context, &job->buffer, NO_SOURCE, job->worker);
+		decode_job(batch, job, 0, false);
 	}
 }
 
-static void write_batch(const struct batch *batch)
+static void write_turns(struct schedule *schedule, struct output *out, uint64_t time)
 {
-	struct schedule *schedule = batch->schedule;
-	const struct trace *trace = batch->trace;
+	struct bytes parts[] = {
+		{ (const void *)&time, sizeof(time) },
+		{ (const void *)schedule->turns.items,
+		  schedule->turns.count * sizeof(struct turn) },
+	};
 
-	block_cache_write(&batch->context->block_cache, &batch->context->writer);
-	for (size_t i = schedule->job_count; i--;) {
-		struct decode_job *job = &schedule->jobs.items[i];
-		struct source_work *work = &schedule->sources.items[job->source->record.id];
-
-		(void)vec_reserve(&job->buffer.steps, FLOW_STEP_SLACK);
-		work->job = job;
-		work->next = work->ends.items;
-	}
-	for (uint32_t i = batch->first; i < batch->end; i++) {
-		uint16_t source = trace->runs[trace->pieces[i].run].source;
-		struct source_work *work = &schedule->sources.items[source];
-		struct decode_job *job = work->job;
-
-		decode_context_write(batch->context, source,
-				     add_saturating(trace->header.time, trace->pieces[i].time),
-				     &job->buffer, job->written, work->next->length);
-		job->written = work->next->length;
-		work->job += work->next++ == job->last_end;
-	}
+	frame_write(out, FRAME_SCHEDULE, parts, ARRAY_SIZE(parts));
+	schedule->turns.count = 0;
 }
 
 static void clear_batch(struct schedule *schedule)
@@ -339,10 +346,13 @@ static void decode_batch(struct batch *batch)
 	vec_each(id, &schedule->busy)
 		plan_jobs(schedule, context->sources.items[*id], &schedule->sources.items[*id]);
 	pool_run(&context->pool, batch->size / (JOB_SIZE / 2), schedule->job_count, run_job, batch);
-	for (size_t i = 0; i < schedule->job_count; i++)
-		if (schedule->jobs.items[i].spare)
-			confirm_speculation(batch, i);
-	write_batch(batch);
+	for (struct decode_job *job = schedule->jobs.items;
+	     job < schedule->jobs.items + schedule->job_count; job++) {
+		if (job->spare)
+			confirm_speculation(batch, job);
+		decode_context_write(context, &job->buffer, job->source->record.id, job->worker);
+	}
+	write_turns(schedule, context->writer.out, batch->time);
 	clear_batch(schedule);
 }
 
@@ -366,7 +376,6 @@ struct error *schedule_decode(struct schedule *schedule, struct decode_context *
 	for (struct batch batch = { schedule, context, .trace = trace };
 	     batch.first < trace->header.piece_count; batch.first = batch.end)
 		decode_batch(&batch);
-	flow_flush(&context->writer);
 	for (size_t i = 0; i < trace->header.run_count; i++)
 		TRY(take_difference(context->sources.items[trace->runs[i].source]));
 	return NULL;
@@ -382,17 +391,16 @@ struct error *schedule_finish(struct schedule *schedule, struct decode_context *
 
 		struct decode_job *job = add_job(schedule, *source, NULL);
 		struct worker_context place =
-			decode_context_worker(context, 0, &job->buffer, schedule->last);
+			decode_context_worker(context, 0, &job->buffer, false);
 
+		place.bounds = schedule->last;
 		source_move(*source, &place);
-		source_take(*source, NULL);
-		(void)vec_reserve(&job->buffer.steps, FLOW_STEP_SLACK);
-		block_cache_write(&context->block_cache, &context->writer);
-		decode_context_write(context, (*source)->record.id, 0, &job->buffer, job->written,
-				     flow_buffer_length(&job->buffer));
+		source_take(*source, NULL, &context->workers[0].audit);
+		decode_context_write(context, &job->buffer, (*source)->record.id, 0);
+		if (job->buffer.codes.count)
+			write_turns(schedule, context->writer.out, schedule->time);
 		schedule->job_count = 0;
 		error = error_first(error, take_difference(*source));
 	}
-	flow_flush(&context->writer);
 	return error;
 }

@@ -17,7 +17,9 @@ struct schedule {
 	VEC(uint16_t) busy;		 /* the sources in the batch */
 	VEC(struct decode_job) jobs;
 	size_t job_count;
-	struct time_bounds last;
+	VEC(struct turn) turns;
+	uint64_t time;		 /* of the last turn */
+	struct time_bounds last; /* of the last piece */
 };
 
 void schedule_free(struct schedule *schedule);
