@@ -34,7 +34,7 @@ static struct error *add_map(struct decode_context *context, const struct map_re
 
 static struct error *take_trace(struct decoding *decoding, const struct frame *frame)
 {
-	struct trace trace;
+	CLEANUP(trace_free) struct trace trace = { 0 };
 	struct map_record map;
 	uint64_t until = 0;
 
@@ -90,7 +90,7 @@ static struct error *take(void *self, const struct frame *frame, const struct re
 
 	if (record->type == FRAME_TRACE)
 		return take_trace(stage->decoding, frame);
-	if (record->type >= FRAME_IMAGE && record->type < FRAME_TYPE_END)
+	if (record->type >= FRAME_IMAGE && record->type <= FRAME_COUNTS)
 		return error_new("a %s frame in a stream that has not been decoded",
 				 record_layouts[record->type].name);
 	frame_copy(stage->out, frame);

@@ -57,7 +57,7 @@ static void filter_trace(struct criteria *criteria, struct catalog *catalog,
 static struct error *take_undecoded(struct filter *filter, const struct frame *frame,
 				    const struct record *record)
 {
-	struct trace trace;
+	CLEANUP(trace_free) struct trace trace = { 0 };
 
 	if (frame->type != FRAME_TRACE) {
 		frame_copy(filter->out, frame);

@@ -138,7 +138,7 @@ static void show_bytes(struct dump *dump, struct run run, struct run_shown *prog
 static struct error *show_trace(struct dump *dump, const struct frame *frame)
 {
 	bool ordered = dump->reader.catalog.stages & STAGE_ORDER;
-	struct trace trace;
+	CLEANUP(trace_free) struct trace trace = { 0 };
 
 	TRY(trace_parse(frame, ordered, &trace));
 

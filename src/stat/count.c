@@ -38,7 +38,7 @@ void stream_count_free(struct stream_count *count)
 
 static struct error *count_trace(struct stream_count *count, const struct frame *frame)
 {
-	struct trace trace;
+	CLEANUP(trace_free) struct trace trace = { 0 };
 
 	TRY(trace_parse(frame, count->catalog.stages & STAGE_ORDER, &trace));
 	for (const struct run *run = trace.runs; run < trace.runs + trace.header.run_count; run++) {

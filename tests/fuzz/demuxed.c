@@ -51,7 +51,7 @@ static struct error *begin(void *self, UNUSED uint32_t stages)
 static struct error *take(void *self, const struct frame *frame, const struct record *record)
 {
 	struct audit *audit = self;
-	struct trace trace;
+	CLEANUP(trace_free) struct trace trace = { 0 };
 
 	if (frame->type == FRAME_SOURCE) {
 		require(record->source.id <= audit->source_count);

@@ -31,7 +31,7 @@ static struct error *begin(void *self, uint32_t stages)
 static struct error *take(void *self, const struct frame *frame, UNUSED const struct record *record)
 {
 	struct audit *audit = self;
-	struct trace trace;
+	CLEANUP(trace_free) struct trace trace = { 0 };
 
 	if (frame->type != FRAME_TRACE)
 		return NULL;

@@ -68,7 +68,7 @@ static void visit_mark(void *self, const struct track *track, const struct mark 
 
 static struct error *use_trace(const struct frame *frame, bool ordered)
 {
-	struct trace trace;
+	CLEANUP(trace_free) struct trace trace = { 0 };
 
 	TRY(trace_parse(frame, ordered, &trace));
 	for (size_t i = 0; ordered && i < trace.header.piece_count; i++)
