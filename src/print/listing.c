@@ -239,7 +239,7 @@ static void name_thread(struct listing *listing, int32_t tid, const char *comm)
 {
 	struct thread_name name = { .tid = tid };
 
-	strncpy(name.comm, comm, sizeof(name.comm) - 1);
+	memcpy(name.comm, comm, strnlen(comm, sizeof(name.comm) - 1));
 	*(struct thread_name *)table_get(&listing->names, &tid) = name;
 }
 
