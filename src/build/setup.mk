@@ -14,6 +14,7 @@ asan_PACKAGES := clang libclang-rt-dev
 tsan_PACKAGES := $(asan_PACKAGES)
 arm64_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 static_PACKAGES := g++ libbz2-dev liblzma-dev
+newest_PACKAGES := g++ debian-archive-keyring
 deb_PACKAGES := dpkg-dev
 dist_PACKAGES := git
 lint_PACKAGES := clang-format clang-tidy shellcheck mandoc
@@ -35,9 +36,12 @@ AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 setup:
 	@src/build/setup $(sort $(foreach name,$(SETUP_FOR),$($(name)_PACKAGES)))
 
-$(BUILD)/ready: | $(AFTER_SETUP) $(SYSROOT)
+$(BUILD)/ready: | $(AFTER_SETUP) $(SYSROOT) $(NEWEST_OPENCSD)
 	@src/build/probe '$(PKG_CONFIG)' '$(CC)' '$(VARIANT_FLAGS) $(CPPFLAGS)' '$(MODULES)' $(LIBRARIES)
 	@mkdir -p $(@D) && touch $@
 
 $(CURDIR)/build/sysroot: | $(AFTER_SETUP)
 	src/build/sysroot $@ $(sort $(LIBRARY_PACKAGES) libdebuginfod-dev) libc6-dev libbz2-dev liblzma-dev
+
+$(CURDIR)/build/opencsd: | $(AFTER_SETUP)
+	src/build/opencsd $@

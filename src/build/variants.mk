@@ -1,7 +1,7 @@
 # A variant builds in build/VARIANT, beside the plain build: make VARIANT=asan check.
 # Names combine with a hyphen, as in arm64-static.
 TRAITS := $(subst -, ,$(VARIANT))
-KNOWN_TRAITS := clang asan tsan fuzz arm64 static
+KNOWN_TRAITS := clang asan tsan fuzz arm64 static newest
 $(foreach trait,$(filter-out $(KNOWN_TRAITS),$(TRAITS)), \
 	$(error no variant is called $(trait); choose from $(KNOWN_TRAITS)))
 
@@ -33,6 +33,14 @@ DEBUGINFOD := 0
 override PKG_CONFIG += --static
 static_FLAGS := -static
 VARIANT_LIBS := -lzstd -lstdc++ -lm
+endif
+
+# Debian unstable's OpenCSD is built under build/, and linked statically.
+ifneq ($(filter newest,$(TRAITS)),)
+NEWEST_OPENCSD := $(CURDIR)/build/opencsd
+OWN_CPPFLAGS += -isystem $(NEWEST_OPENCSD)/include
+override LDFLAGS += -L$(NEWEST_OPENCSD)/lib
+VARIANT_LIBS += -lstdc++
 endif
 
 VARIANT_FLAGS := $(foreach trait,$(TRAITS),$($(trait)_FLAGS))
