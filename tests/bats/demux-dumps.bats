@@ -318,12 +318,18 @@ while at < len(stream):
 	same "$(pieces)" "1:1"
 }
 
-@test "a core that no device file describes is named" {
+@test "a core or buffer that the files disagree about is named" {
 	record --bare <<<'piece 1'
 	snapshot
 	sed -i 's/^core1=/cpu1=/' snap/trace.ini
 	demux 0 snap
 	says "no device file describes core cpu1"
+	sed -i 's/^class=core/class=cpu/' snap/core0.ini
+	demux 0 snap
+	says "core0.ini: its class is 'cpu'"
+	sed -i 's/^name=ETB_0/name=ETB/' snap/trace.ini
+	demux 0 snap
+	says "gives buffer 'ETB' no known source"
 }
 
 @test "a number with a leading zero is decimal" {
@@ -389,6 +395,7 @@ while at < len(stream):
 	faulty core1.ini '2s/=/ /' "core1.ini:2: expected [section] or key=value"
 	faulty core0.ini /address/d "core0.ini: [dump] needs a file and an address"
 	faulty trace.ini s/=coresight/=swo/ "format 'swo' is not supported"
+	faulty core0.ini 'H; $!d; x; s/\n/\r/g' "lines must end as on Unix or Windows"
 	faulty snapshot.ini /metadata/d "a snapshot with no trace"
 	faulty etm1.ini "1i ;$(printf '%05000d' 0)" "etm1.ini:1: the limit is"
 	snapshot

@@ -86,6 +86,9 @@ struct error *ini_load(struct ini *ini, int fd, const char *name)
 	if (!error && bad_line)
 		return error_new("%s:%d: expected [section] or key=value, in ASCII or UTF-8", name,
 				 bad_line);
+	if (!error && !ini->sections.count)
+		return error_new("%s has no key=value line; lines must end as on Unix or Windows",
+				 name);
 	return error;
 }
 

@@ -291,6 +291,9 @@ static struct device *find_core(const struct snapshot *snapshot, const struct de
 			warn_user(
 				"%s: no device file describes core %s; going on without its memory, for source %s",
 				snapshot->directory, entry->key, unit->name);
+		else if (core->cpu == NONE)
+			warn_user("%s: its class is '%s' and not core, so it has no CPU number",
+				  core->ini.name, core->class);
 		return core;
 	}
 	return NULL;
@@ -324,6 +327,10 @@ static struct error *add_sources(struct snapshot *snapshot)
 			warn_user("%s: no device file describes source %s; going on without it",
 				  snapshot->directory, route->key);
 	}
+
+	if (routes->entries.count && !snapshot->demux->sources.all.count)
+		warn_user("%s: [source_buffers] gives buffer '%s' no known source",
+			  snapshot->trace.name, snapshot->buffer_name);
 
 	/* A snapshot with one buffer need not say which sources fill it. */
 	vec_each(device, &snapshot->devices) {
