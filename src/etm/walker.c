@@ -12,6 +12,7 @@
 
 /* T32 instructions are written with their first halfword on top, as in the manuals. */
 #define A64_RET 0xd65f03c0
+#define A64_ERET 0xd69f03e0
 #define A64_B_EQ 0x54000000
 #define T32_POP_PC 0xf85dfb04
 #define T32_LDR_PC 0xf8d0f000
@@ -26,6 +27,10 @@ static uint32_t older_a64(uint32_t word)
 	/* Correction, until 1.5.1: RETAASPPC and RETABSPPC, and their forms with a register. */
 	if ((word & 0xffc0001f) == 0x5500001f || (word & 0xfffffbe0) == 0xd65f0be0)
 		return A64_RET;
+
+	/* Correction, until a release after 1.6.1: TEXIT, which returns as ERET does. */
+	if ((word & 0xfffffbff) == 0xd6ff03e0)
+		return A64_ERET;
 
 	/* Correction, until 1.6.1: CB<cc>, CBB<cc> and CBH<cc>, with an offset of nine bits. */
 	if ((word & 0x7e000000) == 0x74000000)
