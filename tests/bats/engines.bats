@@ -43,6 +43,7 @@ random_program() {
 	}'
 }
 
+# bats test_tags=slow
 @test "a dynamic program decodes to what it executed, however it was recorded" {
 	build prog flow.c
 	exact --repeat 2 --relocate --slice 3000 -- ./prog
@@ -60,6 +61,7 @@ random_program() {
 	exact --exec --timestamps sync -- ./first -- ./second
 }
 
+# bats test_tags=slow
 @test "AArch32 tasks decode to what they executed, in A32 and Thumb" {
 	needs qemu-arm arm-linux-gnueabihf-gcc
 	for set in -marm -mthumb; do
@@ -69,6 +71,7 @@ random_program() {
 	exact --return-stack -- ./prog
 }
 
+# bats test_tags=slow
 @test "random programs decode to what they executed" {
 	needs qemu-aarch64 aarch64-linux-gnu-gcc
 	local modes=(--per-thread --trbe --return-stack --cycles)
@@ -82,7 +85,7 @@ random_program() {
 	TMPDIR=$PWD engines-test 0 500 2>stderr
 }
 
-@test "a dictionary that is reset again and again changes nothing" {
+@test "a block cache that is reset again and again changes nothing" {
 	build prog flow.c
 	rec-run -o run --repeat 9 --slice 2000 -- ./prog >/dev/null
 	executed run.data --max-blocks 50 --engine=verify | cmp - run.truth

@@ -33,7 +33,7 @@ static uint32_t instruction(uint32_t *state, bool is_a64)
 		0xd61f0000,
 		0xd63f0000,
 		0xd65f03c0,
-		0xd65f0bff,
+		0x74e00000 | (offset & 0x1ff) << 5,
 		0xd69f03e0,
 	};
 	const uint32_t aarch32[] = {
@@ -70,6 +70,7 @@ static void remove_images(void)
 		unlink(path);
 	}
 }
+
 static char *make_image(bool is_a64, unsigned address)
 {
 	uint32_t code[SCENARIO_CODE_SIZE / 4], state = address;
@@ -100,7 +101,7 @@ void scenario_init(struct scenario *scenario, uint8_t unit, uint8_t cutting)
 					 : TRCCONFIGR_CONTEXT_ID | TRCCONFIGR_TIMESTAMPS |
 						   (unit & 8 ? TRCCONFIGR_RETURN_STACK : 0) | (unit & 0x10 ? TRCCONFIGR_CYCLES : 0) |
 						   (unit & 0x80 ? TRCCONFIGR_VMID | TRCCONFIGR_VMID_IS_PID : 0),
-			.idr0 = 0x28000ea1 | (unit & 0x20 ? 3 << 15 : 0),
+			.idr0 = (cutting & 0x10 ? 0x08000ea1 : 0x28000ea1) | (unit & 0x20 ? 3 << 15 : 0),
 			.idr1 = 0x4100f430,
 			.idr2 = 0x1088 | (unit & 0x20 ? 1u << 31 : 0),
 			.idr8 = (unit & 6) == 4 ? 8 : 0,
@@ -108,13 +109,12 @@ void scenario_init(struct scenario *scenario, uint8_t unit, uint8_t cutting)
 			.etmidr = protocol == PROTOCOL_PTM ? 0x411cf312 : 0x410cf250,
 			.etmccer = 0x344008f2,
 		},
-		.origin = cutting & 0x10 ? ORIGIN_SNAPSHOT : ORIGIN_RAW,
 		.piece_size = (uint16_t)(cutting & 0xf ?: PIECE_MAX_SIZE),
 		.max_blocks = cutting & 0x20 ? 4 : DECODE_DEFAULT_BLOCKS,
 	};
 }
 
-/* Several runs, so that the dictionary can be reset and the tape cut between them. */
+/* Several runs, so that the block cache can be reset and the window moved between them. */
 static void write_trace(struct output *out, const struct scenario *scenario, struct bytes trace)
 {
 	enum {
@@ -149,7 +149,7 @@ static int write_stream(const struct scenario *scenario, struct bytes trace)
 
 	output_adopt(&out, dup(fd), "stream");
 	stream_write_header(&out, STAGE_DEMUX | STAGE_ORDER);
-	RECORD_WRITE(&out, FRAME_RECORDING, recording, { .origin = scenario->origin });
+	RECORD_WRITE(&out, FRAME_RECORDING, recording, { .origin = ORIGIN_RAW });
 	RECORD_WRITE(&out, FRAME_SOURCE, source, scenario->source);
 	write_trace(&out, scenario, trace);
 	stream_write_end(&out, STATUS_DONE);

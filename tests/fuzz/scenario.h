@@ -9,7 +9,6 @@
 
 struct scenario {
 	struct source_record source;
-	uint8_t origin;
 	uint16_t piece_size;
 	uint32_t max_blocks;
 };

@@ -61,7 +61,7 @@ static void put_sync(void)
 
 static void put_rare_packet(void)
 {
-	switch (below(12)) {
+	switch (below(14)) {
 	case 0:
 		PUT(0x00, below(2) ? 0x05 : 0x03);
 		put_sync();
@@ -88,6 +88,15 @@ static void put_rare_packet(void)
 		break;
 	case 7:
 		PUT(0x10 + below(16));
+		break;
+	case 8:
+		/* Q packets and source addresses, in their short forms. */
+		PUT(below(2) ? 0xa5 + below(2) : 0xb4 + below(2), below(128));
+		if (trace.items[trace.count - 2] < 0xb0)
+			PUT(below(6));
+		break;
+	case 9:
+		PUT(0x0a + below(6), below(128), below(128));
 		break;
 	default:
 		put_sync();
