@@ -281,10 +281,10 @@ stripped_agrees() {
 	for name in a b; do
 		aarch64-linux-gnu-gcc -c -o $name.o -x assembler - <<-EOF
 			.file "$name.c"; .globl in_$name, cold_$name
-			.type work, %function; work: nop; in_$name: nop; nop; .size work, .-work
+			.type work, %function; work: nop; in_$name: nop; ret; .size work, .-work
 			.section .text.unlikely, "ax"
-			.type work.cold, %function; work.cold: nop; cold_$name: nop; nop; .size work.cold, .-work.cold
-			.type work.colder, %function; work.colder: nop; nop; .size work.colder, .-work.colder
+			.type work.cold, %function; work.cold: nop; cold_$name: nop; ret; .size work.cold, .-work.cold
+			.type work.colder, %function; work.colder: nop; ret; .size work.colder, .-work.colder
 		EOF
 	done
 	aarch64-linux-gnu-gcc -nostdlib -static -Wl,-e,in_a -o prog a.o b.o
