@@ -29,7 +29,7 @@ struct debug_info {
 	uint64_t kallsyms_slide; /* from an offset to its address there */
 
 	/* All that follows comes from the files, and goes with them. */
-	struct binary *file, *debug_file, *supplement;
+	struct binary *file, *debug_file, *mini_debug, *supplement;
 	image_segment_vec segments;
 	bool symbols_read, unnamed_read, lines_read;
 	struct symbols symbols, plt, unnamed;
@@ -165,9 +165,10 @@ static void close_files(struct debug_info *info)
 	symbols_free(&info->unnamed);
 	vec_free(&info->segments);
 	binary_close(info->supplement);
+	binary_close(info->mini_debug);
 	binary_close(info->debug_file);
 	binary_close(info->file);
-	info->file = info->debug_file = info->supplement = NULL;
+	info->file = info->debug_file = info->mini_debug = info->supplement = NULL;
 	info->lines = NULL;
 }
 
@@ -204,6 +205,11 @@ const struct binary *debug_info_file(const struct debug_info *info)
 	bool structured = info->file && info->file->elf && info->kind != IMAGE_DUMP;
 
 	return structured ? info->file : NULL;
+}
+
+const struct binary *debug_info_debug_file(const struct debug_info *info)
+{
+	return info->debug_file;
 }
 
 void debug_info_segments(const struct debug_info *info, image_segment_vec *segments)
@@ -270,8 +276,8 @@ static void read_symbols(struct debug_info *info)
 		return;
 	if (!add_symbols(info, info->debug_file, SHT_SYMTAB) &&
 	    !add_symbols(info, file, SHT_SYMTAB) && !info->debug_file) {
-		info->debug_file = binary_mini_debug(file);
-		add_symbols(info, info->debug_file, SHT_SYMTAB);
+		info->mini_debug = binary_mini_debug(file);
+		add_symbols(info, info->mini_debug, SHT_SYMTAB);
 	}
 	add_symbols(info, file, SHT_DYNSYM);
 	symbols_index(&info->symbols);
@@ -474,8 +480,7 @@ static struct lines *lines_of(struct debug_info *info)
 	info->lines_read = true;
 	read_symbols(info);
 
-	/* A .gnu_debugdata has only symbols. */
-	struct binary *file = section_named(info->file->elf, ".debug_info") ? info->file : info->debug_file ?: info->file;
+	struct binary *file = info->debug_file ?: info->file;
 
 	binary_expand_dwarf(file);
 	if (info->kind == IMAGE_MODULE) {

@@ -56,6 +56,9 @@ void debug_info_refresh(struct debug_info *info);
 /* The ELF file, with its type, entry point, build ID and segments; or NULL. */
 const struct binary *debug_info_file(const struct debug_info *info);
 
+/* The separate debug file that the record names, or NULL. */
+const struct binary *debug_info_debug_file(const struct debug_info *info);
+
 /* Appends them all. There are none without an ELF file. */
 void debug_info_segments(const struct debug_info *info, image_segment_vec *segments);
 

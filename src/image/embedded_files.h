@@ -31,7 +31,8 @@ const struct file_record *embedded_files_next(const struct embedded_files *files
 					      const struct file_record *after);
 
 /* The caller closes the result. NULL, with errno set, for NULL or if it cannot be expanded. */
-struct binary *embedded_files_expand(struct embedded_files *files, const struct file_record *file);
+struct binary *embedded_files_expand(struct embedded_files *files,
+				     const struct file_record *record);
 
 /* The same for the name that any struct binary had, embedded or not. */
 struct binary *embedded_files_open(struct embedded_files *files, const char *name, bool grows);

@@ -28,6 +28,7 @@ struct image_cache {
 	map_vec given;
 	size_t given_count; /* those that image_cache_next_map() has handed out */
 	struct jit_maps jit;
+	size_t opened_jitdumps;
 	bool user_only;
 	const struct image *trampoline_of; /* the kernel whose trampoline has been looked for */
 	struct table images, listed;
@@ -101,6 +102,8 @@ static bool next_trampoline(struct image_cache *cache, struct map_record *map)
 /* The gaps that its absence causes lie in anonymous memory, and so would not name it. */
 static void open_jitdump(struct image_cache *cache, struct image *image)
 {
+	if (image->opened)
+		return;
 	image_cache_open(cache, image);
 	if (image->file)
 		return;
@@ -125,9 +128,8 @@ bool image_cache_next_map(struct image_cache *cache, uint64_t until, struct map_
 		image_cache_image(cache, map);
 		return true;
 	}
-	vec_each(process, &cache->jit.processes)
-		if (!process->image->opened)
-			open_jitdump(cache, process->image);
+	while (cache->opened_jitdumps < cache->jit.processes.count)
+		open_jitdump(cache, cache->jit.processes.items[cache->opened_jitdumps++].image);
 	return next_trampoline(cache, map) || jit_maps_next(&cache->jit, until, map);
 }
 

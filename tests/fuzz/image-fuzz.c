@@ -67,7 +67,8 @@ static void read_jit_files(const struct binary *file)
 	source_line_vec lines = { 0 };
 
 	for (struct jit_event event; jitdump_next(&dump, &event);) {
-		if (event.offset + event.size > file->bytes.size || !jitdump_function_at(&dump, event.offset))
+		if (event.offset + event.size > file->bytes.size ||
+		    !jitdump_function_at(&dump, event.offset))
 			abort();
 		jitdump_lines_at(&dump, event.offset, &lines, &(uint64_t){ UINT64_MAX });
 	}
@@ -77,7 +78,8 @@ static void read_jit_files(const struct binary *file)
 	jitdump_free(&dump);
 }
 
-/* The input is each kind of text, and a jitdump, up to the first ELF magic, and a binary from there on. */
+/* The input is each kind of text, and a jitdump, up to the first ELF magic, and a binary from there
+ * on. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const uint8_t *elf = memmem(data, size, ELFMAG, SELFMAG) ?: data + size;

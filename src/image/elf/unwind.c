@@ -18,13 +18,15 @@ static uint64_t take_pointer(const struct eh_frame *frame, struct cursor *cursor
 {
 	uint64_t place = frame->address + (uint64_t)(cursor->at - frame->bytes.data), value;
 	unsigned format = encoding & 7, base = encoding & 0x70;
-	size_t size = format == DW_EH_PE_absptr ? frame->pointer_size : (size_t)1 << (format - 1);
+	size_t size = format == DW_EH_PE_udata2 ? 2 : format == DW_EH_PE_udata4 ? 4 : 8;
 
 	if (format > DW_EH_PE_udata8 || (base && base != DW_EH_PE_pcrel)) {
 		cursor->overrun = true;
 		return 0;
 	}
-	if (format == DW_EH_PE_uleb128) {
+	if (format == DW_EH_PE_absptr) {
+		value = cursor_integer(cursor, frame->pointer_size);
+	} else if (format == DW_EH_PE_uleb128) {
 		value = cursor_leb128(cursor, encoding & DW_EH_PE_signed);
 	} else {
 		value = cursor_integer(cursor, size);

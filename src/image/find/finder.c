@@ -112,7 +112,7 @@ static bool is_replaced(const struct finder *finder, const struct map_record *ma
 	if (!file->on_disk || !(at_its_path || (same_inode && file->stamp.device == map->device)))
 		return false;
 	return (map->inode && (!same_inode || has_other_generation(file, map->generation))) ||
-	       (finder->end_time && file->stamp.modified > finder->end_time);
+	       (finder->end_time && !file->grows && file->stamp.modified > finder->end_time);
 }
 
 /* A link may lead back to the stripped program, or to a copy of it. */
@@ -125,6 +125,9 @@ static bool adds_nothing(const struct binary *file, const struct binary *program
 
 static enum image_status judge(const struct file_search *search, const struct binary *file)
 {
+	if (search->map && !search->build_id.size && (file->elf || file->grows) &&
+	    is_replaced(search->finder, search->map, file))
+		return IMAGE_REPLACED;
 	if (search->role == FILE_JITDUMP)
 		return binary_is_jitdump(file) ? IMAGE_VERIFIED : IMAGE_UNREADABLE;
 	if (search->is_dump || search->role == FILE_PERF_MAP)
@@ -135,8 +138,6 @@ static enum image_status judge(const struct file_search *search, const struct bi
 		return IMAGE_FOREIGN;
 	if (search->build_id.size && !build_id_matches(search->build_id, file->build_id))
 		return IMAGE_MISMATCHED;
-	if (search->map && !search->build_id.size && is_replaced(search->finder, search->map, file))
-		return IMAGE_REPLACED;
 	if (search->checksum && *search->checksum != crc32_z(0, file->bytes.data, file->bytes.size))
 		return IMAGE_MISMATCHED;
 	if (search->role == FILE_CODE ? !binary_has_code(file)
@@ -234,11 +235,26 @@ static void try_own_vdso(struct file_search *search)
 		consider_quietly(search, binary_own_vdso());
 }
 
+/* The PID may be another process's by now, so there must be a way to recognise the file. */
+static bool is_within_reach(const struct file_search *search, const struct map_record *map)
+{
+	return search->finder->on_recording_machine && !*search->finder->root && map->pid > 0 &&
+	       (search->build_id.size || map->inode);
+}
+
+/* A compiler in a container names its dump by a path in there. */
+static void try_container(struct file_search *search, const struct map_record *map)
+{
+	autofree char *path = xasprintf("/proc/%d/root/%s", map->pid, map->path);
+
+	if (!is_over(search) && is_within_reach(search, map))
+		consider_quietly(search, binary_open_growing(path, -1));
+}
+
 /* While a process lives, these lead to its files in a container, a memfd, or since deleted. */
 static void try_process(struct file_search *search, const struct map_record *map)
 {
-	if (!search->finder->on_recording_machine || *search->finder->root || map->pid <= 0 ||
-	    !(search->build_id.size || map->inode))
+	if (!is_within_reach(search, map))
 		return;
 
 	char *paths[] = { xasprintf("/proc/%d/root/%s", map->pid, map->path),
@@ -297,29 +313,31 @@ struct finding find_code(struct finder *finder, const struct image *image)
 	const struct image_record *record = &image->record;
 	struct file_search search = { .finder = finder,
 				      .role = record->kind == IMAGE_JIT ? FILE_JITDUMP : FILE_CODE,
-				      .map = record->kind == IMAGE_ELF ? &image->map : NULL,
+				      .map = image->map.kind == MAP_USER ? &image->map : NULL,
 				      .build_id = record->build_id,
 				      .is_dump = record->kind == IMAGE_DUMP,
 				      .best.status = IMAGE_MISSING };
-	const char *given = search.is_dump ? record->path : NULL;
+	const char *given = NULL;
 
 	if (record->kind == IMAGE_KERNEL)
 		given = image->map.kind == MAP_GUEST ? options->guest_vmlinux : options->vmlinux;
 	try_embedded(&search, image->key);
-	if (given) {
-		try_path(&search, xstrdup(given));
+	if (given || search.is_dump) {
+		try_path(&search, xstrdup(given ?: record->path));
 		return search.best;
 	}
 	if (record->kind != IMAGE_KERNEL)
 		try_recorded_path(&search, record->path);
 	else if (image->map.kind == MAP_KERNEL)
 		try_installed_kernels(&search);
+	if (record->kind == IMAGE_JIT)
+		try_container(&search, &image->map);
 	try_cache(&search, build_id_unpadded(search.build_id));
 	try_cache(&search, search.build_id);
 	if (strcmp(record->path, VDSO_NAME) == 0)
 		try_own_vdso(&search);
-	else if (search.map)
-		try_process(&search, search.map);
+	else if (record->kind == IMAGE_ELF)
+		try_process(&search, &image->map);
 	try_debuginfod(&search);
 	return search.best;
 }

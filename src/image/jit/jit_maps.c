@@ -7,6 +7,9 @@
 /* The most that a compiler is taken to need from stamping its dump's header to mapping the dump. */
 #define MAX_MAPPING_DELAY (NS_PER_SECOND / 100)
 
+/* NTP steers CLOCK_MONOTONIC and not perf's clock, by up to one part in this many. */
+#define DRIFT 10000
+
 void jit_maps_free(struct jit_maps *maps)
 {
 	vec_each(process, &maps->processes)
@@ -20,6 +23,7 @@ void jit_maps_add(struct jit_maps *maps, const struct record *record)
 	if (record->type == FRAME_CLOCK)
 		maps->clock = record->clock;
 	if (record->type == FRAME_RECORDING) {
+		maps->ended = record->recording.end_time;
 		maps->timed = record->recording.timed;
 		maps->monotonic = record->recording.clock_id == CLOCK_MONOTONIC;
 	}
@@ -69,11 +73,16 @@ static uint64_t time_of_next(const struct jit_maps *maps, struct jit_process *pr
 
 	if (!maps->timed || (dump->counts_ticks && !clock_can_convert(&maps->clock)))
 		return process->mapped;
-	/* The counter converts to perf's own clock. */
-	if (!process->has_offset && dump->counts_ticks == maps->monotonic)
+	/* Either the counter converts to perf's own clock, or the recording has the dump's. */
+	if (dump->counts_ticks != maps->monotonic)
+		return MAX(time, process->mapped);
+	if (!process->begun) {
 		process->clock_offset =
 			clock_offset(process, nanoseconds_of(maps, dump, dump->created), time);
-	process->has_offset = true;
+		process->first_time = time;
+		process->begun = true;
+	}
+	time -= subtract_saturating(time, process->first_time) / DRIFT;
 	return MAX(time + process->clock_offset, process->mapped);
 }
 
@@ -84,7 +93,7 @@ static void collect(struct jit_maps *maps, struct jit_process *process, uint64_t
 	map.pid = process->pid;
 	map.tid = process->tid;
 	process->dump.file = process->image->file;
-	while (process->dump.file &&
+	while (process->dump.file && !process->finished &&
 	       (process->has_next =
 			process->has_next || jitdump_next(&process->dump, &process->next)) &&
 	       (map.time = time_of_next(maps, process)) <= until) {
@@ -93,6 +102,11 @@ static void collect(struct jit_maps *maps, struct jit_process *process, uint64_t
 		map.offset = process->next.offset;
 		vec_push(&maps->due, map);
 		process->has_next = false;
+	}
+	if (!process->has_next && maps->ended && process->dump.file &&
+	    process->dump.file->on_disk) {
+		process->finished = true;
+		jitdump_free(&process->dump);
 	}
 }
 

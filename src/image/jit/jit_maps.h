@@ -14,8 +14,8 @@ struct jit_process {
 	/* private */
 	struct jitdump dump;
 	struct jit_event next;
-	bool has_next, has_offset;
-	uint64_t clock_offset;
+	bool has_next, begun, finished;
+	uint64_t first_time, clock_offset;
 };
 
 /* A zeroed one is empty. */
@@ -24,6 +24,7 @@ struct jit_maps {
 
 	/* private */
 	bool timed, monotonic;
+	bool ended; /* the recording has, so nothing that is added to a dump on disk matters */
 	struct clock_record clock;
 	VEC(struct map_record) due; /* the latest first */
 };
