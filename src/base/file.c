@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define PIPE_SIZE MIB
@@ -75,6 +76,21 @@ bool file_write(int fd, const void *data, size_t size)
 		if (!advance(write(fd, (const char *)data + done, size - done), &done))
 			return false;
 	return true;
+}
+
+bool file_write_pair(int fd, struct bytes head, struct bytes body)
+{
+	size_t done = 0;
+
+	while (done < head.size) {
+		struct iovec parts[] = { { (void *)(head.data + done), head.size - done },
+					 { (void *)body.data, body.size } };
+
+		if (!advance(writev(fd, parts, ARRAY_SIZE(parts)), &done))
+			return false;
+	}
+	done -= head.size;
+	return file_write(fd, body.data + done, body.size - done);
 }
 
 void file_discard(int fd, uint64_t offset, uint64_t size)

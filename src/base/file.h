@@ -19,6 +19,7 @@ struct error *file_open_temporary(const char *directory, int *fd);
 bool file_read_at(int fd, void *data, size_t size, uint64_t offset);
 bool file_write_at(int fd, const void *data, size_t size, uint64_t offset);
 bool file_write(int fd, const void *data, size_t size);
+bool file_write_pair(int fd, struct bytes head, struct bytes body);
 
 /* Gives back the disk space of bytes that will not be read again. */
 void file_discard(int fd, uint64_t offset, uint64_t size);

@@ -82,16 +82,22 @@ struct error *output_spool(struct output *out, const char *directory)
 	return out->spool ? NULL : spool_start(&out->spool, directory, out->fd, out->name);
 }
 
-static void send_raw(struct output *out, const void *data, size_t size)
+static void send_pair(struct output *out, struct bytes head, struct bytes body)
 {
-	if (out->error || !size)
+	if (out->error || !body.size)
 		return;
 	if (out->before_write)
 		out->before_write();
 	if (out->spool)
-		out->error = spool_write(out->spool, data, size);
-	else if (!file_write(out->fd, data, size))
+		out->error = spool_write(out->spool, head.data, head.size)
+				     ?: spool_write(out->spool, body.data, body.size);
+	else if (!file_write_pair(out->fd, head, body))
 		out->error = error_system("cannot write %s", out->name);
+}
+
+static void send_raw(struct output *out, const void *data, size_t size)
+{
+	send_pair(out, (struct bytes){ 0 }, (struct bytes){ data, size });
 }
 
 static void send(struct output *out, const void *data, size_t size, ZSTD_EndDirective directive)
@@ -132,7 +138,12 @@ void output_flush(struct output *out)
 
 void output_write(struct output *out, const void *data, size_t size)
 {
-	if (size >= OUTPUT_DIRECT) {
+	if (size >= OUTPUT_DIRECT && !out->zstd) {
+		/* One system call wakes the reader once. */
+		send_pair(out, (struct bytes){ out->buffer.items, out->buffer.count },
+			  (struct bytes){ data, size });
+		out->buffer.count = 0;
+	} else if (size >= OUTPUT_DIRECT) {
 		output_drain(out);
 		send(out, data, size, ZSTD_e_continue);
 	} else if (size) {

@@ -225,6 +225,8 @@ struct file_record {
 	const char *path; /* as recorded: a key, never a place to write */
 	struct bytes build_id;
 	uint8_t restricted; /* not everyone could read it */
+	uint64_t inode,
+		generation; /* of the map that it is for, if that had no build ID; 0 for any */
 };
 
 static inline bool file_is_private(const struct file_record *file)

@@ -89,7 +89,9 @@ const struct record_layout record_layouts[FRAME_TYPE_END] = {
 		NUMBER(timebase, fitted, .since = 1)) },
 	[FRAME_FILE] = { "file", FIELDS(
 		NUMBER(file, id), ENUM(file, role, file_role_names), NUMBER(file, size),
-		STRING(file, path), BYTES(file, build_id), NUMBER(file, restricted, .since = 1)) },
+		STRING(file, path), BYTES(file, build_id),
+		NUMBER(file, restricted, .since = 1),
+		NUMBER(file, inode, .since = 1), NUMBER(file, generation, .since = 1)) },
 	[FRAME_FILE_DATA] = { "file_data", FIELDS(
 		NUMBER(file_data, id), BYTES(file_data, compressed)) },
 	[FRAME_IMAGE] = { "image", FIELDS(

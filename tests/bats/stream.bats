@@ -158,7 +158,7 @@ later() {
 	umask 022
 	for pair in 0:644 1:600; do
 		{ little_endian 4 1 && little_endian 1 0 && little_endian 8 0 && printf '/x\0\0\0\0\0' &&
-			little_endian 1 "${pair%:*}"; } | frame 16 | later >packed
+			little_endian 1 "${pair%:*}" && little_endian 8 0 0; } | frame 16 | later >packed
 		rm -f named redirected
 		cs-order -o named packed
 		cs-order packed >redirected
