@@ -102,3 +102,19 @@ SPIN='start a_spin; timestamp; atoms E; timestamp'
 		start a_spin; atoms E; flush; mmap b pid=100 tid=101; start a_spin; atoms E')" 100:a_spin
 	grep -q 'either of two mappings' stderr
 }
+
+@test "sets of maps that share their nodes agree with plain arrays" {
+	for seed in 1 2 3; do maps-test $seed; done
+}
+
+@test "forks share their parent's maps, which may come in ascending order" {
+	needs time
+	rec-text >run.data <<<"mmap a; repeat 4000; mmap /lib addr=0x7000000000+i*0x10000 size=0x1000; end
+		repeat 4000; fork pid=1000+i; mmap /own pid=1000+i addr=0x6000000000 size=0x1000; end
+		select pid=4999 tid=4999; $SPIN"
+	cs-demux run.data | cs-order >ordered
+	command time -f %M -o peak cs-decode -j 1 ordered >decoded
+	same "$(cs-print --ranges -F tid decoded | xargs)" 4999
+	# Copies would take 600 MiB.
+	[[ -n ${CS_VARIANT:-} ]] || (($(<peak) < 64 * 1024))
+}
