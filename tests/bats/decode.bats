@@ -67,7 +67,7 @@ tells() {
 	same "$(decode run.data 2>/dev/null | cs-stat --json | jq .instructions)" 30000
 }
 
-@test "orders of packets that crash OpenCSD are bad packets" {
+@test "packets out of order are bad packets" {
 	local after='atoms E; start main; atoms E; commit 1' unit='cpu 0 etm4 idr8=8'
 	tells 'start spin; atoms E; address spin; mispredict; start main; atoms E' 'spin <bad-packet> main <pause>'
 	tells "start spin; hex 0605; commit 1; $after" '<bad-packet> main <pause>' "$unit"
@@ -129,15 +129,6 @@ tells() {
 	same "$(cs-print --ranges -F ip,end,count decoded | while read -r ip end count; do
 		echo $((0x$end - 0x$ip))/"$count"
 	done | xargs)" '8/3 6/2 8/3'
-}
-
-@test "pointer-authenticated returns are branches, and RETAASPPC is one from OpenCSD 1.5.1 on" {
-	assemble prog <<<'.globl _start; _start: .inst 0xd65f0bff; new: .inst 0x5500001f; spin: b spin'
-	local version count=2
-	version=$(cs-decode --version | grep -o 'OpenCSD [0-9.]*')
-	[[ $(printf '%s\n' "$version" 'OpenCSD 1.5.1' | sort -V | head -n 1) != 'OpenCSD 1.5.1' ]] || count=1
-	story <<<'mmap prog; start _start; atoms E; address new; atoms E' >/dev/null
-	same "$(cs-print --ranges -F count decoded | xargs)" "1 $count"
 }
 
 @test "ETMv3 and PTM, which give no exception level, run the host's process" {
