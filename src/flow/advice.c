@@ -138,7 +138,7 @@ char *loss_advice(const struct circumstances *circumstances, enum loss_kind kind
 char *image_advice(const struct circumstances *circumstances, const struct image_record *image,
 		   struct loss loss, uint64_t total)
 {
-	if (loss.gaps || !image_status_is_usable(image->status))
+	if (loss.gaps || image->status > IMAGE_UNVERIFIED)
 		return image_diagnosis(image,
 				       (double)loss.bytes / (double)MAX(MAX(total, loss.bytes), 1));
 	if (!is_unverified(image))

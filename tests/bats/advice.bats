@@ -72,6 +72,7 @@ whole() {
 	assemble running -Wl,-Ttext="$(address vmlinux vector)",-e,0 <<<'cbz x0, .; b .'
 	kcore_of running "0x$(address vmlinux vector)" >kcore
 	whole 2 -k vmlinux --kcore kcore
+	run ! grep 'build ID' text
 }
 
 @test "--buildid-mmap, to find a file that is not the one that ran" {
