@@ -259,7 +259,7 @@ static bool is_in_no_file(const struct mapping *mapping)
 	return kind_of(mapping) == IMAGE_ANONYMOUS || kind_of(mapping) == IMAGE_JIT;
 }
 
-static bool conflict(const struct mapping *old, const struct mapping *new)
+bool mappings_conflict(const struct mapping *old, const struct mapping *new)
 {
 	if (is_in_no_file(old) && is_in_no_file(new) &&
 	    (kind_of(old) == IMAGE_ANONYMOUS || kind_of(new) == IMAGE_ANONYMOUS))
@@ -273,7 +273,7 @@ static bool replaces_code(const struct maps *maps, const struct mapping *mapping
 		uint64_t address = old.end;
 
 		old = EVERYWHERE;
-		if (maps_find(maps, address, &old) && conflict(&old, mapping))
+		if (maps_find(maps, address, &old) && mappings_conflict(&old, mapping))
 			return true;
 	}
 	return false;

@@ -99,6 +99,9 @@ void machine_add(struct machine *machine, const struct record *record);
 /* Fails only at a limit. */
 struct error *machine_map(struct machine *machine, const struct map_record *map);
 
+/* Whether two of the machine's mappings give different code where they overlap. */
+bool mappings_conflict(const struct mapping *old, const struct mapping *new);
+
 /* The thread's latest task. One that is new joins its process. NULL if an ID is NONE. */
 const struct task *machine_meet(struct machine *machine, int32_t pid, int32_t tid);
 

@@ -47,7 +47,7 @@ static bool find_in_version(const struct map_version *version, uint64_t address,
 	struct mapping before = *found;
 
 	return maps_find(version->maps, address, found) && before.image &&
-	       !mappings_agree(&before, found);
+	       mappings_conflict(&before, found);
 }
 
 /* Returns whether versions that may all be in force disagree. */

@@ -27,7 +27,8 @@ static bool agrees(unsigned set)
 		for (end = start; end < ADDRESSES && model[end] == model[start]; end++)
 			;
 		count += model[start] != 0;
-		if (maps_find(sets[set], start + below(end - start), &found) != (model[start] != 0) ||
+		if (maps_find(sets[set], start + below(end - start), &found) !=
+			    (model[start] != 0) ||
 		    found.start != start || found.end != end || found.map_offset != model[start])
 			return false;
 	}
