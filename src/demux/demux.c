@@ -25,8 +25,8 @@ struct error *demux_flush(struct demux *demux)
 	return demux->writer.out->error ? error_status(STATUS_FAILED) : NULL;
 }
 
-static void report_shared_id(const struct source_table *sources, const struct demux_source *shared,
-			     const char *name)
+static char *describe_shared_id(const struct source_table *sources,
+				const struct demux_source *shared)
 {
 	int32_t cpus[2] = { 0 };
 	size_t count = 0;
@@ -34,40 +34,49 @@ static void report_shared_id(const struct source_table *sources, const struct de
 	vec_each(source, &sources->all)
 		if (source->record.trace_id == shared->record.trace_id && count < ARRAY_SIZE(cpus))
 			cpus[count++] = source->record.cpu;
-	warn_user(
-		"%s: this kernel gives CPU %d and CPU %d the same trace ID, %#x, and %" PRIu64
-		" bytes may be from either, so they cannot be decoded; record with -C, on at most 64 "
-		"adjacent CPUs",
-		name, cpus[0], cpus[1], shared->record.trace_id, shared->bytes);
+	return xasprintf(
+		"this kernel gives CPU %d and CPU %d the same trace ID, %#x, and %" PRIu64
+		" bytes may be from either, so they cannot be decoded; record with -C, on at most "
+		"64 adjacent CPUs",
+		cpus[0], cpus[1], shared->record.trace_id, shared->bytes);
 }
 
-static void report_undescribed(const struct source_table *sources, const char *name)
+/* What the user should know of a source, for the caller to free; or NULL. */
+static char *describe_fault(const struct source_table *sources, const struct demux_source *source)
+{
+	const struct source_record *record = &source->record;
+	uint8_t id = record->trace_id;
+	unsigned users = sources_any_confirmed(sources) ? 0 : sources->legacy_users[id];
+
+	if (source->cpu_guessed)
+		return xasprintf(
+			"this kernel gives several CPUs the trace ID %#x; their trace is all shown as CPU %d's",
+			id, record->cpu);
+	if (users && source->started && !source->bytes &&
+	    (id == ID_PADDING || id >= ID_FIRST_RESERVED))
+		return xasprintf(
+			"this kernel gives CPU %d the reserved trace ID %#x, and none of its trace was found",
+			record->cpu, id);
+	if (record->protocol != PROTOCOL_UNKNOWN || !source->bytes)
+		return NULL;
+	if (record->cpu != NONE)
+		return xasprintf("CPU %d has no metadata; its %" PRIu64 " bytes cannot be decoded",
+				 record->cpu, source->bytes);
+	if (users > 1)
+		return describe_shared_id(sources, source);
+	return xasprintf("trace ID %#x has no metadata; its %" PRIu64 " bytes cannot be decoded",
+			 id, source->bytes);
+}
+
+static void report_sources(const struct source_table *sources, const char *name)
 {
 	size_t count = 0;
 
 	vec_each(source, &sources->all) {
-		const struct source_record *record = &source->record;
+		autofree char *fault = describe_fault(sources, source);
 
-		if (source->cpu_guessed && ++count <= MAX_SOURCES_NAMED)
-			warn_user(
-				"%s: this kernel gives several CPUs the trace ID %#x; their trace is all shown as CPU %d's",
-				name, record->trace_id, record->cpu);
-		if (record->protocol != PROTOCOL_UNKNOWN || !source->bytes ||
-		    ++count > MAX_SOURCES_NAMED)
-			continue;
-
-		if (record->cpu == NONE && sources->legacy_users[record->trace_id] > 1 &&
-		    !sources_any_confirmed(sources)) {
-			report_shared_id(sources, source, name);
-			continue;
-		}
-
-		autofree char *who = record->cpu == NONE
-					     ? xasprintf("trace ID %#x", record->trace_id)
-					     : xasprintf("CPU %d", record->cpu);
-
-		warn_user("%s: %s has no metadata; its %" PRIu64 " bytes cannot be decoded", name,
-			  who, source->bytes);
+		if (fault && ++count <= MAX_SOURCES_NAMED)
+			warn_user("%s: %s", name, fault);
 	}
 	if (count > MAX_SOURCES_NAMED)
 		warn_user("%s: %zu more sources are like those", name, count - MAX_SOURCES_NAMED);
@@ -97,7 +106,7 @@ static void report_losses(const struct demux *demux, const char *name)
 		if (lines[i].count)
 			warn_user("%s: %" PRIu64 " %s%s %s", name, lines[i].count, lines[i].unit,
 				  lines[i].count == 1 ? "" : "s", lines[i].fate);
-	report_undescribed(&demux->sources, name);
+	report_sources(&demux->sources, name);
 }
 
 static void write_losses(struct demux *demux)

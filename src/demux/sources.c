@@ -173,6 +173,7 @@ void sources_note_start(struct source_table *sources, int32_t cpu, uint64_t time
 
 	if (!source)
 		return;
+	source->started = true;
 	source->undrained_since = source->undrained_since ?: source->running_since;
 	source->running_since = MAX(time, 1);
 }
@@ -181,8 +182,10 @@ void sources_note_drain(struct source_table *sources, int32_t cpu)
 {
 	struct demux_source *source = sources_find_cpu(sources, cpu);
 
-	if (source)
-		source->running_since = 0;
+	if (!source)
+		return;
+	source->started = true;
+	source->running_since = 0;
 }
 
 /* Only a sink's last user drains it, so a CPU that always did so is in no other CPU's buffer. */

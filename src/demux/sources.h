@@ -8,6 +8,7 @@
 struct demux_source {
 	struct source_record record;
 	bool confirmed;	  /* its trace ID and sink are certain, and not just the metadata's */
+	bool started;	  /* an ITRACE_START or AUX record came from its CPU */
 	bool cpu_guessed; /* it was given trace that may be from another CPU with its ID */
 	uint64_t bytes;
 

@@ -67,6 +67,9 @@ load demux
 		flush; select cpu=57; piece 4; flush; select cpu=56; piece 5'
 	clean
 	same "$(pieces)" "48:1 56:2 55:3 57:4 56:5"
+	record <<<'recording version=0; cpu 0; cpu 56; itrace-start cpu=56; piece 1'
+	demux 0
+	says "CPU 56 the reserved trace ID 0, and none of its trace was found"
 }
 
 @test "CPUs that share a legacy trace ID are told apart by which of them were tracing" {
