@@ -138,8 +138,7 @@ static size_t count_sources(const struct demux *demux)
 	return count;
 }
 
-/* Goes from one change of trace ID to the next, so that the runs are in the order of their bytes.
- */
+/* Goes from one trace ID to the next, so that the runs are in the order of their bytes. */
 static void feed_in_sink_order(struct demux *demux, struct chunk *chunk, struct bytes slice)
 {
 	while (slice.size) {

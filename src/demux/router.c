@@ -23,10 +23,10 @@ static bool find_source(struct router *router, const struct unrouted_run *unrout
 		*source = sources_get_cpu(router->sources, unrouted->cpu);
 		return true;
 	}
-	if (has_shared_id(router, unrouted)) {
-		*source = guess ? sources_resolve_shared_id(router->sources, unrouted->cpu,
-							    unrouted->id, unrouted->run.before)
-				: NULL;
+	if (has_shared_id(router, unrouted) && unrouted->run.flags & RUN_FIRST) {
+		if (guess)
+			*source = sources_resolve_shared_id(router->sources, unrouted->cpu,
+							    unrouted->id, unrouted->run.before);
 		return guess;
 	}
 	*source = sources_find_id(router->sources, unrouted->cpu, unrouted->id);
@@ -103,11 +103,15 @@ void router_send(struct router *router, const struct unrouted_run *unrouted, str
 	router_retry(router);
 }
 
-bool router_end_round(struct router *router)
+uint64_t router_end_round(struct router *router)
 {
+	uint64_t time = UINT64_MAX;
+
 	router->round++;
 	router_retry(router);
-	return !fifo_length(&router->waiting);
+	for (size_t i = router->waiting.head; i < router->waiting.count; i++)
+		time = MIN(time, router->waiting.items[i].run.run.before - 1);
+	return time;
 }
 
 void router_finish(struct router *router)

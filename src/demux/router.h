@@ -46,8 +46,8 @@ void router_send(struct router *router, const struct unrouted_run *unrouted, str
 /* Call it when an ID has been confirmed. */
 void router_retry(struct router *router);
 
-/* Stops waiting for IDs that are overdue. Returns true if no run waits any more. */
-bool router_end_round(struct router *router);
+/* Stops waiting for IDs that are overdue. Returns a time that the runs still waiting follow. */
+uint64_t router_end_round(struct router *router);
 
 /* Sends all that waits, and frees the router. */
 void router_finish(struct router *router);

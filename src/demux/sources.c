@@ -212,10 +212,13 @@ struct demux_source *sources_resolve_shared_id(struct source_table *sources, int
 			writers++;
 		}
 	}
-	if (writers == 1)
-		return writer;
-	return undescribed
-		       ?: sources_add(sources, (struct source_record){ .trace_id = id,
-								       .cpu = NONE,
-								       .queue = NONE });
+
+	struct source_record unknown = { .trace_id = id, .cpu = NONE, .queue = NONE };
+	uint32_t scope = scope_of(sources_find_cpu(sources, cpu));
+
+	if (writers != 1)
+		writer = undescribed ?: sources_add(sources, unknown);
+	if (writer)
+		set_link(&sources->guesses, scope, id, writer);
+	return writer;
 }

@@ -68,7 +68,8 @@ void sources_note_drain(struct source_table *sources, int32_t cpu);
 
 /*
  * For an ID that CPUs share, in a buffer that the CPU drained at that time: the only one of them
- * that can have written to it, or else a source with no metadata.
+ * that can have written to it, or else a source with no metadata. sources_find_id() then gives the
+ * same for the rest of that buffer.
  */
 struct demux_source *sources_resolve_shared_id(struct source_table *sources, int32_t cpu,
 					       uint8_t id, uint64_t time);

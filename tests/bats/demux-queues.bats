@@ -89,6 +89,9 @@ load demux
 	demux 0
 	says "gives CPU 0 and CPU 64 the same trace ID, 0x10, and 50 bytes"
 	same "$(pieces)" "1:3"
+	record <<<"$machine; repeat 9; itrace-start; piece 1; ignore 200000; flush; round; end"
+	clean
+	same "$(fields run source | uniq) $(($(fields round time | wc -l) > 4))" "0 1"
 	record <<<'recording version=0 per-thread; cpu 0; cpu 64; select cpu=64; piece 1'
 	demux 0
 	says "all shown as CPU 0's"

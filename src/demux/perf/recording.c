@@ -31,7 +31,7 @@ struct perf_recording {
 	/* Until the stream has started. */
 	struct preamble preamble;
 	bool has_trace;
-	bool in_tail; /* what perf usually begins with has begun, after trace */
+	bool in_tail; /* the synthesized records have begun, and trace came before them */
 	uint32_t cpu_count;
 	uint64_t end_time;
 	struct etm_metadata metadata;
@@ -174,10 +174,10 @@ static void end_round(struct perf_recording *perf)
 	perf->position = 0;
 	perf->queues.round++;
 
-	uint64_t time = aux_queues_end_round(&perf->queues);
+	uint64_t queued = aux_queues_end_round(&perf->queues);
+	uint64_t unrouted = router_end_round(&perf->demux->router);
 
-	if (router_end_round(&perf->demux->router))
-		run_writer_round(&perf->demux->writer, time);
+	run_writer_round(&perf->demux->writer, MIN(queued, unrouted));
 }
 
 static bool is_wanted(uint32_t type)
