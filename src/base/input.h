@@ -24,7 +24,6 @@ struct input {
 	uint64_t bytes_read, size; /* before expansion; a pipe's size is 0 */
 	struct error *error;	   /* see input_error() */
 	struct input_hook hook;	   /* the caller may set it after opening */
-	struct output *downstream;
 
 	/* private */
 	byte_vec window;

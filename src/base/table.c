@@ -79,8 +79,8 @@ static void grow(struct table *table)
 {
 	table->slot_count = MAX(table->slot_count * 2, 8);
 	table->entries = xrealloc(table->entries, table->slot_count / 2, table->entry_size);
-	free(table->slots);
-	table->slots = xcalloc(table->slot_count, sizeof(*table->slots));
+	table->slots = xrealloc(table->slots, table->slot_count, sizeof(*table->slots));
+	memset(table->slots, 0, table->slot_count * sizeof(*table->slots));
 	for (size_t i = 0; i < table->count; i++)
 		*slot_of(table, key_at(table, i)) = (uint32_t)i + 1;
 }
@@ -115,6 +115,13 @@ void *table_get(struct table *table, const void *key)
 		*slot = (uint32_t)++table->count;
 	}
 	return entry_at(table, *slot - 1);
+}
+
+size_t table_index(struct table *table, const void *key)
+{
+	const char *entry = table_get(table, key);
+
+	return (size_t)(entry - (const char *)table->entries) / table->entry_size;
 }
 
 /* Empties a slot, and moves up the entries that had probed past it. */

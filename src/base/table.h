@@ -30,6 +30,9 @@ void *table_find(const struct table *table, const void *key);
 /* Finds the entry, or adds one that is zeroed but for its key. */
 void *table_get(struct table *table, const void *key) __attribute__((returns_nonnull));
 
+/* The same, as an index into `entries`. */
+size_t table_index(struct table *table, const void *key);
+
 /* The last entry takes the removed one's place. */
 void table_remove(struct table *table, const void *key);
 

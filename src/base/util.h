@@ -1,4 +1,4 @@
-/* What every file needs: integers, scope-based cleanup, allocation and little-endian access. */
+/* What every file needs: integers, search, scope-based cleanup, allocation and unaligned loads. */
 #pragma once
 
 #include <inttypes.h>
