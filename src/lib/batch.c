@@ -1,6 +1,7 @@
 #include "lib/batch.h"
 
-/* Few enough to stay in the processor's cache, and enough to hide the cost of a call from Python. */
+/* Few enough to stay in the processor's cache, and enough to hide the cost of a call from Python.
+ */
 #define BATCH_RECORDS 16384
 
 struct batch_source {
@@ -17,7 +18,8 @@ struct range_head {
 };
 
 _Static_assert(offsetof(struct cspipe_range, time) == sizeof(struct range_head), "a range's head");
-_Static_assert((int)CSPIPE_JUMP == BRANCH_JUMP && (int)CSPIPE_EXCEPTION_RETURN == BRANCH_EXCEPTION_RETURN,
+_Static_assert((int)CSPIPE_JUMP == BRANCH_JUMP &&
+		       (int)CSPIPE_EXCEPTION_RETURN == BRANCH_EXCEPTION_RETURN,
 	       "the kinds of branch are numbered alike");
 
 static uint32_t place_id(struct batch *batch, struct place place)
@@ -29,8 +31,9 @@ static void learn_head(struct batch *batch, uint32_t id)
 {
 	const struct block *block = &batch->flow.catalog.blocks.items[id];
 
-	batch->heads.items[id] = (struct range_head){ block->address, block->count,
-						      place_id(batch, (struct place){ .block = id }) };
+	batch->heads.items[id] =
+		(struct range_head){ block->address, block->count,
+				     place_id(batch, (struct place){ .block = id }) };
 }
 
 static inline const struct range_head *head_of(struct batch *batch, uint32_t block)
@@ -125,7 +128,8 @@ static void add_branches(struct batch *batch, struct batch_source *source,
 	for (const uint32_t *step = item->steps; step < item->steps + item->count; step++) {
 		if (pending->flags)
 			add_branch(batch, source, item->track,
-				   (struct completed_branch){ pending->flags, pending->from, step_block(*step) });
+				   (struct completed_branch){ pending->flags, pending->from,
+							      step_block(*step) });
 		pending_leave(pending, &batch->flow.catalog, *step);
 	}
 }
@@ -159,11 +163,14 @@ static void add_call(void *self, struct stack *stack)
 	vec_push(&batch->calls, call);
 }
 
-static void add_mark(struct batch *batch, const struct batch_source *source, const struct mark *mark)
+static void add_mark(struct batch *batch, const struct batch_source *source,
+		     const struct mark *mark)
 {
 	static const uint16_t kinds[MARK_KIND_COUNT] = {
-		[MARK_GAP] = CSPIPE_GAP,	     [MARK_PAUSE] = CSPIPE_PAUSE,
-		[MARK_EXCEPTION] = CSPIPE_EXCEPTION, [MARK_CYCLES] = CSPIPE_CYCLES,
+		[MARK_GAP] = CSPIPE_GAP,
+		[MARK_PAUSE] = CSPIPE_PAUSE,
+		[MARK_EXCEPTION] = CSPIPE_EXCEPTION,
+		[MARK_CYCLES] = CSPIPE_CYCLES,
 		[MARK_EVENT] = CSPIPE_EVENT,
 	};
 	struct cspipe_mark added = { .value = mark->kind == MARK_GAP	  ? mark->detail
@@ -176,7 +183,8 @@ static void add_mark(struct batch *batch, const struct batch_source *source, con
 				     .kind = kinds[mark->kind] };
 
 	if (mark->kind == MARK_GAP || mark->kind == MARK_EXCEPTION)
-		added.place = known_place_id(batch, (struct place){ .block = (uint32_t)mark->value });
+		added.place =
+			known_place_id(batch, (struct place){ .block = (uint32_t)mark->value });
 	if (added.kind)
 		vec_push(&batch->marks, added);
 }
@@ -199,11 +207,13 @@ static void take_mark(struct batch *batch, struct batch_source *source, const st
 		vec_last(&batch->ranges)->count = (uint32_t)MIN(mark->value, UINT32_MAX);
 	}
 	if (mark->kind == MARK_CONTEXT)
-		source->thread = lookups_thread(batch->lookups, &batch->flow.catalog,
-						(uint32_t)mark->value, (int32_t)(mark->value >> 32));
+		source->thread =
+			lookups_thread(batch->lookups, &batch->flow.catalog, (uint32_t)mark->value,
+				       (int32_t)(mark->value >> 32));
 }
 
-static void take_steps(struct batch *batch, struct batch_source *source, const struct flow_item *item)
+static void take_steps(struct batch *batch, struct batch_source *source,
+		       const struct flow_item *item)
 {
 	unsigned kinds = item->track->lead_in ? 0 : batch->kinds;
 
@@ -264,7 +274,8 @@ void batch_end_stream(struct batch *batch)
 
 size_t batch_size(const struct batch *batch)
 {
-	return batch->ranges.count + batch->branches.count + batch->calls.count + batch->marks.count;
+	return batch->ranges.count + batch->branches.count + batch->calls.count +
+	       batch->marks.count;
 }
 
 void batch_empty(struct batch *batch)

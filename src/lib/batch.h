@@ -30,7 +30,8 @@ struct batch {
 void batch_begin_stream(struct batch *batch, uint32_t stages);
 
 /* Fails as flow_reader_add() does. */
-struct error *batch_add(struct batch *batch, const struct frame *frame, const struct record *record);
+struct error *batch_add(struct batch *batch, const struct frame *frame,
+			const struct record *record);
 
 /* Takes the last frame's flow. Returns true if it stopped because there are records enough. */
 bool batch_fill(struct batch *batch);

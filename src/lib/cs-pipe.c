@@ -60,7 +60,7 @@ static void guarded(struct cspipe *stream, void (*work)(struct cspipe *, const v
 
 static const char *closing_reason(enum status status)
 {
-	return status == STATUS_INCOMPLETE    ? "most of the trace could not be decoded; see cs-stat"
+	return status == STATUS_INCOMPLETE ? "most of the trace could not be decoded; see cs-stat"
 	       : status == STATUS_INTERRUPTED ? "a stage that made the stream was interrupted"
 					      : "a stage that made the stream failed";
 }
@@ -86,7 +86,8 @@ static void open_input(struct cspipe *stream, const void *path)
 
 	stream->name = xstrdup(is_stdin ? "stdin" : path);
 
-	int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+	int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+			  : open(path, O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0) {
 		note(stream, error_system("cannot open"));
@@ -137,7 +138,9 @@ static struct error *rewind_input(struct cspipe *stream)
 	if (stream->origin < 0)
 		return error_new("a pipe cannot be read twice");
 
-	int fd = lseek(stream->in.fd, stream->origin, SEEK_SET) < 0 ? -1 : fcntl(stream->in.fd, F_DUPFD_CLOEXEC, 0);
+	int fd = lseek(stream->in.fd, stream->origin, SEEK_SET) < 0
+			 ? -1
+			 : fcntl(stream->in.fd, F_DUPFD_CLOEXEC, 0);
 
 	if (fd < 0)
 		return error_system("cannot read it again");
@@ -193,8 +196,9 @@ static void fill(struct cspipe *stream, UNUSED const void *argument)
 	while (stream->phase == PHASE_AT_HEADER ||
 	       (stream->phase == PHASE_IN_STREAM && !batch_fill(&stream->batch))) {
 		bool was_last = false;
-		struct error *error = stream->phase == PHASE_AT_HEADER ? read_header(stream)
-								       : read_frame(stream, &was_last);
+		struct error *error = stream->phase == PHASE_AT_HEADER
+					      ? read_header(stream)
+					      : read_frame(stream, &was_last);
 
 		if (!error && !was_last)
 			continue;

@@ -34,7 +34,8 @@ void lookups_begin_stream(struct lookups *lookups)
 
 const void *lookups_entry(const struct table *table, uint32_t id)
 {
-	return id && id <= table->count ? (char *)table->entries + (id - 1) * table->entry_size : NULL;
+	return id && id <= table->count ? (char *)table->entries + (id - 1) * table->entry_size
+					: NULL;
 }
 
 static uint32_t id_of(struct table *table, const void *item)
@@ -54,7 +55,8 @@ uint32_t lookups_thread(struct lookups *lookups, const struct catalog *catalog, 
 
 	if (!task && tid == NONE)
 		return 0;
-	return id_of(&lookups->threads, &(struct cspipe_thread){ record->pid, tid, keep(lookups, record->comm) });
+	return id_of(&lookups->threads,
+		     &(struct cspipe_thread){ record->pid, tid, keep(lookups, record->comm) });
 }
 
 static uint32_t image_id(struct lookups *lookups, const struct catalog *catalog, uint32_t id)
@@ -66,9 +68,9 @@ static uint32_t image_id(struct lookups *lookups, const struct catalog *catalog,
 		autofree char *name = image_name(image);
 		autofree char *build_id = text_hex(image->build_id);
 
-		*known = id_of(&lookups->images,
-			       &(struct cspipe_image){ keep(lookups, name), keep(lookups, image->file),
-						       keep(lookups, build_id) });
+		*known = id_of(&lookups->images, &(struct cspipe_image){ keep(lookups, name),
+									 keep(lookups, image->file),
+									 keep(lookups, build_id) });
 	}
 	return *known;
 }
@@ -82,7 +84,8 @@ static uint32_t symbol_id(struct lookups *lookups, const struct catalog *catalog
 
 	struct cspipe_symbol kept = {
 		.name = keep(lookups, symbol->name),
-		.linkage_name = keep(lookups, *symbol->linkage_name ? symbol->linkage_name : symbol->name),
+		.linkage_name =
+			keep(lookups, *symbol->linkage_name ? symbol->linkage_name : symbol->name),
 		.offset = symbol->offset,
 		.size = symbol->size,
 		.image = image_id(lookups, catalog, symbol->image),
@@ -97,8 +100,9 @@ static uint32_t line_id(struct lookups *lookups, const struct catalog *catalog, 
 	vec_at(&lookups->line_ids, 0);
 	while (lookups->line_ids.count <= id) {
 		const struct line_record *line = &catalog->lines.items[lookups->line_ids.count];
-		struct cspipe_line kept = { keep(lookups, line->file), keep(lookups, line->function),
-					    line->number, lookups->line_ids.items[line->caller] };
+		struct cspipe_line kept = { keep(lookups, line->file),
+					    keep(lookups, line->function), line->number,
+					    lookups->line_ids.items[line->caller] };
 
 		vec_push(&lookups->line_ids, id_of(&lookups->lines, &kept));
 	}

@@ -25,7 +25,8 @@ void catalog_init(struct catalog *catalog, uint32_t stages)
 							  .path = "",
 							  .file = "",
 							  .debug_file = "",
-							  .kallsyms = "" });
+							  .kallsyms = "",
+							  .kcore = "" });
 	vec_push(&catalog->regions, (struct region_record){ 0 });
 	vec_push(&catalog->tasks, (struct task_record){ .pid = NONE, .tid = NONE, .comm = "" });
 	vec_push(&catalog->symbols, (struct symbol_record){ .name = "", .linkage_name = "" });

@@ -276,6 +276,7 @@ struct image_record {
 	uint64_t text;	    /* of a kernel: the offset of _text */
 	uint8_t from_kcore; /* its code was read from a kcore */
 	uint64_t checksum;  /* XXH3 of a `file` that has no build ID; otherwise 0 */
+	const char *kcore;  /* that its code was read from, named as `file` is */
 };
 
 /* Addresses from `start` to `end` hold an image from `offset` on, in one process or many. */

@@ -99,7 +99,8 @@ const struct record_layout record_layouts[FRAME_TYPE_END] = {
 		ENUM(image, status, image_status_names), HEX(image, slide), STRING(image, path),
 		BYTES(image, build_id), STRING(image, file), STRING(image, debug_file),
 		STRING(image, kallsyms), HEX(image, text, .since = 1),
-		NUMBER(image, from_kcore, .since = 1), HEX(image, checksum, .since = 1)) },
+		NUMBER(image, from_kcore, .since = 1), HEX(image, checksum, .since = 1),
+		STRING(image, kcore, .since = 1)) },
 	[FRAME_REGION] = { "region", FIELDS(
 		NUMBER(region, id), NUMBER(region, image), HEX(region, start), HEX(region, end),
 		HEX(region, offset)) },
