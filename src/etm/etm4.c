@@ -307,7 +307,7 @@ static void take_packet(const struct etm4_grammar *grammar, struct packet_cursor
 	*fields = (struct packet_fields){ .kind = grammar->kinds[header], .atoms = NO_ATOMS };
 	switch (fields->kind) {
 	case PACKET_ATOMS:
-		fields->atoms = etm4_atoms[header - ETM4_FIRST_ATOMS];
+		fields->atoms = etm4_atoms[header % ARRAY_SIZE(etm4_atoms)];
 		break;
 	case PACKET_ADDRESS_MATCH ... PACKET_CONTEXT:
 	case PACKET_Q:

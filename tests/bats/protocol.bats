@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The corners of the protocols, where OpenCSD departs from the architecture. Each expected flow is
 # worked out by hand from the code and the packets, and both engines must give it.
+# shellcheck disable=SC2016,SC2034 # ran() evaluates the packets
 
 load helpers
 
