@@ -63,7 +63,8 @@ void analyzer_reset(struct analyzer *analyzer)
 
 static void lose(struct analyzer *analyzer, enum element_kind kind, enum gap reason, uint32_t index)
 {
-	emit(analyzer, (struct element){ .kind = kind, .index = index, .number = (uint16_t)reason });
+	emit(analyzer,
+	     (struct element){ .kind = kind, .index = index, .number = (uint16_t)reason });
 	forget_address(analyzer);
 }
 

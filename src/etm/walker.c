@@ -10,6 +10,8 @@
 /* OpenCSD asks for a page at a time, and a block is seldom longer than this. */
 #define WALK_READ_SIZE 64
 
+#define JUDGEMENT_BITS 10
+
 /* T32 instructions are written with their first halfword on top, as in the manuals. */
 #define A64_RET 0xd65f03c0
 #define A64_ERET 0xd69f03e0
@@ -86,6 +88,14 @@ struct walker {
 	void *self;
 	bool wants_target;
 	struct walk walk;
+
+	/* OpenCSD's answers about single A64 instructions, by a hash of the opcode. */
+	struct judgement {
+		uint32_t opcode;
+		bool ends_block;
+		uint8_t kind, flags;
+		int32_t offset; /* to the target */
+	} judgements[1 << JUDGEMENT_BITS];
 };
 
 static bool take_answer(void *self, const struct element *element)
@@ -161,19 +171,18 @@ void walker_free(struct walker *walker)
 	free(walker);
 }
 
-struct walk walker_walk(struct walker *walker, uint64_t address, enum isa isa, code_reader *read,
-			void *self)
+struct walk walker_ask(struct walker *walker, uint64_t address, enum isa isa, code_reader *read,
+		       void *self)
 {
 	/* An address with a context, which makes OpenCSD drop the code it has cached; an E atom. */
 	uint8_t script[] = { isa == ISA_T32 ? 0x86 : 0x85, [9] = isa == ISA_A64 ? 0x30 : 0x20,
 			     0xf7 };
 
-	*walker = (struct walker){
-		.opencsd = walker->opencsd,
-		.read = read,
-		.self = self,
-		.walk = { .block = { .address = address, .isa = (uint8_t)isa }, .runs_off = true },
-	};
+	walker->read = read;
+	walker->self = self;
+	walker->wants_target = false;
+	walker->walk = (struct walk){ .block = { .address = address, .isa = (uint8_t)isa },
+				      .runs_off = true };
 	if (address > LAST_READABLE)
 		return walker->walk;
 	memcpy(script + 1, &address, sizeof(address));
@@ -186,4 +195,89 @@ struct walk walker_walk(struct walker *walker, uint64_t address, enum isa isa, c
 	if (walker->wants_target)
 		opencsd_feed(walker->opencsd, (struct bytes){ script + sizeof(script) - 1, 1 });
 	return walker->walk;
+}
+
+static size_t read_opcode(void *opcode, uint64_t address, void *to, UNUSED size_t size)
+{
+	memcpy(to, opcode, sizeof(uint32_t));
+	return address ? 0 : sizeof(uint32_t);
+}
+
+static const struct judgement *judge_a64(struct walker *walker, uint32_t opcode)
+{
+	struct judgement *judgement =
+		&walker->judgements[opcode * 0x9e3779b1u >> (32 - JUDGEMENT_BITS)];
+
+	if (judgement->opcode != opcode) {
+		struct walk walk = walker_ask(walker, 0, ISA_A64, read_opcode, &opcode);
+
+		*judgement = (struct judgement){ opcode, !walk.runs_off, walk.block.kind,
+						 walk.block.flags, (int32_t)walk.target };
+	}
+	return judgement;
+}
+
+/* Returns a direct branch's offset in bytes, and clears its operands, which decide nothing else. */
+static int64_t take_a64_offset(uint32_t *word)
+{
+	bool is_unconditional = (*word & 0x7c000000) == 0x14000000;
+	unsigned low = is_unconditional ? 0 : 5, width;
+
+	if (is_unconditional) /* B and BL */
+		width = 26;
+	else if ((*word & 0x7e000000) == 0x36000000) /* TBZ and TBNZ */
+		width = 14;
+	else if ((*word & 0x7e000000) == 0x34000000 || *word >> 24 == A64_B_EQ >> 24)
+		width = 19;
+	else
+		return 0;
+
+	int32_t offset = (int32_t)(*word << (32 - low - width)) >> (32 - width);
+
+	*word &= is_unconditional ? 0xfc000000 : 0xff000000;
+	return (int64_t)offset * 4;
+}
+
+/* In A64 only the group of branch, exception and system instructions can end a block. */
+static bool ends_a64_block(struct walker *walker, uint32_t word, struct walk *walk)
+{
+	if ((word >> 26 & 7) != 5)
+		return false;
+	word = older_a64(word);
+
+	int64_t offset = take_a64_offset(&word);
+	const struct judgement *judgement = judge_a64(walker, word);
+
+	if (!judgement->ends_block)
+		return false;
+	walk->block.kind = judgement->kind;
+	walk->block.flags = judgement->flags;
+	if (judgement->kind == BLOCK_JUMP || judgement->kind == BLOCK_CALL)
+		walk->target = walk->block.address + walk->block.size - 4 +
+			       (uint64_t)(offset + judgement->offset);
+	return true;
+}
+
+struct walk walker_walk(struct walker *walker, uint64_t address, enum isa isa, code_reader *read,
+			void *self)
+{
+	struct walk walk = { .block = { .address = address, .isa = ISA_A64 },
+			     .target_isa = ISA_A64 };
+	struct block_definition *block = &walk.block;
+	uint8_t code[WALK_READ_SIZE];
+	size_t size;
+
+	if (isa != ISA_A64 || address > LAST_READABLE)
+		return walker_ask(walker, address, isa, read, self);
+	while (block->size < INT32_MAX &&
+	       (size = read(self, address + block->size, code, sizeof(code))) >= 4) {
+		for (size_t at = 0; at + 4 <= size; at += 4) {
+			block->size += block->last_size = 4;
+			block->count++;
+			if (ends_a64_block(walker, load32(code + at), &walk))
+				return walk;
+		}
+	}
+	walk.runs_off = true;
+	return walk;
 }

@@ -21,3 +21,7 @@ void walker_free(struct walker *walker);
 /* The address must be aligned for the instruction set. No code is remembered between calls. */
 struct walk walker_walk(struct walker *walker, uint64_t address, enum isa isa, code_reader *read,
 			void *self);
+
+/* The same, but slower: OpenCSD reads every instruction, and not only each new kind of branch. */
+struct walk walker_ask(struct walker *walker, uint64_t address, enum isa isa, code_reader *read,
+		       void *self);

@@ -33,7 +33,7 @@ static struct walk walk_anew(void *self, uint64_t address, enum isa isa)
 {
 	struct engine *engine = self;
 
-	return walker_walk(engine->walker, address, isa, read_code, engine);
+	return walker_ask(engine->walker, address, isa, read_code, engine);
 }
 
 static bool take_element(void *self, const struct element *element)
