@@ -58,8 +58,7 @@ struct run {
 #define PIECE_PAUSES 0x8000   /* in `size`: trace is turned off at the end of this piece */
 #define PIECE_OPEN UINT32_MAX /* as `span`: the piece ends no later than its chunk */
 
-/* In any other `span`: the piece has a later timestamp's time, and the rest reaches back from it.
- */
+/* In any other `span`: the piece has a later timestamp's time; the other bits reach back. */
 #define PIECE_BORROWED (1u << 31)
 
 struct piece {
@@ -74,24 +73,34 @@ static inline size_t piece_size(const struct piece *piece)
 	return piece->size & PIECE_MAX_SIZE;
 }
 
+/* How long before its time the piece may have begun. */
+static inline uint32_t piece_borrowed(uint32_t span)
+{
+	return span != PIECE_OPEN && span & PIECE_BORROWED ? span & ~PIECE_BORROWED : 0;
+}
+
 struct trace_header {
 	uint32_t run_count, piece_count;
 	uint64_t time;
-	uint64_t settled; /* record time that no piece of this or a later frame precedes */
+	uint64_t settled;      /* record time that no piece of this or a later frame precedes */
 };
 
-/* The payload is the header, the runs, the pieces, and then each run's bytes. */
+/*
+ * A parsed frame, which points into its payload. Zero it before its first use; it can then take one
+ * frame after another, and trace_free() releases it.
+ */
 struct trace {
 	struct trace_header header;
 	const struct run *runs;
 	const struct piece *pieces;
-	const uint8_t *bytes;
+	const uint8_t *bytes; /* of each run in turn */
 
 	/* private */
 	VEC(struct piece) expanded;
 };
 
 #define TRACE_MAX_RUNS 8192
+#define TRACE_MAX_PIECES (1 << 21)
 
 /* Checks that it all fits together: in an ordered stream, a run's pieces add up to its size. */
 struct error *trace_parse(const struct frame *frame, bool ordered, struct trace *trace);
@@ -100,3 +109,7 @@ void trace_free(struct trace *trace);
 /* `bytes` has an entry for each run. */
 void trace_write(struct output *out, const struct trace_header *header, const struct run *runs,
 		 const struct piece *pieces, const struct bytes *bytes);
+
+/* Appends the payload that trace_write() would write. */
+void trace_encode(byte_vec *payload, const struct trace_header *header, const struct run *runs,
+		  const struct piece *pieces, const struct bytes *bytes);
