@@ -3,19 +3,13 @@
 #include "base/vec.h"
 
 /* Enough to keep several decoding threads busy, and little enough to stay in their caches. */
-#define FRAME_BYTES (512 * KIB)
-#define FRAME_PIECES 65536
+#define FRAME_BYTES MIB
+#define FRAME_PIECES 131072
 
 /* Only this many large buffers are used again, since each can grow to the size of a frame. */
 #define KEPT_BUFFERS 16
 
-#define MAX_SPAN (PIECE_BORROWED - 2)
-
-/* An input in the heap, with the time of its next piece. */
-struct merge_head {
-	uint64_t time, rank;
-	struct merge_input *input;
-};
+#define NO_PIECE (~(merge_key)0)
 
 /* Dense timestamps make most pieces tiny, so bytes stay in the input until many can be copied. */
 struct run_bytes {
@@ -29,16 +23,84 @@ void merge_init(struct merge *merge, struct output *out, struct spill *spill,
 	*merge = (struct merge){ .out = out, .clock = clock, .sideband.spill = spill };
 }
 
-/* One wide comparison takes no branch. */
-static inline bool head_precedes(const struct merge_head *a, const struct merge_head *b)
+/*
+ * The inputs are the leaves of a tree of losers: each node holds the greater key of its two
+ * subtrees, and node 0 the least of all. Putting a new key in place of that one takes a comparison
+ * for each level and no branch, which matters because the next input is unpredictable.
+ */
+static inline merge_key make_key(uint64_t time, uint64_t rank, size_t leaf)
 {
-	return ((unsigned __int128)a->time << 64 | a->rank) <
-	       ((unsigned __int128)b->time << 64 | b->rank);
+	return (merge_key)time << 64 | (rank * MERGE_MAX_INPUTS + leaf);
 }
 
-static inline struct merge_head head_of(struct merge_input *input)
+static inline size_t leaf_of(merge_key key)
 {
-	return (struct merge_head){ input->piece->time, input->rank, input };
+	return (size_t)key % MERGE_MAX_INPUTS;
+}
+
+static inline merge_key key_of(const struct merge_input *input, size_t leaf)
+{
+	return merge_input_has_piece(input) ? make_key(input->piece->time, input->rank, leaf) : NO_PIECE;
+}
+
+/* Returns the least key, given the new one of the leaf that had it. */
+static inline merge_key replay(merge_key *tree, size_t leaves, size_t leaf, merge_key key)
+{
+	for (size_t node = (leaves + leaf) / 2; node; node /= 2) {
+		merge_key other = tree[node];
+		uint64_t mask = -(uint64_t)(other < key);
+		merge_key swap = (other ^ key) & ((merge_key)mask << 64 | mask);
+
+		tree[node] = other ^ swap;
+		key ^= swap;
+	}
+	return key;
+}
+
+static void replace_first(struct merge *merge, merge_key key)
+{
+	merge_key *tree = merge->tree.items;
+
+	tree[0] = replay(tree, merge->inputs.count, leaf_of(tree[0]), key);
+}
+
+/* Returns the least key beneath the node. */
+static merge_key build_subtree(struct merge *merge, size_t node) /* NOLINT(misc-no-recursion) */
+{
+	size_t leaves = merge->inputs.count;
+
+	if (node >= leaves)
+		return key_of(merge->inputs.items[node - leaves], node - leaves);
+
+	merge_key left = build_subtree(merge, 2 * node), right = build_subtree(merge, 2 * node + 1);
+
+	merge->tree.items[node] = MAX(left, right);
+	return MIN(left, right);
+}
+
+static void drop_empty_inputs(struct merge *merge)
+{
+	size_t kept = 0;
+
+	vec_each(input, &merge->inputs)
+		if (merge_input_has_piece(*input))
+			merge->inputs.items[kept++] = *input;
+	merge->inputs.count = merge->active = kept;
+}
+
+static void build_tree(struct merge *merge)
+{
+	drop_empty_inputs(merge);
+	merge->tree.count = 0;
+	vec_reserve(&merge->tree, merge->active);
+	merge->tree.count = merge->active;
+	if (merge->active)
+		merge->tree.items[0] = build_subtree(merge, 1);
+}
+
+static struct merge_input *first_input(const struct merge *merge)
+{
+	return merge->inputs.items[leaf_of(merge->tree.items[0])];
 }
 
 struct error *merge_add_record(struct merge *merge, const struct frame *frame, uint64_t time)
@@ -57,7 +119,7 @@ struct error *merge_resume(struct merge *merge, struct merge_input *input)
 		return NULL;
 	TRY(merge_input_refill(input));
 	if (merge_input_has_piece(input))
-		heap_push(&merge->inputs, head_of(input), head_precedes);
+		vec_push(&merge->inputs, input);
 	return NULL;
 }
 
@@ -107,15 +169,18 @@ static struct error *write_record(struct merge *merge, struct spilled spilled)
 	TRY(spill_take(merge->sideband.spill, spilled, bytes));
 	memcpy(&header, bytes, sizeof(header));
 
-	/* Switches and exits are frequent, and mean the same ahead of a whole frame. */
-	if (header.type != FRAME_SWITCH && header.type != FRAME_EXIT)
+	/* Sideband has times, so it can go ahead of the whole frame. A fit applies from here on. */
+	if (header.type == FRAME_FIT) {
 		merge_flush(merge);
+		merge->error = load64(bytes + sizeof(header) + offsetof(struct fit_record, error));
+	}
 	frame_copy(merge->out, &(struct frame){ header.type,
 						header.flags,
 						{ bytes + sizeof(header), header.size } });
 	return NULL;
 }
 
+/* Writes the records that may precede the end of a piece, or of all trace, at `until`. */
 static struct error *write_records(struct merge *merge, uint64_t until)
 {
 	const struct queued *record;
@@ -123,25 +188,43 @@ static struct error *write_records(struct merge *merge, uint64_t until)
 	while ((record = spill_sorter_first(&merge->sideband, until)))
 		TRY(write_record(merge, record->bytes));
 	record = spill_sorter_first(&merge->sideband, UINT64_MAX);
-	merge->record_due =
-		record ? subtract_saturating(record->time, merge_lead(merge->clock)) : UINT64_MAX;
+	merge->record_due = record ? subtract_saturating(record->time, merge_lead(merge->clock)) : UINT64_MAX;
 	return NULL;
 }
 
-/* The record time that no piece precedes, from the next one on. */
-static uint64_t settled_time(struct merge *merge, uint64_t floor)
+/* The record time by which the input's piece had ended, whatever the error of the fit. */
+static uint64_t latest_end(const struct merge *merge, const struct merge_input *input)
 {
-	uint64_t settled = merge->inputs.items[0].input->chunk.after;
-	bool dated = merge->clock->timebase.dates_sideband;
+	const struct dated_piece *piece = input->piece;
+	uint64_t until = piece->time + (piece->span & PIECE_BORROWED ? 0 : piece->span);
 
-	/* A later piece of another input may belong to a chunk that began earlier. */
-	if (dated || !clock_uses_timestamps(merge->clock) || merge->time == merge->header.time) {
-		vec_each(head, &merge->inputs)
-			settled = MIN(settled, head->input->chunk.after);
-		settled = MIN(settled, floor);
+	if (piece->span == PIECE_OPEN)
+		until = piece + 1 == input->end ? input->until : UINT64_MAX;
+	if (!merge->clock->timebase.dates_sideband)
+		until = UINT64_MAX;
+	return MIN(add_saturating(until, merge->error), input->chunk.before);
+}
+
+/* The record time that no piece precedes, from the next one on. */
+static uint64_t settled_time(const struct merge *merge)
+{
+	bool dated = merge->clock->timebase.dates_sideband;
+	uint64_t settled = merge->floor;
+
+	vec_each(input, &merge->inputs) {
+		uint64_t earliest = (*input)->chunk.after;
+
+		if (dated)
+			earliest = MAX(earliest, subtract_saturating(merge_input_earliest(*input), merge->error));
+		if (merge_input_has_piece(*input))
+			settled = MIN(settled, earliest);
 	}
 	if (dated)
-		settled = MAX(settled, subtract_saturating(merge->time, MAX_SPAN));
+		settled = MAX(settled, subtract_saturating(merge->time, add_saturating(MAX_SPAN, merge->error)));
+
+	/* Timestamps that move on show that all later pieces ran after this one's chunk began. */
+	if (!dated && clock_uses_timestamps(merge->clock) && merge->time != merge->header.time )
+		settled = first_input(merge)->chunk.after;
 	return MAX(merge->header.settled, settled);
 }
 
@@ -152,10 +235,10 @@ static inline bool frame_has_room(const struct merge *merge)
 	       merge->runs.count < TRACE_MAX_RUNS && merge->time - merge->header.time <= UINT32_MAX;
 }
 
-static void start_frame(struct merge *merge, uint64_t floor)
+static void start_frame(struct merge *merge)
 {
 	merge_flush(merge);
-	merge->header.settled = settled_time(merge, floor);
+	merge->header.settled = settled_time(merge);
 	merge->header.time = merge->time;
 	merge->serial++;
 	vec_reserve(&merge->pieces, FRAME_PIECES);
@@ -165,9 +248,9 @@ static void start_run(struct merge *merge, struct merge_input *input)
 {
 	struct run run = input->chunk;
 
-	run.flags = input->piece->first ? RUN_FIRST : 0;
+	run.flags = input->piece->place & DATED_FIRST ? RUN_FIRST : 0;
 	run.offset = merge_input_offset(input);
-	if (!input->piece->first) {
+	if (!run.flags) {
 		run.gap = GAP_NONE;
 		run.lost = 0;
 	}
@@ -177,110 +260,149 @@ static void start_run(struct merge *merge, struct merge_input *input)
 	vec_push(&merge->runs, run);
 }
 
-static inline uint32_t span_of(const struct dated_piece *piece, uint64_t time)
+/* The span of a piece that is written at a time `delay` after its own. */
+static uint32_t delayed_span(uint32_t span, uint64_t delay)
 {
-	uint64_t span = subtract_saturating(piece->until, time);
-
-	if (unlikely(piece->from < piece->time))
-		return PIECE_BORROWED | (uint32_t)MIN(time - piece->from, MAX_SPAN);
-	return piece->until == UNTIL_CHUNK_ENDS || span > MAX_SPAN ? PIECE_OPEN : (uint32_t)span;
+	if (span == PIECE_OPEN)
+		return span;
+	if (span & PIECE_BORROWED)
+		return PIECE_BORROWED | (uint32_t)MIN(add_saturating(span & ~PIECE_BORROWED, delay), MAX_SPAN);
+	return (uint32_t)subtract_saturating(span, delay);
 }
 
-static inline struct error *write_piece(struct merge *merge, struct merge_input *input,
-					uint64_t floor)
+static struct error *write_piece(struct merge *merge, struct merge_input *input)
 {
 	const struct dated_piece *piece = input->piece;
-	uint64_t until = merge->clock->timebase.dates_sideband ? piece->until : UINT64_MAX;
+	uint16_t size = dated_piece_size(piece);
 
-	until = MIN(until, input->chunk.before);
-	if (unlikely(until >= merge->record_due))
+	/* A FIT record among them can move the end. */
+	for (uint64_t until, last = 0; (until = latest_end(merge, input)) >= merge->record_due && until + 1 != last; last = until + 1)
 		TRY(write_records(merge, add_saturating(until, merge_lead(merge->clock))));
-	if (unlikely(piece->time < merge->time))
-		merge->late += piece->size & PIECE_MAX_SIZE && !piece->stale;
+	merge->late += piece->time < merge->time && size && !(piece->place & DATED_STALE);
 	if (merge->clock->timebase.timebase != TIMEBASE_NONE)
 		merge->time = MAX(merge->time, piece->time);
-	if (unlikely(!frame_has_room(merge)))
-		start_frame(merge, floor);
-	if (unlikely(piece->first || input->frame_serial != merge->serial))
+	if (!frame_has_room(merge))
+		start_frame(merge);
+	if (piece->place & DATED_FIRST || input->frame_serial != merge->serial)
 		start_run(merge, input);
-	if (unlikely(piece->last))
+	if (piece->place & DATED_LAST)
 		merge->runs.items[input->frame_run].flags |= RUN_LAST;
-	merge->pieces.items[merge->pieces.count++] =
-		(struct piece){ .run = (uint16_t)input->frame_run,
-				.size = piece->size,
-				.time = (uint32_t)(merge->time - merge->header.time),
-				.span = span_of(piece, merge->time) };
-	merge->size += piece->size & PIECE_MAX_SIZE;
+	merge->pieces.items[merge->pieces.count++] = (struct piece){
+		.run = (uint16_t)input->frame_run,
+		.size = (uint16_t)(size | (piece->place & DATED_PAUSES ? PIECE_PAUSES : 0)),
+		.time = (uint32_t)(merge->time - merge->header.time),
+		.span = delayed_span(piece->span, subtract_saturating(merge->time, piece->time)),
+	};
+	merge->size += size;
 	return NULL;
+}
+
+/*
+ * The fast form of write_piece(), for as long as pieces lie between two timestamps, within runs
+ * that the frame has, and are not the last that their input has cut.
+ */
+static void write_plain_pieces(struct merge *merge)
+{
+	struct merge_input **inputs = merge->inputs.items;
+	merge_key *tree = merge->tree.items, key = tree[0];
+	struct piece *to = merge->pieces.items + merge->pieces.count;
+	const struct piece *end = merge->pieces.items + FRAME_PIECES;
+	const size_t leaves = merge->inputs.count;
+	const uint64_t base = merge->header.time;
+	const uint32_t serial = merge->serial;
+	uint64_t time = merge->time, limit = add_saturating(base, UINT32_MAX);
+	size_t size = merge->size;
+
+	/* Without a shared clock, the records that had come went ahead of a chunk's first piece. */
+	if (merge->clock->timebase.dates_sideband || !merge->record_due)
+		limit = MIN(limit, subtract_saturating(merge->record_due, merge->error));
+	while (to < end && size < FRAME_BYTES) {
+		size_t leaf = leaf_of(key);
+		struct merge_input *input = inputs[leaf];
+		const struct dated_piece *piece = input->piece;
+
+		if (unlikely(piece->place > DATED_OFFSET || piece->span > MAX_SPAN || piece->time < time ||
+			     piece->time >= limit || piece->span >= limit - piece->time ||
+			     piece + 1 == input->end || input->frame_serial != serial))
+			break;
+		input->piece++;
+		key = replay(tree, leaves, leaf, make_key(piece[1].time, input->rank, leaf));
+		time = piece->time;
+		size += dated_piece_size(piece);
+		*to++ = (struct piece){ (uint16_t)input->frame_run, dated_piece_size(piece),
+					(uint32_t)(time - base), piece->span };
+	}
+	tree[0] = key;
+	merge->time = time;
+	merge->size = size;
+	merge->pieces.count = (size_t)(to - merge->pieces.items);
 }
 
 /* Whether the input's chunk cannot begin until more of the other's has been written. */
 static bool must_wait(const struct merge_input *input, const struct merge_input *other)
 {
-	if (other->chunk.source == input->chunk.source && !other->piece->first)
+	if (other->chunk.source == input->chunk.source && !(other->piece->place & DATED_FIRST))
 		return true;
 
 	/* A chunk with no timestamp has only its AUX record to place it. */
-	return input->piece->stale && other->chunk.before < input->chunk.before;
+	return input->piece->place & DATED_STALE && other->chunk.before < input->chunk.before;
 }
 
 /* If the first input must wait, moves it behind the one that it waits for. */
 static bool give_way(struct merge *merge)
 {
-	struct merge_input *input = merge->inputs.items[0].input;
+	const struct merge_input *input = first_input(merge);
 
-	if (!input->piece->stale && !merge->inputs_share_sources)
+	if (!(input->piece->place & DATED_STALE) && !merge->inputs_share_sources)
 		return false;
-	vec_each(other, &merge->inputs) {
-		if (must_wait(input, other->input)) {
-			struct merge_head behind = { other->time, other->rank + 1, input };
-
-			heap_replace(&merge->inputs, behind, head_precedes);
+	vec_each(other, &merge->tree) {
+		if (*other != NO_PIECE && must_wait(input, merge->inputs.items[leaf_of(*other)])) {
+			replace_first(merge, *other - leaf_of(*other) + MERGE_MAX_INPUTS + leaf_of(merge->tree.items[0]));
 			return true;
 		}
 	}
 	return false;
 }
 
-/* Refills the first input, and keeps `ended` up to date for merge_release(). */
-static struct error *refill(struct merge *merge, uint64_t frontier, size_t *ended)
+/* Moves past the first input's piece, and keeps `ended` up to date for merge_release(). */
+static struct error *advance(struct merge *merge, uint64_t frontier, size_t *ended)
 {
-	struct merge_input *input = merge->inputs.items[0].input;
+	struct merge_input *input = first_input(merge);
+	struct error *error = NULL;
 
-	*ended -= input->chunk.before <= frontier;
-	collect_bytes(merge, input);
-
-	struct error *error = merge_input_refill(input);
-
-	if (!merge_input_has_piece(input)) {
-		heap_pop(&merge->inputs, head_precedes);
-		return error;
+	if (++input->piece == input->end) {
+		*ended -= input->chunk.before <= frontier;
+		collect_bytes(merge, input);
+		error = merge_input_refill(input);
+		*ended += merge_input_has_piece(input) && input->chunk.before <= frontier;
+		merge->active -= !merge_input_has_piece(input);
 	}
-	*ended += input->chunk.before <= frontier;
-	heap_replace(&merge->inputs, head_of(input), head_precedes);
-	return merge->out->error ? error_status(STATUS_FAILED) : NULL;
+	replace_first(merge, key_of(input, leaf_of(merge->tree.items[0])));
+	return error ?: merge->out->error ? error_status(STATUS_FAILED) : NULL;
 }
 
 struct error *merge_release(struct merge *merge, uint64_t frontier, uint64_t floor)
 {
 	size_t ended = 0; /* inputs whose open chunk ended by the frontier */
+	struct error *error = NULL;
 
-	vec_each(head, &merge->inputs)
-		ended += head->input->chunk.before <= frontier;
-	while (ended) {
-		struct merge_input *input = merge->inputs.items[0].input;
-
-		if (unlikely(input->piece->first) && give_way(merge))
+	merge->floor = floor;
+	build_tree(merge);
+	vec_each(input, &merge->inputs)
+		ended += (*input)->chunk.before <= frontier;
+	while (ended && !error) {
+		if (merge->pieces.count)
+			write_plain_pieces(merge);
+		if (first_input(merge)->piece->place & DATED_FIRST && give_way(merge))
 			continue;
-		TRY(write_piece(merge, input, floor));
-		input->piece++;
-		if (likely(merge_input_has_piece(input)))
-			heap_replace(&merge->inputs, head_of(input), head_precedes);
-		else
-			TRY(refill(merge, frontier, &ended));
+		error = write_piece(merge, first_input(merge)) ?: advance(merge, frontier, &ended);
 	}
+
+	/* An input that has run out must not be there twice once it resumes. */
+	build_tree(merge);
+
 	/* While an input waits, its next piece decides where the next record goes. */
-	return merge->inputs.count ? NULL : write_records(merge, frontier);
+	return error ?: merge->active ? NULL : write_records(merge, frontier);
 }
 
 void merge_free(struct merge *merge)
@@ -288,6 +410,7 @@ void merge_free(struct merge *merge)
 	spill_sorter_free(&merge->sideband);
 	vec_free(&merge->record);
 	vec_free(&merge->inputs);
+	vec_free(&merge->tree);
 	vec_each(run, &merge->run_bytes)
 		vec_free(&run->bytes);
 	vec_free(&merge->run_bytes);

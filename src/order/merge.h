@@ -7,6 +7,11 @@
 
 #include "order/merge_input.h"
 
+/* An input's next piece: its time, its rank and the input's leaf, from the highest bits down. */
+typedef unsigned __int128 merge_key;
+
+#define MERGE_MAX_INPUTS (1 << 15)
+
 struct merge {
 	struct output *out;
 	bool inputs_share_sources; /* set by the caller: a source may have several inputs */
@@ -14,11 +19,15 @@ struct merge {
 
 	/* private */
 	const struct clock *clock;
-	VEC(struct merge_head) inputs; /* a heap of those that have a piece */
+	VEC(struct merge_input *) inputs; /* the leaves of the tree */
+	VEC(merge_key) tree;
+	size_t active; /* inputs that have a piece */
 	struct spill_sorter sideband;
 	byte_vec record;
 	uint64_t record_due; /* the next record goes ahead of a piece that lasts until then */
 	uint64_t time;	     /* of the last piece */
+	uint64_t floor;
+	uint64_t error; /* of the last FIT record written */
 
 	/* The frame being filled. */
 	struct trace_header header;
@@ -42,7 +51,7 @@ static inline uint64_t merge_lead(const struct clock *clock)
 	return clock->timed ? CLOCK_SKEW : 2 * TICKS_PER_ROUND;
 }
 
-/* Holds a copy of a sideband frame until its time. */
+/* Holds a copy of a sideband or FIT frame until its time. */
 struct error *merge_add_record(struct merge *merge, const struct frame *frame, uint64_t time);
 
 /* Enters an input that had run out of pieces, after runs have been added to it. */

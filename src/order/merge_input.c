@@ -1,13 +1,12 @@
 #include "order/merge_input.h"
 
-/* A piece is cut only when all its packets have been scanned, however the bytes arrived. */
-#define LOOK_AHEAD (PIECE_MAX_SIZE + 4 * KIB)
+/* A piece is cut only when nothing can change it any more, however the bytes arrived. */
+#define LOOK_AHEAD (PIECE_MAX_SIZE + TIMESTAMP_REACH + 4 * KIB)
 
 /* A sync and a trace info packet; with an address, a context and an atom they would be longer. */
 #define LONGEST_PREAMBLE 20
 
-#define TRCIDR0_48_BIT_TIMESTAMPS 6
-#define ETMCCER_64_BIT_TIMESTAMPS (1u << 29)
+#define UNTIL_CHUNK_ENDS UINT64_MAX
 
 struct merge_input *merge_input_new(const struct source_record *source, struct spill *spill,
 				    struct clock *clock)
@@ -16,9 +15,6 @@ struct merge_input *merge_input_new(const struct source_record *source, struct s
 
 	input->runs.spill = spill;
 	input->clock = clock;
-	input->wraps = source_is_etm4(source)
-			       ? (source->idr0 >> 24 & 0x1f) == TRCIDR0_48_BIT_TIMESTAMPS
-			       : !(source->etmccer & ETMCCER_64_BIT_TIMESTAMPS);
 	input->commits_at_once = !source->idr8;
 	timestamp_scan_init(&input->scan, source);
 	return input;
@@ -55,6 +51,8 @@ static struct error *load_run(struct merge_input *input, struct run *header)
 {
 	struct spilled spilled = spill_fifo_first(&input->runs)->bytes;
 
+	if (!clock_uses_timestamps(input->clock))
+		input->rank = spill_fifo_first(&input->runs)->serial;
 	vec_remove(&input->window, 0, input->position - input->window_offset);
 	input->window_offset = input->position;
 
@@ -77,7 +75,7 @@ static struct error *open_chunk(struct merge_input *input)
 	input->window.count = input->next_cut = 0;
 	input->window_offset = input->position = 0;
 	input->restarted = input->chunk_is_open = true;
-	input->undated = false;
+	input->undated = input->chunk_is_scanned = false;
 	timestamp_scan_start_chunk(&input->scan);
 	TRY(load_run(input, &input->chunk));
 	input->chunk.after = run.after;
@@ -95,37 +93,10 @@ static size_t scanned_size(const struct merge_input *input)
 	return (uint32_t)(input->scan.scanned - input->position);
 }
 
-static const struct cut *next_cut(const struct merge_input *input)
+static struct cut *next_cut(const struct merge_input *input)
 {
 	return input->next_cut < input->scan.cuts.count ? &input->scan.cuts.items[input->next_cut]
 							: NULL;
-}
-
-/* Whether no byte that is still to be scanned can change the next piece. */
-static bool is_certain(const struct merge_input *input)
-{
-	const struct cut *cut = next_cut(input);
-
-	return (cut && cut->ahead != UNDATED) || scanned_size(input) >= LOOK_AHEAD;
-}
-
-/* Scans until a piece is certain, or to the end of the chunk. */
-static struct error *look_ahead(struct merge_input *input)
-{
-	while (!is_certain(input)) {
-		size_t unscanned = uncut_size(input) - scanned_size(input);
-		const uint8_t *end = input->window.items + input->window.count;
-		struct run header;
-
-		vec_remove(&input->scan.cuts, 0, input->next_cut);
-		input->next_cut = 0;
-		if (timestamp_scan_feed(&input->scan, (struct bytes){ end - unscanned, unscanned }))
-			continue;
-		if (!chunk_has_more(input))
-			break;
-		TRY(load_run(input, &header));
-	}
-	return NULL;
 }
 
 /* Returns UNTIL_CHUNK_ENDS for a timestamp to be ignored. One of 0 stands for an unknown time. */
@@ -137,10 +108,9 @@ static inline uint64_t time_of(struct merge_input *input, uint64_t timestamp, ui
 	if (unlikely(!timestamp))
 		return UNTIL_CHUNK_ENDS;
 
-	uint64_t time = unlikely(input->wraps) ? clock_unwrap(clock, timestamp) : timestamp;
+	uint64_t count = unlikely(input->scan.wraps) ? clock_unwrap(clock, timestamp) : timestamp;
+	uint64_t time = clock_time(clock, count, &input->line);
 
-	if (clock->timebase.timebase == TIMEBASE_PERF)
-		time = clock_convert(&clock->conversion, time);
 	if (!clock->timebase.dates_sideband)
 		return time;
 	if (likely(time >= earliest && time <= chunk->before))
@@ -153,71 +123,138 @@ static inline uint64_t time_of(struct merge_input *input, uint64_t timestamp, ui
 	return error > CLOCK_SKEW ? UNTIL_CHUNK_ENDS : MIN(MAX(time, earliest), chunk->before);
 }
 
-/* After a restart, a piece ran shortly before the next timestamp, however old the last one is. */
-static void date_restart(struct merge_input *input, struct dated_piece *piece, bool has_stamp)
+/* Whether the piece that ends at this cut follows a restart, and would get no time from it. */
+static bool needs_later_timestamp(struct merge_input *input, const struct cut *cut)
 {
-	if (piece->until != UNTIL_CHUNK_ENDS) {
-		input->time = piece->until;
-	} else if (input->clock->timebase.dates_sideband) {
-		input->time = input->chunk.before;
-		input->undated |= has_stamp || piece->size == PIECE_MAX_SIZE;
-	} else {
-		piece->stale = clock_uses_timestamps(input->clock);
+	return input->restarted && !input->undated && input->clock->timebase.dates_sideband &&
+	       cut->ahead != UNDATED && time_of(input, cut->timestamp, input->time) == UNTIL_CHUNK_ENDS;
+}
+
+/* The offset, from `position`, before which no cut can change. */
+static size_t final_size(const struct merge_input *input)
+{
+	int32_t confirmed = (int32_t)(input->scan.confirmed - (uint32_t)input->position);
+
+	if (input->chunk_is_scanned)
+		return uncut_size(input);
+	return MAX((size_t)MAX(confirmed, 0), subtract_saturating(scanned_size(input), LOOK_AHEAD - PIECE_MAX_SIZE - 1));
+}
+
+/* Whether no byte that is still to be scanned can change the next piece. */
+static bool is_certain(struct merge_input *input)
+{
+	const struct cut *cut = next_cut(input);
+
+	if (!clock_uses_timestamps(input->clock))
+		return uncut_size(input);
+	if (input->chunk_is_scanned || scanned_size(input) >= LOOK_AHEAD)
+		return true;
+	return cut && (uint32_t)(cut->at - input->position) < final_size(input) &&
+	       !needs_later_timestamp(input, cut);
+}
+
+/* Scans until a piece is certain. Without timestamps each run is cut alone, to keep its place. */
+static struct error *look_ahead(struct merge_input *input)
+{
+	while (!is_certain(input)) {
+		size_t unscanned = uncut_size(input) - scanned_size(input);
+		const uint8_t *end = input->window.items + input->window.count;
+		const struct queued *next = spill_fifo_first(&input->runs);
+		struct run header;
+
+		vec_remove(&input->scan.cuts, 0, input->next_cut);
+		input->next_cut = 0;
+		if (clock_uses_timestamps(input->clock) &&
+		    timestamp_scan_feed(&input->scan, (struct bytes){ end - unscanned, unscanned }))
+			continue;
+		if (!chunk_has_more(input)) {
+			timestamp_scan_end_chunk(&input->scan, next ? next->first_count : 0);
+			input->chunk_is_scanned = true;
+			break;
+		}
+		TRY(load_run(input, &header));
+	}
+	return NULL;
+}
+
+/* One bad timestamp must not leave the rest of a chunk undated, if a good one is within reach. */
+static void skip_bad_timestamps(struct merge_input *input, struct cut *first)
+{
+	for (const struct cut *cut = first; cut <= vec_last(&input->scan.cuts); cut++) {
+		if ((uint32_t)(cut->at - input->position) > PIECE_MAX_SIZE)
+			return;
+		if (cut->kind == CUT_TIME && time_of(input, cut->timestamp, input->time) != UNTIL_CHUNK_ENDS) {
+			cuts_skip_to(first, cut);
+			return;
+		}
 	}
 }
 
-static bool can_hold_flow(const struct dated_piece *piece)
+static uint32_t span_between(uint64_t time, uint64_t until)
 {
-	return (piece->size & PIECE_MAX_SIZE) > (piece->first ? LONGEST_PREAMBLE : 0);
+	uint64_t span = subtract_saturating(until, time);
+
+	return until == UNTIL_CHUNK_ENDS || span > MAX_SPAN ? PIECE_OPEN : (uint32_t)span;
 }
 
 /* `has_stamp` says that the cut's timestamp comes within the longest piece's bytes. */
-static void date_piece(struct merge_input *input, struct dated_piece *piece, const struct cut *cut,
-		       bool has_stamp)
+static void date_piece(struct merge_input *input, struct dated_piece *piece, size_t size,
+		       const struct cut *cut, bool has_stamp)
 {
-	piece->until = has_stamp && !input->undated ? time_of(input, cut->timestamp, input->time)
-						    : UNTIL_CHUNK_ENDS;
+	bool bounded = input->clock->timebase.dates_sideband;
+	uint64_t until = has_stamp && !input->undated ? time_of(input, cut->timestamp, input->time)
+						      : UNTIL_CHUNK_ENDS;
+	bool ends_in_stamp = until != UNTIL_CHUNK_ENDS && cut->kind == CUT_TIME;
+	bool can_hold_flow = size > (piece->place & DATED_FIRST ? LONGEST_PREAMBLE : 0);
 
-	bool ends_in_stamp = piece->until != UNTIL_CHUNK_ENDS && cut->kind == CUT_TIME;
-
-	if (input->restarted)
-		date_restart(input, piece, has_stamp);
-	piece->time = piece->from = input->time;
-	if (input->restarted && !ends_in_stamp && input->clock->timebase.dates_sideband &&
-	    can_hold_flow(piece))
-		piece->from = input->last_stamp;
+	/* After a restart, a piece ran shortly before the next timestamp, however old the last is. */
+	if (input->restarted && until != UNTIL_CHUNK_ENDS) {
+		input->time = until;
+	} else if (input->restarted && bounded) {
+		input->time = input->chunk.before;
+		input->undated |= has_stamp || size == PIECE_MAX_SIZE;
+	} else if (input->restarted && clock_uses_timestamps(input->clock)) {
+		piece->place |= DATED_STALE;
+	}
+	input->until = until;
+	piece->time = input->time;
+	piece->span = span_between(piece->time, until);
+	if (input->restarted && !ends_in_stamp && bounded && can_hold_flow && input->last_stamp < piece->time)
+		piece->span = PIECE_BORROWED | (uint32_t)MIN(piece->time - input->last_stamp, MAX_SPAN);
 	if (ends_in_stamp) {
 		input->restarted = false;
-		input->time = input->last_stamp = piece->until;
+		input->time = input->last_stamp = until;
 	} else if (cut && cut->kind != CUT_TIME) {
 		input->restarted = true;
 	}
 }
 
-static void cut_piece(struct merge_input *input, bool first)
+static uint32_t window_position(const struct merge_input *input)
 {
-	const struct cut *cut = next_cut(input);
+	return (uint32_t)(input->position - input->window_offset);
+}
+
+static void cut_piece(struct merge_input *input, uint32_t flags)
+{
+	struct cut *cut = next_cut(input);
 	size_t reach = MIN(uncut_size(input), PIECE_MAX_SIZE);
 	size_t size = cut ? (uint32_t)(cut->at - input->position) : SIZE_MAX;
+	struct dated_piece piece = { .place = window_position(input) | flags };
 
 	if (size > reach) {
 		size = reach;
 		cut = NULL;
 	}
-
-	uint32_t at = (uint32_t)(input->position - input->window_offset);
-
+	if (cut && needs_later_timestamp(input, cut))
+		skip_bad_timestamps(input, cut);
 	input->position += size;
 	input->next_cut += cut != NULL;
 	input->chunk_is_open = uncut_size(input) || chunk_has_more(input);
-
-	bool pauses = cut && cut->kind == CUT_PAUSE && input->commits_at_once;
-	struct dated_piece piece = { .at = at,
-				     .size = (uint16_t)(size | (pauses ? PIECE_PAUSES : 0)),
-				     .first = first,
-				     .last = !input->chunk_is_open };
-
-	date_piece(input, &piece, cut, cut && size + cut->ahead <= reach);
+	if (!input->chunk_is_open)
+		piece.place |= DATED_LAST;
+	if (cut && cut->kind == CUT_PAUSE && input->commits_at_once)
+		piece.place |= DATED_PAUSES;
+	date_piece(input, &piece, size, cut, cut && size + cut->ahead <= reach);
 	vec_push(&input->pieces, piece);
 }
 
@@ -229,27 +266,24 @@ static void cut_plain_pieces(struct merge_input *input)
 	if (!cut || input->restarted)
 		return;
 
-	const struct cut *end = vec_last(&input->scan.cuts); /* which may end the chunk */
+	const struct cut *end = vec_last(&input->scan.cuts) + 1;
 	struct dated_piece *piece = vec_reserve(&input->pieces, (size_t)(end - cut));
-	uint64_t position = input->position, time = input->time;
+	uint32_t origin = (uint32_t)input->window_offset, place = window_position(input);
+	size_t limit = place + final_size(input);
+	uint64_t time = input->time;
 
-	for (; cut < end && cut->kind == CUT_TIME && cut->at != end->at; cut++) {
-		uint32_t size = (uint32_t)(cut->at - position);
+	for (; cut < end && cut->kind == CUT_TIME && cut->at - origin < limit; cut++) {
 		uint64_t until = time_of(input, cut->timestamp, time);
 
-		if (size > PIECE_MAX_SIZE || until == UNTIL_CHUNK_ENDS)
+		if (cut->at - origin - place > PIECE_MAX_SIZE || until - time > MAX_SPAN || until == UNTIL_CHUNK_ENDS)
 			break;
-		*piece++ = (struct dated_piece){ .from = time,
-						 .time = time,
-						 .until = until,
-						 .at = (uint32_t)(position - input->window_offset),
-						 .size = (uint16_t)size };
-		position += size;
+		*piece++ = (struct dated_piece){ time, (uint32_t)(until - time), place };
+		place = cut->at - origin;
 		time = until;
 	}
 	input->pieces.count = (size_t)(piece - input->pieces.items);
 	input->next_cut = (size_t)(cut - input->scan.cuts.items);
-	input->position = position;
+	input->position = input->window_offset + place;
 	input->time = input->last_stamp = time;
 }
 
@@ -262,15 +296,23 @@ struct error *merge_input_refill(struct merge_input *input)
 
 	struct error *error = (first ? open_chunk(input) : NULL) ?: look_ahead(input);
 
-	input->taken = input->position - input->window_offset;
+	input->taken = window_position(input);
+	input->piece = input->end = NULL;
 	if (error)
 		return error;
 	input->pieces.count = 0;
-	cut_piece(input, first);
-	if (input->chunk_is_open)
+	do {
+		cut_piece(input, first ? DATED_FIRST : 0);
+		first = false;
+
+		/* Only the last piece can have an end that is too far off for its span. */
+		if (!input->chunk_is_open || (vec_last(&input->pieces)->span == PIECE_OPEN && input->until != UNTIL_CHUNK_ENDS))
+			break;
 		cut_plain_pieces(input);
+	} while (is_certain(input));
+	vec_push(&input->pieces, (struct dated_piece){ .place = window_position(input) });
 	input->piece = input->pieces.items;
-	input->end = input->piece + input->pieces.count;
+	input->end = vec_last(&input->pieces);
 	return NULL;
 }
 
@@ -278,7 +320,15 @@ struct bytes merge_input_take_passed(struct merge_input *input)
 {
 	size_t start = input->taken;
 
-	input->taken = merge_input_has_piece(input) ? input->piece->at
-						    : input->position - input->window_offset;
+	input->taken = merge_input_has_piece(input) ? input->piece->place & DATED_OFFSET : window_position(input);
 	return (struct bytes){ input->window.items + start, input->taken - start };
+}
+
+uint64_t merge_input_earliest(const struct merge_input *input)
+{
+	uint64_t earliest = input->chunk_is_open ? input->last_stamp : input->chunk.before;
+
+	for (const struct dated_piece *piece = input->piece; piece < input->end; piece++)
+		earliest = MIN(earliest, piece->time - piece_borrowed(piece->span));
+	return earliest;
 }

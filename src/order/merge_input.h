@@ -10,20 +10,32 @@
 #include "order/spill_queue.h"
 #include "order/timestamp_scan.h"
 
-#define UNTIL_CHUNK_ENDS UINT64_MAX
+#define MAX_SPAN (PIECE_BORROWED - 2)
 
-struct dated_piece {
-	uint64_t time;		  /* what it is merged by: `from`, unless it borrows a later time */
-	uint64_t from, until;	  /* it ran between these */
-	uint32_t at;		  /* where its bytes are in the input's window */
-	uint16_t size;		  /* with PIECE_PAUSES */
-	bool first : 1, last : 1; /* of its chunk */
-	bool stale : 1;		  /* nothing dates it: it has its source's time before a restart */
+/* In a dated piece's `place`, above its offset. */
+enum {
+	DATED_FIRST = 1 << 24, /* of its chunk */
+	DATED_LAST = 1 << 25,
+	DATED_PAUSES = 1 << 26,
+	DATED_STALE = 1 << 27, /* nothing dates it: it has its source's time before a restart */
+	DATED_OFFSET = DATED_FIRST - 1,
 };
 
+struct dated_piece {
+	uint64_t time;	/* what it is merged by */
+	uint32_t span;	/* as in a struct piece */
+	uint32_t place; /* where its bytes begin in the input's window; they end at the next one's */
+};
+
+static inline uint16_t dated_piece_size(const struct dated_piece *piece)
+{
+	return (uint16_t)(piece[1].place - piece[0].place);
+}
+
 struct merge_input {
-	const struct dated_piece *piece, *end;
+	const struct dated_piece *piece, *end; /* `end` has a place too */
 	struct run chunk; /* that they belong to */
+	uint64_t until; /* if the last of them is PIECE_OPEN: when it ends, or UINT64_MAX */
 	uint64_t rank;	  /* orders pieces whose times are equal */
 
 	/* The caller's: the last output frame that it had a run in, and that run's index. */
@@ -33,13 +45,13 @@ struct merge_input {
 	struct clock *clock;
 	struct spill_fifo runs;
 	struct timestamp_scan scan;
-	size_t next_cut;
+	size_t next_cut, line;
 	VEC(struct dated_piece) pieces;
 	byte_vec window;	/* the part of the chunk that is in memory */
 	size_t taken;		/* bytes of the window */
 	uint64_t window_offset; /* in the chunk */
 	uint64_t position;	/* in the chunk, of the first byte that is in no piece yet */
-	bool wraps, commits_at_once, chunk_is_open;
+	bool commits_at_once, chunk_is_open, chunk_is_scanned;
 
 	uint64_t time;	     /* of the next piece */
 	uint64_t last_stamp; /* the last timestamp's time, or the start of the chunk */
@@ -69,8 +81,11 @@ struct error *merge_input_refill(struct merge_input *input);
 /* The bytes of the pieces that were passed since the last call, valid until a refill. */
 struct bytes merge_input_take_passed(struct merge_input *input);
 
+/* On the clock of record times: no piece that it has left began before this. */
+uint64_t merge_input_earliest(const struct merge_input *input);
+
 /* Where `piece` lies in its chunk. */
 static inline uint64_t merge_input_offset(const struct merge_input *input)
 {
-	return input->window_offset + input->piece->at;
+	return input->window_offset + (input->piece->place & DATED_OFFSET);
 }

@@ -17,8 +17,10 @@ struct queued {
 
 	/* Only for runs. */
 	uint64_t after;
+	uint64_t first_count, digest; /* in the first of a chunk; see survey_arrival() */
 	int32_t queue;
-	uint16_t source, unused;
+	uint16_t source;
+	uint16_t is_switch; /* and no run: its bytes are a struct switch_record */
 };
 
 /* First in, first out. Set `spill` and leave the rest zero. */

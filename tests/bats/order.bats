@@ -4,9 +4,7 @@
 load helpers
 load ordering
 
-# Two CPUs whose timestamps are perf's clock, and two whose timestamps are only their own.
-PERF_CLOCK='cpu 0; cpu 1'
-OWN_CLOCK='cpu 0 ts_source=0; cpu 1 ts_source=0'
+TWO_CPUS='cpu 0 ts_source=0; cpu 1 ts_source=0'
 
 ordered() {
 	demuxed | cs-order "$@"
@@ -18,9 +16,9 @@ ranges() {
 }
 
 @test "sources are cut at timestamps and merged by each piece's lower bound" {
-	for clock in "$PERF_CLOCK" "$OWN_CLOCK"; do
-		ordered >out <<-EOF
-			$clock
+	for clock in perf trace; do
+		ordered --clock=$clock >out <<-EOF
+			$TWO_CPUS
 			start 0x1000; timestamp 100; atoms E; timestamp 400; atoms E; timestamp 500; atoms E
 			flush
 			select cpu=1
@@ -42,9 +40,9 @@ ranges() {
 
 @test "after a pause or an overflow, a piece has the time of the next timestamp and not the last" {
 	for restart in 'on 0x1000' 'overflow; start 0x1000'; do
-		for clock in "$PERF_CLOCK" "$OWN_CLOCK"; do
-			ordered >out <<-EOF
-				$clock
+		for clock in perf trace; do
+			ordered --clock=$clock >out <<-EOF
+				$TWO_CPUS
 				start 0x1000; timestamp 100; atoms E; $restart; atoms E; timestamp 900; flush
 				select cpu=1; start 0x1000; timestamp 500; atoms E; flush
 			EOF
@@ -75,13 +73,13 @@ ranges() {
 	done
 }
 
-@test "a map goes after the trace that ended before it, and ahead of the piece that it falls in" {
+@test "a map goes ahead of the piece that it falls in, but not of trace long before it" {
 	ordered >out <<-EOF
-		mmap /late addr=0x1000 time=3500000
-		start 0x1000; repeat 5; timestamp (i+1)*1000000; atoms E; end
+		mmap /late addr=0x1000 time=35000000000
+		start 0x1000; repeat 5; timestamp (i+1)*10000000000; atoms E; end; flush time=60000000000
 	EOF
-	same "$(cs-print --records out | sed -nE 's/^(map|piece).* time=([0-9]+).*/\1 \2/p' | uniq | paste -sd,)" \
-		'piece 1000000,piece 2000000,map 3500000,piece 3000000,piece 4000000,piece 5000000'
+	same "$(cs-print --records out | sed -nE 's/^(map|piece).* time=([0-9]+)000000000.*/\1 \2/p' | uniq | paste -sd,)" \
+		'piece 10,map 35,piece 20,piece 30,piece 40,piece 50'
 }
 
 @test "a context switch between two timestamps follows the order of the stream" {
@@ -100,12 +98,13 @@ ranges() {
 	same "$(ranges time,count <out)" '1.000002000: 2,1.000002000: 2,1.000002000: 3'
 }
 
+# bats test_tags=slow
 @test "timestamps that are zero, tiny, stuck, step back or have bit 63 set never reorder a chunk" {
 	spinner prog
 	for stamp in 0 i 1000002000 1000009000-i*500 '(1<<63)+i' '1000002000+(i%2<<63)' '(i%2)*0xffffffffffffffff'; do
-		for clock in "$PERF_CLOCK" "$OWN_CLOCK"; do
-			ordered >out <<-EOF
-				$clock; mmap prog
+		for clock in auto perf trace; do
+			ordered --clock=$clock >out <<-EOF
+				$TWO_CPUS; mmap prog
 				repeat 2 cpu
 					select cpu=cpu; start loop
 					repeat 3; timestamp $stamp; atoms N; timestamp $stamp; atoms EE; end
@@ -132,8 +131,8 @@ ranges() {
 }
 
 @test "a chunk with no timestamp among those that have them goes after the chunks that ended before it" {
-	ordered >out <<-EOF
-		$OWN_CLOCK
+	ordered --clock=trace >out <<-EOF
+		$TWO_CPUS
 		start 0x1000; timestamp 100; atoms E; timestamp 200; atoms E; flush
 		select cpu=1; start 0x1000; atoms E; flush
 		select cpu=0; start 0x1000; timestamp 300; atoms E; flush
@@ -146,8 +145,39 @@ ranges() {
 	same "$(turns <out)" '0@100 0@300'
 }
 
+@test "a timestamp that is too high, even within its AUX records' bounds, does not hold the time there" {
+	for clock in perf trace; do
+		ordered --clock=$clock >out <<-EOF
+			$TWO_CPUS
+			start 0x1000; timestamp 100; atoms E; timestamp 900200; atoms E; timestamp 900300; atoms E
+			sync; info; timestamp 400; atoms E; timestamp 600; atoms E; flush
+			select cpu=1; start 0x1000; timestamp 500; atoms E; timestamp 700; atoms E; flush
+		EOF
+		same "$(turns <out)" '0@100 0@400 1@500 0@600 1@700'
+	done
+}
+
+@test "on the trace's own clock, the next chunk contradicts a timestamp that is too high" {
+	ordered --clock=trace >out <<-EOF
+		start 0x1000; timestamp 100; atoms E; timestamp 1<<50; atoms E; flush
+		start 0x1000; timestamp 300; atoms E; timestamp 400; atoms E; flush
+	EOF
+	same "$(turns <out)" '0@100 0@300 0@400'
+}
+
+@test "a bad timestamp after a pause leaves the rest of its chunk dated" {
+	for bad in 5 '1<<50'; do
+		ordered >out <<-EOF
+			start 0x1000; repeat 2; sync; info; timestamp 1000000; end; flush time=2000000
+			start 0x1000; timestamp $bad; atoms E; timestamp 3000000; atoms E
+			on 0x1000; timestamp $bad; atoms E; timestamp 4000000; atoms E; flush time=9000000
+		EOF
+		same "$(turns <out)" '0@1000000 0@3000000 0@4000000'
+	done
+}
+
 @test "a 48-bit timestamp counter may wrap" {
-	ordered >out <<-EOF
+	ordered --clock=trace >out <<-EOF
 		repeat 2; cpu i ts_source=0 idr0=0x26000ea1; end
 		start 0x1000; timestamp (1<<48)-20; atoms E; timestamp 10; atoms E; flush
 		select cpu=1; start 0x1000; timestamp (1<<48)-10; atoms E; timestamp 20; atoms E; flush
@@ -164,14 +194,13 @@ ranges() {
 	same "$(turns <out)" "0@$((1000 + 3 * 0x1fff8)) 0@$((1000 + 3 * 0x20008))"
 }
 
-@test "timestamps are on perf's clock only if the metadata or --clock says so" {
+@test "TIME_CONV is trusted if the metadata or --clock says so" {
 	local trace='timeconv zero=5000; start 0x1000; timestamp 100; atoms E'
 	while read -r source choice expected; do
 		ordered --clock="$choice" >out <<<"cpu 0 ts_source=$source; $trace"
 		same "$(fields timebase timebase <out) $(turns <out)" "$expected"
 	done <<-EOF
 		1 auto perf 0@5100
-		0 auto trace 0@100
 		0 perf perf 0@5100
 		1 trace trace 0@100
 	EOF
@@ -210,9 +239,9 @@ ranges() {
 }
 
 @test "a quiet CPU whose trace arrives at the final flush is merged in its place" {
-	for clock in "$PERF_CLOCK" "$OWN_CLOCK"; do
-		ordered >out <<-EOF
-			$clock
+	for clock in perf trace; do
+		ordered --clock=$clock >out <<-EOF
+			$TWO_CPUS
 			repeat 6; start 0x1000; timestamp (i+1)*1000000; atoms E; flush time=(i+1)*1000000+9; round; end
 			select cpu=1; start 0x1000; timestamp 1500000; atoms E; flush time=9000000
 		EOF
@@ -234,6 +263,7 @@ ranges() {
 	done
 }
 
+# bats test_tags=slow
 @test "real runs keep each thread's order, whatever the clock, the sinks and the delays" {
 	local seed=0
 	while read -ra options; do
@@ -252,7 +282,7 @@ ranges() {
 	# A-sync, I-sync, and then timestamps of seven bits between atoms.
 	local sync='hex 000000000080 082000100000'
 	for protocol in etm3 ptm; do
-		ordered >out <<-EOF
+		ordered --clock=trace >out <<-EOF
 			cpu 0 $protocol etmcr=0x10000000; cpu 1 $protocol etmcr=0x10000000
 			$sync 4210 84 4230 84 4250 84; flush
 			select cpu=1; $sync 4220 84 4240 84; flush
@@ -282,7 +312,7 @@ live() {
 
 @test "trace is released while the input is still open, once every source has drained past it" {
 	same "$(live 1@2 <<-EOF
-		$PERF_CLOCK
+		cpu 0; cpu 1
 		repeat 5 s
 			repeat 2; select cpu=i; start 0x1000; timestamp s*1000000000+i+1; atoms E; flush time=s*1000000000+9; end
 			round
@@ -294,12 +324,12 @@ live() {
 BUSY_CPU='repeat 7; start 0x1000; timestamp i*1000000000+1; atoms E; flush time=i*1000000000+9; round; end'
 
 @test "--window releases trace without waiting for a quiet CPU" {
-	same "$(live 0@2000000001 --window 2500ms <<<"$PERF_CLOCK; $BUSY_CPU")" '0@1 0@1000000001 0@2000000001'
+	same "$(live 0@2000000001 --window 2500ms <<<"cpu 0; cpu 1; $BUSY_CPU")" '0@1 0@1000000001 0@2000000001'
 }
 
 @test "--window keeps what comes late, dates it when it came, and counts it" {
 	demuxed >in <<-EOF
-		$PERF_CLOCK; $BUSY_CPU
+		cpu 0; cpu 1; $BUSY_CPU
 		select cpu=1; sync; info; timestamp 5; atoms E; timestamp 2500000000; atoms E; flush time=9000000000
 	EOF
 	cs-order --window 2500ms in >out 2>errors

@@ -5,7 +5,7 @@
  */
 #include "order/merge_input.h"
 
-#define MAX_TRACE (80 * KIB)
+#define MAX_TRACE (160 * KIB)
 
 typedef VEC(struct dated_piece) piece_vec;
 
@@ -50,8 +50,12 @@ static void expect_cut(const struct timestamp_scan *scan, size_t *index, size_t 
 
 	const struct cut *cut = &scan->cuts.items[(*index)++];
 
-	require(cut->at == at && cut->kind == kind);
-	require(kind != CUT_TIME || cut->timestamp == timestamp);
+	/* A timestamp is taken for a loss only in favour of a lower one. */
+	require(cut->at == at);
+	if (kind == CUT_TIME && cut->kind == CUT_LOSS)
+		require(cut->timestamp < timestamp);
+	else
+		require(cut->kind == kind && (kind != CUT_TIME || cut->timestamp == timestamp));
 }
 
 static void check_cuts(const struct timestamp_scan *scan, struct bytes trace)
@@ -121,10 +125,10 @@ static piece_vec cut_pieces(const struct source_record *source, struct bytes tra
 
 		for (; merge_input_has_piece(input); input->piece++) {
 			require(merge_input_offset(input) == done &&
-				input->piece->first == !pieces.count);
-			done += input->piece->size & PIECE_MAX_SIZE;
-			require(input->piece->last == (done == trace.size));
-			vec_push(&pieces, *input->piece);
+				!(input->piece->place & DATED_FIRST) == !!pieces.count);
+			done += dated_piece_size(input->piece);
+			require(!(input->piece->place & DATED_LAST) == (done != trace.size));
+			vec_push(&pieces, (struct dated_piece){ input->piece->time, input->piece->span, (uint32_t)done });
 		}
 
 		struct bytes passed = merge_input_take_passed(input);
@@ -147,7 +151,7 @@ static void check_pieces(const struct source_record *source, struct bytes trace,
 	for (size_t i = 0; i < whole.count; i++) {
 		const struct dated_piece *a = &whole.items[i], *b = &parted.items[i];
 
-		require(a->size == b->size && a->time == b->time && a->until == b->until);
+		require(a->place == b->place && a->time == b->time && a->span == b->span);
 	}
 	vec_free(&whole);
 	vec_free(&parted);
