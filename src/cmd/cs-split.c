@@ -1,6 +1,5 @@
 #include <dirent.h>
 #include <errno.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
@@ -62,15 +61,6 @@ static struct error *make_empty_directory(const char *path)
 	return count ? error_new("%s is not empty; name a new directory", path) : NULL;
 }
 
-/* With --by-cpu, each CPU has a file open. */
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-
-	if (!getrlimit(RLIMIT_NOFILE, &limit))
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-}
-
 int main(int argc, char **argv)
 {
 	static const struct argp argp = {
@@ -91,10 +81,12 @@ int main(int argc, char **argv)
 	}
 	split.options.directory = stage.output_path;
 	split.options.compress = stage.compress;
-	allow_many_files();
 	stage_open(&stage);
 
 	enum status status = error_report(make_empty_directory(stage.output_path));
 
-	return stage_finish(&stage, status ?: stage_read(&stage, &split_handler, &split));
+	if (status)
+		return stage_finish(&stage, status);
+	status = stage_read(&stage, &split_handler, &split);
+	return stage_finish(&stage, status_worse(status, error_report(split_finish(&split, status))));
 }

@@ -1,44 +1,40 @@
 /* When and where a stream can be cut, so that the shards decode exactly as the whole does. */
 #pragma once
 
-#include "base/table.h"
+#include "base/vec.h"
 #include "stream/trace.h"
 
 /*
- * When. While a change of mappings may fall inside a piece, only a decoder that has followed the
- * trace knows on which side of it a thread is, so no new decoder can take over.
+ * When. Between chunks, always: a decoder begins afresh with each. Within one, not while a map
+ * or an exec by its thread may fall inside the piece, since only a decoder that has followed the chunk knows on
+ * which side of it the thread is. A zeroed one has seen no record.
  */
 struct cut_safety {
-	uint64_t last_change;
-
-	/* Per thread: the queues, and how many of them may still bring trace from before it. */
-	struct table queues;
-	size_t lagging;
+	FIFO(struct thread_change) changes; /* in the order of time */
+	bool dates_sideband;
+	uint64_t error; /* of the clock's fit */
 };
 
-void cut_safety_init(struct cut_safety *safety);
-void cut_safety_free(struct cut_safety *safety);
-
 /* Takes any record. */
-void cut_safety_add_record(struct cut_safety *safety, const struct record *record);
+void cut_safety_add(struct cut_safety *safety, const struct record *record);
+
+/* Forgets the changes that no later piece can precede. */
+void cut_safety_settle(struct cut_safety *safety, uint64_t time);
+
+/* `tid` is the thread that runs at the cut, or NONE. */
+bool cut_is_safe(const struct cut_safety *safety, const struct trace *trace, const struct piece *piece, int32_t tid);
 
 /*
- * A thread's queue has reached this record time. Only for per-thread recordings, where a CPU that
- * is never used keeps the stream's own time from being settled.
+ * Where, within a chunk: at a sync and the few packets after it. Both shards get these bytes. The
+ * earlier counts them, and the later only picks up the flow.
  */
-void cut_safety_add_queue(struct cut_safety *safety, int32_t queue, uint64_t time);
-
-/* `settled` is a record time that no piece from here on precedes. */
-static inline bool cut_is_safe(const struct cut_safety *safety, uint64_t settled)
-{
-	return safety->last_change <= settled || (safety->queues.count && !safety->lagging);
-}
+struct overlap {
+	const uint8_t *start, *end; /* NULL for none */
+	int32_t tid;		    /* that its context names, or NONE */
+};
 
 /*
- * Where, within a chunk: at an overlap, which is a sync and the few packets after it. Both shards
- * get these bytes. The earlier counts them, and the later only picks up the flow.
- *
- * Returns the first overlap in the chunk's next bytes, or no bytes. `synced` carries the search
- * from one call to the next; it is false at first, and whenever bytes have been passed over.
+ * The first overlap in the chunk's next bytes. `synced` says that they begin with a packet, as the
+ * chunk's decoder sees them; it is then set for the end of the overlap, or of the bytes.
  */
-struct bytes overlap_find(const struct source_record *source, struct bytes bytes, bool *synced);
+struct overlap overlap_find(const struct source_record *source, struct bytes bytes, bool *synced);

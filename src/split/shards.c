@@ -1,10 +1,14 @@
 #include "split/shards.h"
 
-#include <unistd.h>
+/* Of all open shards together. The rest waits on the disk that they are going to. */
+#define SHARD_MEMORY (64 * MIB)
 
-#include "base/file.h"
+/* Small frames are gathered up to this size before they are spilled. */
+#define GATHERED_SIZE (4 * KIB)
 
-#define MAX_OPEN_SHARDS 2048
+/* A shard that passes the size asked for by this factor and this much is reported. */
+#define OVERSIZE_FACTOR 2
+#define OVERSIZE_MARGIN (64 * KIB)
 
 struct newest_shard {
 	int32_t cpu;
@@ -13,25 +17,37 @@ struct newest_shard {
 
 void shards_init(struct shards *shards, struct split_stage *stage, uint32_t stages)
 {
-	*shards = (struct shards){ .stage = stage,
-				   .stages = stages | STAGE_SPLIT,
-				   .newest = TABLE(struct newest_shard, cpu) };
+	*shards = (struct shards){
+		.stage = stage,
+		.stages = stages | STAGE_SPLIT,
+		.newest = TABLE(struct newest_shard, cpu),
+		.spill = { .memory_limit = SHARD_MEMORY, .directory = stage->options.directory },
+		.files = embedded_files_new(),
+	};
 	journal_init(&shards->journal);
-	shards->files = embedded_files_new();
 }
 
-static bool is_embedded(const struct record *record)
+static struct error *store_gathered(struct shards *shards, struct shard *shard)
 {
-	return record->type == FRAME_FILE || record->type == FRAME_FILE_DATA;
-}
+	struct spilled stored;
 
-static struct error *write_frame(const struct shards *shards, struct shard *shard,
-				 const struct frame *frame, const struct record *record)
-{
-	TRY(embedded_files_copy_for(shards->files, &shard->files, &shard->out, record));
-	if (!is_embedded(record))
-		frame_copy(&shard->out, frame);
+	TRY(spill_put(&shards->spill, (struct bytes){ 0 },
+		      (struct bytes){ shard->unstored.items, shard->unstored.count }, &stored));
+	vec_push(&shard->stored, stored);
+
+	/* Hundreds of shards cannot each keep room for a whole frame. */
+	vec_free(&shard->unstored);
 	return NULL;
+}
+
+static struct error *store_frame(struct shards *shards, struct shard *shard, const struct frame *frame)
+{
+	struct frame_header header = { frame->type, frame->flags, (uint32_t)frame->payload.size };
+
+	vec_append(&shard->unstored, &header, sizeof(header));
+	vec_append(&shard->unstored, frame->payload.data, frame->payload.size);
+	vec_append(&shard->unstored, &(uint64_t){ 0 }, frame_padding(frame->payload.size));
+	return shard->unstored.count < GATHERED_SIZE ? NULL : store_gathered(shards, shard);
 }
 
 struct error *shards_add_frame(struct shards *shards, const struct frame *frame,
@@ -45,122 +61,73 @@ struct error *shards_add_frame(struct shards *shards, const struct frame *frame,
 		return NULL;
 	}
 	TRY(embedded_files_add(shards->files, record));
+	if (record->type == FRAME_FILE || record->type == FRAME_FILE_DATA)
+		return NULL;
 	vec_each(shard, &shards->open)
-		TRY(write_frame(shards, *shard, frame, record));
-	return is_embedded(record) ? NULL
-				   : journal_add(&shards->journal, frame, record, shards->horizon);
+		TRY(store_frame(shards, *shard, frame));
+	return journal_add(&shards->journal, frame, record, shards->horizon);
 }
 
-static struct error *write_journal(struct shards *shards, struct shard *shard)
+static char *next_path(struct split_stage *stage, int32_t cpu)
 {
-	journal_prune(&shards->journal, shards->horizon);
-	vec_each(entry, &shards->journal.entries) {
-		struct record record = journal_record(entry);
-
-		TRY(write_frame(shards, shard, &entry->frame, &record));
-		if (record.type == FRAME_RECORDING)
-			TRY(embedded_files_copy_common(shards->files, &shard->files, &shard->out));
-	}
-	return NULL;
-}
-
-/* A compressor takes megabytes, and hundreds of shards can be open: each gets one at its end. */
-static struct error *open_output(const struct split_options *options, struct shard *shard)
-{
-	int fd;
-
-	if (!options->compress)
-		return output_open(&shard->out, shard->path);
-	TRY(file_open_temporary(options->directory, &fd));
-	output_adopt(&shard->out, fd, shard->path);
-	return NULL;
-}
-
-static struct error *compress_shard(const struct shard *shard)
-{
-	autofree uint8_t *buffer = xrealloc(NULL, OUTPUT_BUFFER, 1);
-	struct output out;
-	ssize_t size;
-	off_t at = 0;
-
-	TRY(output_open(&out, shard->path));
-	output_compress(&out);
-	for (; (size = pread(shard->out.fd, buffer, OUTPUT_BUFFER, at)) > 0; at += size)
-		output_write(&out, buffer, (size_t)size);
-	if (size < 0 && !out.error)
-		out.error = error_system("cannot compress %s", shard->path);
-	return output_close(&out, true);
-}
-
-static void free_shard(struct shard *shard)
-{
-	vec_free(&shard->files.ids);
-	free(shard->path);
-	free(shard);
-}
-
-static struct error *open_shard(struct shards *shards, int32_t cpu, struct shard **shard)
-{
-	struct split_stage *stage = shards->stage;
 	const char *directory = stage->options.directory;
 	const char *slash = directory[strlen(directory) - 1] == '/' ? "" : "/";
 	autofree char *suffix = cpu == NONE ? xstrdup("") : xasprintf("-cpu%d", cpu);
 
-	if (shards->open.count == MAX_OPEN_SHARDS)
-		return error_new("more than %d shards would be open at once", MAX_OPEN_SHARDS);
+	return xasprintf("%s%s%06zu%s.cs", directory, slash, stage->shard_count++, suffix);
+}
+
+static struct error *open_shard(struct shards *shards, int32_t cpu, struct shard **shard)
+{
 	*shard = xcalloc(1, sizeof(**shard));
-	(*shard)->path =
-		xasprintf("%s%s%06zu%s.cs", directory, slash, stage->shard_count++, suffix);
-
-	struct error *error = open_output(&stage->options, *shard);
-
-	if (error) {
-		free_shard(*shard);
-		*shard = NULL;
-		return error;
-	}
-	stream_write_header(&(*shard)->out, shards->stages);
+	(*shard)->path = next_path(shards->stage, cpu);
+	(*shard)->room = shards->stage->options.size;
 	vec_push(&shards->open, *shard);
-	return write_journal(shards, *shard);
+	journal_prune(&shards->journal, shards->horizon);
+	vec_each(entry, &shards->journal.entries)
+		TRY(store_frame(shards, *shard, &entry->frame));
+	return NULL;
 }
 
 struct error *shards_newest(struct shards *shards, int32_t cpu, struct shard **shard)
 {
 	struct newest_shard *newest = table_get(&shards->newest, &cpu);
 
-	if (!newest->shard || newest->shard->full)
+	if (!newest->shard || !newest->shard->room)
 		TRY(open_shard(shards, cpu, &newest->shard));
 	*shard = newest->shard;
 	return NULL;
 }
 
-static void flush_shard(const struct shards *shards, struct shard *shard)
+static struct error *store_pieces(struct shards *shards, struct shard *shard)
 {
 	struct trace_header header = shards->header;
+	byte_vec payload = { 0 };
 
 	if (!shard->runs.count)
-		return;
+		return NULL;
 	header.run_count = (uint32_t)shard->runs.count;
 	header.piece_count = (uint32_t)shard->pieces.count;
-	trace_write(&shard->out, &header, shard->runs.items, shard->pieces.items,
-		    shard->bytes.items);
-
-	/* Hundreds of shards cannot each keep buffers for a whole frame. */
-	output_drain(&shard->out);
+	trace_encode(&payload, &header, shard->runs.items, shard->pieces.items, shard->bytes.items);
 	vec_free(&shard->runs);
 	vec_free(&shard->bytes);
 	vec_free(&shard->pieces);
 	shard->frame++;
+
+	struct error *error = store_frame(shards, shard, &(struct frame){ .type = FRAME_TRACE, .payload = { payload.items, payload.count } });
+
+	vec_free(&payload);
+	return error;
 }
 
-void shards_add_piece(struct shards *shards, struct shard_run *to, const struct run *run,
-		      struct piece piece, const uint8_t *bytes)
+struct error *shards_add_piece(struct shards *shards, struct shard_run *to, const struct run *run,
+			       struct piece piece, const uint8_t *bytes)
 {
 	struct shard *shard = to->shard;
 
 	if (to->frame != shard->frame + 1) {
 		if (shard->runs.count == TRACE_MAX_RUNS)
-			flush_shard(shards, shard);
+			TRY(store_pieces(shards, shard));
 		*to = (struct shard_run){ shard, shard->frame + 1, (uint16_t)shard->runs.count };
 		vec_push(&shard->runs, *run);
 		vec_push(&shard->bytes, (struct bytes){ bytes, 0 });
@@ -172,33 +139,99 @@ void shards_add_piece(struct shards *shards, struct shard_run *to, const struct 
 	shard->runs.items[piece.run].flags |= run->flags;
 	if (!(run->flags & RUN_LEAD_IN))
 		shard->size += piece_size(&piece);
+	shard->room = subtract_saturating(shards->stage->options.size, shard->size);
+	return NULL;
 }
 
-static struct error *finish_shard(struct shards *shards, struct shard *shard, enum status status)
+struct error *shards_flush(struct shards *shards)
 {
-	bool appears = status != STATUS_INTERRUPTED;
+	struct error *error = NULL;
 
-	flush_shard(shards, shard);
-	stream_write_end(&shard->out, status);
-	output_drain(&shard->out);
-	if (shards->stage->options.compress && appears && !shard->out.error)
-		shard->out.error = compress_shard(shard);
-
-	struct error *error = output_close(&shard->out, appears);
-
-	if (!error && appears) {
-		output_printf(shards->stage->out, "%s\n", shard->path);
-		output_flush(shards->stage->out);
-	}
-	free_shard(shard);
+	vec_each(shard, &shards->open)
+		error = error_first(error, store_pieces(shards, *shard));
 	return error;
+}
+
+/* Each file goes ahead of its first map. Those that no map names go after the RECORDING. */
+static struct error *write_frames(const struct shards *shards, struct bytes frames,
+				  struct embedded_copy *files, struct output *out)
+{
+	for (size_t at = 0; at < frames.size;) {
+		const struct frame_header *header = (const void *)(frames.data + at);
+		struct frame frame = { header->type, header->flags, { (const void *)(header + 1), header->size } };
+		struct record record;
+
+		TRY(record_parse(&frame, &record));
+		TRY(embedded_files_copy_for(shards->files, files, out, &record));
+		frame_copy(out, &frame);
+		if (record.type == FRAME_RECORDING)
+			TRY(embedded_files_copy_common(shards->files, files, out));
+		at += sizeof(*header) + header->size + frame_padding(header->size);
+	}
+	return NULL;
+}
+
+static struct error *write_contents(struct shards *shards, const struct shard *shard,
+				    struct embedded_copy *files, struct output *out)
+{
+	vec_each(stored, &shard->stored) {
+		autofree uint8_t *frames = xrealloc(NULL, stored->size, 1);
+
+		TRY(spill_read(&shards->spill, *stored, frames));
+		TRY(write_frames(shards, (struct bytes){ frames, stored->size }, files, out));
+	}
+	return write_frames(shards, (struct bytes){ shard->unstored.items, shard->unstored.count }, files, out);
+}
+
+static struct error *publish(struct split_stage *stage, struct output *out, const char *path, enum status status)
+{
+	TRY(output_close(out, true));
+	stage->carried = status_worse(stage->carried, status);
+	output_printf(stage->out, "%s\n", path);
+	output_flush(stage->out);
+	return NULL;
+}
+
+static struct error *write_shard(struct shards *shards, struct shard *shard, enum status status,
+				 bool with_losses)
+{
+	struct embedded_copy files = { 0 };
+	struct output out;
+
+	TRY(store_pieces(shards, shard));
+	TRY(output_open(&out, shard->path));
+	if (shards->stage->options.compress)
+		output_compress(&out);
+	stream_write_header(&out, shards->stages);
+
+	struct error *error = write_contents(shards, shard, &files, &out);
+
+	vec_free(&files.ids);
+	if (error)
+		return error_first(error, output_close(&out, false));
+	for (size_t kind = 0; with_losses && kind < LOSS_KIND_COUNT; kind++)
+		if (shards->losses[kind])
+			RECORD_WRITE(&out, FRAME_LOSS, loss, { (uint8_t)kind, shards->losses[kind] });
+	stream_write_end(&out, status);
+		shards->stage->largest = MAX(shards->stage->largest, shard->size);
+	return publish(shards->stage, &out, shard->path, status);
+}
+
+static void free_shard(struct shards *shards, struct shard *shard)
+{
+	vec_each(stored, &shard->stored)
+		spill_drop(&shards->spill, *stored);
+	vec_free(&shard->stored);
+	vec_free(&shard->unstored);
+	free(shard->path);
+	free(shard);
 }
 
 struct error *shards_retire(struct shards *shards, struct shard *shard)
 {
 	size_t index = 0;
 
-	if (!shard->full || shard->chunks)
+	if (shard->room || shard->chunks)
 		return NULL;
 	while (shards->open.items[index] != shard)
 		index++;
@@ -206,55 +239,53 @@ struct error *shards_retire(struct shards *shards, struct shard *shard)
 	table_each(struct newest_shard, newest, &shards->newest)
 		if (newest->shard == shard)
 			newest->shard = NULL;
-	return finish_shard(shards, shard, STATUS_DONE);
-}
 
-struct error *shards_flush(struct shards *shards)
-{
-	bool failed = false;
+	struct error *error = write_shard(shards, shard, STATUS_DONE, false);
 
-	vec_each(shard, &shards->open) {
-		flush_shard(shards, *shard);
-		failed |= (*shard)->out.error != NULL;
-	}
-	/* shards_finish() gives the reason. */
-	return failed ? error_status(STATUS_FAILED) : NULL;
-}
-
-/* The stream's status and losses need a shard to travel in, as does a stream with no trace. */
-static struct error *write_summary(struct shards *shards, enum status status)
-{
-	bool needed = status != STATUS_DONE || !shards->newest.count;
-	struct shard *shard = shards->open.count ? *vec_last(&shards->open) : NULL;
-
-	for (size_t kind = 0; kind < LOSS_KIND_COUNT; kind++)
-		needed |= shards->losses[kind] != 0;
-	if (!needed)
-		return NULL;
-	if (!shard)
-		TRY(open_shard(shards, NONE, &shard));
-	for (size_t kind = 0; kind < LOSS_KIND_COUNT; kind++)
-		if (shards->losses[kind])
-			RECORD_WRITE(&shard->out, FRAME_LOSS, loss,
-				     { (uint8_t)kind, shards->losses[kind] });
-	return NULL;
+	free_shard(shards, shard);
+	return error;
 }
 
 struct error *shards_finish(struct shards *shards, enum status status)
 {
-	struct error *first = write_summary(shards, status);
+	/* The stream's status and losses need a shard to travel in, as does a stream with no trace. */
+	bool needed = status != STATUS_DONE || !shards->newest.count;
+	struct error *error = NULL;
+	struct shard *last;
 
+	for (size_t kind = 0; kind < LOSS_KIND_COUNT; kind++)
+		needed |= shards->losses[kind] != 0;
+	if (needed && !shards->open.count)
+		error = open_shard(shards, NONE, &last);
 	vec_each(shard, &shards->open) {
-		struct error *error = finish_shard(shards, *shard, first ? STATUS_FAILED : status);
-
-		if (first)
-			error_free(error);
-		else
-			first = error;
+		if (status != STATUS_INTERRUPTED)
+			error = error_first(error, write_shard(shards, *shard, error ? STATUS_FAILED : status,
+							       shard == vec_last(&shards->open)));
+		free_shard(shards, *shard);
 	}
 	vec_free(&shards->open);
 	table_free(&shards->newest);
+	spill_free(&shards->spill);
 	journal_free(&shards->journal);
 	embedded_files_free(shards->files);
-	return first;
+	return error;
+}
+
+struct error *split_finish(struct split_stage *stage, enum status status)
+{
+	struct output out;
+	uint64_t margin = stage->shard_count > 1 ? OVERSIZE_MARGIN : 0;
+
+	if (subtract_saturating(stage->largest, margin) / OVERSIZE_FACTOR > stage->options.size)
+		warn_user("a shard holds %" PRIu64 " bytes of trace, since no exact cut was possible sooner; see \"Where it cuts\" in cs-split(1)", stage->largest);
+	if (status_worse(stage->carried, status) == stage->carried)
+		return NULL;
+
+	autofree char *path = next_path(stage, NONE);
+
+	TRY(output_open(&out, path));
+	if (stage->options.compress)
+		output_compress(&out);
+	stream_write_failure(&out, status);
+	return publish(stage, &out, path, status);
 }

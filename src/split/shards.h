@@ -1,24 +1,26 @@
 /*
- * The shards that are open: their files, the TRACE frame being filled for each, and the sideband
- * and embedded files that each must carry. A shard's name is written to the stage's output when it
- * is complete. Functions fail on I/O errors and past the limits of cs-split(1).
+ * The shards that are open, and the sideband and embedded files that each must carry. An open shard
+ * lies in a spill, so any number of them need one descriptor and one compressor. Once complete it
+ * is written to its file, and the file's name to the stage's output. Functions fail on I/O errors
+ * and past the limits of cs-split(1).
  */
 #pragma once
 
+#include "base/spill.h"
 #include "image/embedded_files.h"
 #include "split/journal.h"
 #include "split/split.h"
 #include "stream/trace.h"
 
 struct shard {
-	uint64_t size; /* of the trace that it counts */
 	size_t chunks; /* kept by the caller: how many are open in it */
-	bool full;     /* set by the caller: it takes no new chunks */
+	uint64_t room; /* for trace; at 0 it is full, and takes no new chunks */
 
 	/* private */
-	struct output out;
-	struct embedded_copy files;
 	char *path;
+	uint64_t size; /* of the trace that it counts */
+	VEC(struct spilled) stored; /* frames, each with its header and padding */
+	byte_vec unstored;
 	uint64_t frame; /* counts the frames written */
 	VEC(struct run) runs;
 	VEC(struct bytes) bytes;
@@ -39,12 +41,14 @@ struct shards {
 	struct trace_header header;
 	uint64_t horizon; /* likewise: record time that no trace still to come precedes */
 
+	struct journal journal; /* the caller tells it of the threads that runs name */
+
 	/* private */
 	struct split_stage *stage;
 	uint32_t stages;
 	VEC(struct shard *) open;
 	struct table newest; /* by CPU */
-	struct journal journal;
+	struct spill spill;
 	struct embedded_files *files;
 	uint64_t losses[LOSS_KIND_COUNT];
 };
@@ -62,10 +66,10 @@ struct error *shards_newest(struct shards *shards, int32_t cpu, struct shard **s
  * `run` has the offset of the piece's bytes, and only their flags. The bytes must follow the last
  * ones that went to `to`, and stay valid until shards_flush().
  */
-void shards_add_piece(struct shards *shards, struct shard_run *to, const struct run *run,
+struct error *shards_add_piece(struct shards *shards, struct shard_run *to, const struct run *run,
 		      struct piece piece, const uint8_t *bytes);
 
-/* Writes the pieces that each shard has been given. */
+/* Copies the pieces that each shard has been given. */
 struct error *shards_flush(struct shards *shards);
 
 /* Completes and frees the shard, if it is full and has no chunk open. */

@@ -24,7 +24,7 @@ struct route {
 	const uint8_t *bytes; /* of the rest */
 	bool has_pieces;      /* some are still to come in the run */
 	bool searched, synced;
-	struct bytes overlap; /* the next in the run, if one has been found */
+	struct overlap overlap; /* the next in the run, if one has been found */
 };
 
 struct split {
@@ -34,7 +34,7 @@ struct split {
 	struct cut_safety safety;
 	VEC(struct route) routes; /* by source */
 	VEC(struct input_run) runs;
-	bool has_borrowed;
+	struct trace trace;
 };
 
 static struct error *enter_newest(struct split *split, uint16_t source, struct shard_run *to)
@@ -52,17 +52,12 @@ static struct error *leave_shard(struct split *split, struct route *route)
 	struct shard *shard = route->current.shard;
 
 	*route = (struct route){ .current.shard = route->next.shard,
+				 .synced = route->next.shard != NULL,
 				 .rest = route->rest,
 				 .bytes = route->bytes,
 				 .has_pieces = route->has_pieces };
 	shard->chunks--;
 	return shards_retire(&split->shards, shard);
-}
-
-static void note_queue(struct split *split, int32_t queue, uint64_t time)
-{
-	if (split->catalog.recording.per_thread)
-		cut_safety_add_queue(&split->safety, queue, time);
 }
 
 static struct error *begin_run(struct split *split, struct route *route, const struct run *run,
@@ -73,24 +68,24 @@ static struct error *begin_run(struct split *split, struct route *route, const s
 	if (route->current.shard && run->flags & RUN_FIRST)
 		TRY(leave_shard(split, route));
 	*route = (struct route){ .current.shard = route->current.shard,
-				 .synced = route->synced,
+				 .synced = route->synced && route->searched && !route->overlap.end,
 				 .rest = *run,
 				 .bytes = bytes,
 				 .has_pieces = true };
-	note_queue(split, run->queue, run->after);
+	journal_meet(&split->shards.journal, run->pid, run->tid);
 	return route->current.shard ? NULL : enter_newest(split, run->source, &route->current);
 }
 
 /* Sends the run's next bytes as a piece. `ending` are the flags that end a run. */
-static void send_piece(struct split *split, struct route *route, struct piece piece, uint8_t ending)
+static struct error *send_piece(struct split *split, struct route *route, struct piece piece, uint8_t ending)
 {
 	struct run run = route->rest;
 
 	run.flags = (run.flags & RUN_FIRST) | ending;
-	shards_add_piece(&split->shards, &route->current, &run, piece, route->bytes);
+	TRY(shards_add_piece(&split->shards, &route->current, &run, piece, route->bytes));
 	if (route->next.shard) {
-		run.flags = RUN_LEAD_IN | (route->bytes == route->overlap.data ? RUN_FIRST : 0);
-		shards_add_piece(&split->shards, &route->next, &run, piece, route->bytes);
+		run.flags = RUN_LEAD_IN | (route->bytes == route->overlap.start ? RUN_FIRST : 0);
+		TRY(shards_add_piece(&split->shards, &route->next, &run, piece, route->bytes));
 	}
 	route->bytes += piece_size(&piece);
 	route->rest.offset += piece_size(&piece);
@@ -98,59 +93,49 @@ static void send_piece(struct split *split, struct route *route, struct piece pi
 	route->rest.flags &= (uint8_t)~RUN_FIRST;
 	route->rest.gap = GAP_NONE;
 	route->rest.lost = 0;
+	return NULL;
 }
 
 /* Sends a piece's bytes up to the start of the overlap or, from within it, up to its end. */
 static struct error *cross_edge(struct split *split, struct route *route, struct piece piece)
 {
 	if (route->next.shard) {
-		piece.size = (uint16_t)(route->overlap.data + route->overlap.size - route->bytes);
-		send_piece(split, route, piece, RUN_LAST | RUN_HANDOFF);
+		piece.size = (uint16_t)(route->overlap.end - route->bytes);
+		TRY(send_piece(split, route, piece, RUN_LAST | RUN_HANDOFF));
 		return leave_shard(split, route);
 	}
-	piece.size = (uint16_t)(route->overlap.data - route->bytes);
+	piece.size = (uint16_t)(route->overlap.start - route->bytes);
 	if (piece.size)
-		send_piece(split, route, piece, 0);
+		TRY(send_piece(split, route, piece, 0));
 	return enter_newest(split, route->rest.source, &route->next);
 }
 
-static bool can_cut_at(const struct split *split, const struct piece *piece)
+static void find_overlap(struct split *split, struct route *route, const uint8_t *from)
 {
-	const struct trace_header *header = &split->shards.header;
+	struct bytes rest = { from, route->rest.size - (size_t)(from - route->bytes) };
 
-	/* A piece that borrows its time can have run before those that came ahead of it. */
-	bool dated = split->catalog.timebase.dates_sideband && !split->has_borrowed;
-
-	return cut_is_safe(&split->safety, dated ? header->time + piece->time : header->settled);
-}
-
-static void check_size(const struct split *split, struct shard *shard, const struct piece *piece)
-{
-	if (shard->size >= split->options->size && can_cut_at(split, piece))
-		shard->full = true;
+	route->overlap = overlap_find(catalog_source(&split->catalog, route->rest.source), rest, &route->synced);
+	route->searched = true;
 }
 
 /* Sends the piece, which ends at `end`, up to the last edge of an overlap in it. */
 static struct error *cross_overlaps(struct split *split, struct route *route,
 				    const struct piece *piece, const uint8_t *end)
 {
-	struct bytes *overlap = &route->overlap;
+	const struct overlap *overlap = &route->overlap;
 
 	for (;;) {
-		check_size(split, route->current.shard, piece);
-		if (route->current.shard->full && !route->searched) {
-			*overlap = overlap_find(catalog_source(&split->catalog, route->rest.source),
-						(struct bytes){ route->bytes, route->rest.size },
-						&route->synced);
-			route->searched = true;
-		}
-		if (!overlap->size || (route->next.shard ? overlap->data + overlap->size > end
-							 : overlap->data >= end))
+		uint64_t room = route->current.shard->room;
+
+		if (room <= (size_t)(end - route->bytes) && !route->searched)
+			find_overlap(split, route, route->bytes);
+		if (!overlap->end || (route->next.shard ? overlap->end > end
+							 : overlap->start >= end))
 			return NULL;
-		if (route->next.shard || can_cut_at(split, piece))
+		if (route->next.shard || (room <= (size_t)(overlap->start - route->bytes) && cut_is_safe(&split->safety, &split->trace, piece, overlap->tid)))
 			TRY(cross_edge(split, route, *piece));
 		else
-			overlap->size = 0;
+			find_overlap(split, route, overlap->end);
 	}
 }
 
@@ -173,44 +158,34 @@ static struct error *route_piece(struct split *split, const struct run *run,
 
 	uint8_t ending = route->has_pieces ? 0 : run->flags & RUN_LAST;
 
-	send_piece(split, route, rest, ending);
-	if (!ending)
-		return NULL;
-	note_queue(split, run->queue, run->before);
-	check_size(split, route->current.shard, piece);
-	return leave_shard(split, route);
+	TRY(send_piece(split, route, rest, ending));
+	return ending ? leave_shard(split, route) : NULL;
 }
 
 static struct error *take_trace(struct split *split, const struct frame *frame)
 {
-	struct trace trace;
+	const struct trace *trace = &split->trace;
 
-	TRY(trace_parse(frame, true, &trace));
+	TRY(trace_parse(frame, true, &split->trace));
 
-	const struct piece *end = trace.pieces + trace.header.piece_count;
-
-	split->shards.header = trace.header;
-	split->shards.horizon = subtract_saturating(
-		trace.header.settled, split->catalog.recording.timed ? GRACE : GRACE_UNTIMED);
-	split->runs.count = 0;
-	for (size_t i = 0; i < trace.header.run_count; trace.bytes += trace.runs[i++].size)
-		vec_push(&split->runs, (struct input_run){ .bytes = trace.bytes });
-	for (const struct piece *piece = trace.pieces; piece < end; piece++) {
-		split->runs.items[piece->run].last_piece = piece;
-		split->has_borrowed |= piece->span != PIECE_OPEN && piece->span & PIECE_BORROWED;
-	}
-
+	const struct piece *end = trace->pieces + trace->header.piece_count;
+	const uint8_t *bytes = trace->bytes;
 	struct error *error = NULL;
 
-	for (const struct piece *piece = trace.pieces; piece < end && !error; piece++)
-		error = route_piece(split, &trace.runs[piece->run], piece);
+	split->shards.header = trace->header;
+	split->shards.horizon = subtract_saturating(
+		trace->header.settled, split->catalog.recording.timed ? GRACE : GRACE_UNTIMED);
+	cut_safety_settle(&split->safety, split->shards.horizon);
+	split->runs.count = 0;
+	for (size_t i = 0; i < trace->header.run_count; bytes += trace->runs[i++].size)
+		vec_push(&split->runs, (struct input_run){ .bytes = bytes });
+	for (const struct piece *piece = trace->pieces; piece < end; piece++)
+		split->runs.items[piece->run].last_piece = piece;
+	for (const struct piece *piece = trace->pieces; piece < end && !error; piece++)
+		error = route_piece(split, &trace->runs[piece->run], piece);
 
 	/* Even after an error, since the shards point into the frame. */
-	struct error *unwritten = shards_flush(&split->shards);
-
-	if (error)
-		error_free(unwritten);
-	return error ?: unwritten;
+	return error_first(error, shards_flush(&split->shards));
 }
 
 static struct error *begin(void *self, uint32_t stages)
@@ -221,7 +196,6 @@ static struct error *begin(void *self, uint32_t stages)
 	split->options = &stage->options;
 	catalog_init(&split->catalog, stages);
 	shards_init(&split->shards, stage, stages);
-	cut_safety_init(&split->safety);
 	return NULL;
 }
 
@@ -231,7 +205,7 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 
 	if (frame->type == FRAME_TRACE)
 		return take_trace(split, frame);
-	cut_safety_add_record(&split->safety, record);
+	cut_safety_add(&split->safety, record);
 	TRY(catalog_add(&split->catalog, frame, record));
 	return shards_add_frame(&split->shards, frame, record);
 }
@@ -243,7 +217,8 @@ static struct error *end(void *self, enum status status)
 
 	vec_free(&split->routes);
 	vec_free(&split->runs);
-	cut_safety_free(&split->safety);
+	vec_free(&split->safety.changes);
+	trace_free(&split->trace);
 	catalog_free(&split->catalog);
 	return error;
 }

@@ -38,6 +38,7 @@ instructions() {
 # A sync in the middle of the loop, and the loop's next ten turns.
 SYNC='sync; info; address loop context; timestamp; atoms EEEEEEEEEE'
 
+# bats test_tags=slow
 @test "the shards of real runs add up to exactly what ran, in every recording mode" {
 	local seed=0
 	while read -ra options; do
@@ -115,6 +116,7 @@ SYNC='sync; info; address loop context; timestamp; atoms EEEEEEEEEE'
 	done
 }
 
+# bats test_tags=slow
 @test "a pause, an exception and an overflow may fall at any place near a cut" {
 	spinner prog
 	for event in 'on loop' 'exception irq loop target; on loop' 'overflow'; do
@@ -139,14 +141,75 @@ SYNC='sync; info; address loop context; timestamp; atoms EEEEEEEEEE'
 	done
 }
 
-@test "no cut is made while only the trace can tell on which side of an exec a thread is" {
-	local turn='repeat 9; sync; info; address 0x1000 context; timestamp; atoms EEEEEEEEEE; end'
+@test "no cut is made in a chunk while only the trace can tell on which side of an exec it is" {
+	local turn='repeat 9; sync; info; address 0x1000 context; atoms EEEEEEEEEE; end'
 	demuxed <<-EOF | cs-order | cs-split --size 1 -o shards >listed
-		cpu 0 ts_source=0
+		recording no-timestamps
 		start 0x1000; $turn; comm next exec; $turn; flush
 		start 0x1000; $turn; time now+1000000; flush
 	EOF
 	same "$(fields run chunk flags <shards/000000.cs | head -n 1)" '1 first,last'
+	(($(handoffs) > 3))
+}
+
+@test "a chunk with timestamps is cut on both sides of an exec, on any clock" {
+	spinner first
+	assemble second <<<'.globl _start; _start: loop: nop; nop; b.ne loop'
+	for source in 0 1; do
+		packed >stream <<-EOF
+			cpu 0 ts_source=$source; mmap first; itrace-start
+			start loop; timestamp; repeat 9; $SYNC; end; timestamp; exception call loop target
+			time now+500000; comm second exec; mmap second; time now+500000
+			on loop; timestamp; repeat 9; $SYNC; end; flush
+		EOF
+		adds_up stream --size 1
+		(($(handoffs) >= 8))
+		same "$(instructions shards/*)" $((90 * 2 + 90 * 3))
+	done
+}
+
+@test "CPUs that are all traced in one chunk each, among many execs, give shards of the size asked" {
+	spinner prog
+	packed >stream <<-EOF
+		repeat 4; cpu i ts_source=0; end; mmap prog
+		repeat 4; select cpu=i; itrace-start; start loop; timestamp; end
+		repeat 400 n
+			comm other pid=200+n exec; mmap /other pid=200+n addr=0x1000
+			repeat 4; select cpu=i; $SYNC; end
+		end
+		repeat 4; select cpu=i; flush; end
+	EOF
+	cs-split --size 4K -o shards stream >listed 2>errors
+	[[ ! -s errors ]]
+	for shard in shards/*; do
+		fields run size <"$shard" | awk '{ sum += $1 } END { exit sum > 4096 + 500 }'
+	done
+	same "$(for shard in shards/*; do cs-decode "$shard"; done | cs-stat --json | jq -s 'map(.instructions) | add')" $((400 * 4 * 20))
+}
+
+@test "it says so when it cannot cut" {
+	demuxed <<<'start 0x1000; timestamp; repeat 900; atoms EN; end' | cs-order >stream
+	run -0 --separate-stderr cs-split --size 100 -o shards stream
+	[[ $output == shards/000000.cs && $stderr == *'no exact cut'* ]]
+}
+
+@test "a thread whose FORK was lost keeps its process's maps" {
+	spinner prog
+	packed >stream <<-EOF
+		comm prog exec; mmap prog; exit; select tid=101
+		repeat 5; start loop; timestamp; atoms E; flush; time now+1000000000; end
+	EOF
+	adds_up stream --size 1
+	same "$(instructions shards/*)" 10
+}
+
+@test "the shards carry the failure of an input that held no trace, or that could not be read" {
+	demuxed <<<'start 0x1000; timestamp' | cs-order >stream
+	{ cs-demux absent.data || true; } | { cs-order || true; } >failed
+	for input in failed absent.cs; do
+		run -1 cs-split -o "$input.shards" stream $input
+		run -1 cs-print --records "$input".shards/*
+	done
 }
 
 @test "a shard has the maps and files of processes that can still run, and their ancestors', and no others" {
@@ -240,11 +303,12 @@ SYNC='sync; info; address loop context; timestamp; atoms EEEEEEEEEE'
 	same "$(instructions shards/*)" 4
 }
 
-@test "256 CPUs are split and compressed in bounded memory" {
+@test "256 CPUs are split and compressed in bounded memory, with few descriptors" {
 	demuxed <<-EOF | cs-order >stream
 		recording raw; repeat 256; cpu i ete id=1; end; let loop 0x1000
 		repeat 256; select cpu=i; repeat 40; $SYNC; end; flush; end
 	EOF
+	ulimit -n 32
 	within 64 cs-split --by-cpu -z -o shards stream >listed
 	same "$(wc -l <listed)" 256
 }
