@@ -17,7 +17,8 @@ enum {
 static const struct argp_option option_list[] = {
 	{ "weight", OPTION_WEIGHT, "WEIGHT", 0,
 	  "Compare and rank by instructions (the default), cycles or time", 0 },
-	{ "json", OPTION_JSON, NULL, 0, "Write a line of JSON for each fork and each function", 0 },
+	{ "json", OPTION_JSON, NULL, 0,
+	  "Write a line of JSON for each divergence and each function", 0 },
 	{ 0 },
 };
 

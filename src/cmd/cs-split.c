@@ -88,5 +88,6 @@ int main(int argc, char **argv)
 	if (status)
 		return stage_finish(&stage, status);
 	status = stage_read(&stage, &split_handler, &split);
-	return stage_finish(&stage, status_worse(status, error_report(split_finish(&split, status))));
+	return stage_finish(&stage,
+			    status_worse(status, error_report(split_finish(&split, status))));
 }

@@ -2,7 +2,7 @@
 
 void diff_init(struct diff *diff)
 {
-	paths_init(&diff->paths);
+	comparison_init(&diff->comparison);
 	for (enum weight weight = 0; weight < WEIGHT_COUNT; weight++)
 		diff->known[weight] = true;
 }
@@ -11,13 +11,13 @@ void diff_free(struct diff *diff)
 {
 	functions_free(&diff->functions);
 	vec_free(&diff->rows);
-	paths_free(&diff->paths);
+	comparison_free(&diff->comparison);
 }
 
 void diff_begin_run(struct diff *diff, unsigned run)
 {
 	diff->run = run;
-	paths_begin_run(&diff->paths, run);
+	comparison_begin_run(&diff->comparison, run);
 }
 
 /* A row is for a name, since a binary's path may differ from run to run. */
@@ -28,10 +28,6 @@ static struct function_difference *row_of(struct diff *diff, const struct stack_
 
 	row->function = frame->function;
 	return row;
-}
-
-static void enter(UNUSED void *self, UNUSED struct stack *stack)
-{
 }
 
 /* What a call took goes to its function, and is taken from its caller, who gets it all later. */
@@ -80,16 +76,17 @@ static void take_steps(void *self, const struct track *track, const uint32_t *st
 	struct diff *diff = self;
 	const struct catalog *catalog = &diff->sharer.reader.catalog;
 	size_t at = 0;
-	struct path_fork *fork = paths_steps(&diff->paths, catalog, track, steps, count, &at);
+	struct divergence *divergence =
+		comparison_steps(&diff->comparison, catalog, track, steps, count, &at);
 	uint64_t done = 0;
 
-	if (likely(!fork)) {
+	if (likely(!divergence)) {
 		stacks_steps(&diff->stacks, track, steps, count);
 		return;
 	}
 
 	/* Stop where the runs last agree, to see the stack that they share. */
-	at += fork->turns[0] / 2 == fork->turns[1] / 2;
+	at += divergence->turns[0] / 2 == divergence->turns[1] / 2;
 	for (size_t i = 0; i < at; i++)
 		done += catalog->blocks.items[step_block(steps[i])].count;
 	run_part(diff, track, steps, at, 0, done);
@@ -97,7 +94,7 @@ static void take_steps(void *self, const struct track *track, const uint32_t *st
 	const struct stack *stack = stacks_on(&diff->stacks, track->source);
 
 	for (size_t i = 0; stack && i < stack->frames.count; i++)
-		vec_push(&fork->stack, stack->frames.items[i].function);
+		vec_push(&divergence->stack, stack->frames.items[i].function);
 	run_part(diff, track, steps + at, count - at, done, diff->sharer.now.instructions);
 }
 
@@ -106,7 +103,7 @@ static void take_mark(void *self, const struct track *track, const struct mark *
 	struct diff *diff = self;
 
 	if (mark->kind == MARK_NO_PATH || (mark->kind == MARK_GAP && mark->detail != GAP_FILTERED))
-		paths_gap(&diff->paths, track);
+		comparison_gap(&diff->comparison, track);
 	stacks_mark(&diff->stacks, track, mark);
 }
 
@@ -114,14 +111,14 @@ static void take_reset(void *self)
 {
 	struct diff *diff = self;
 
-	paths_reset(&diff->paths);
+	comparison_reset(&diff->comparison);
 	stacks_reset(&diff->stacks);
 }
 
 static struct error *begin(void *self, uint32_t stages)
 {
 	static const struct flow_visitor flow = { false, take_steps, take_mark, take_reset };
-	static const struct stack_visitor frames = { enter, leave };
+	static const struct stack_visitor frames = { .leave = leave };
 	struct diff *diff = self;
 
 	sharer_init(&diff->sharer, stages, &flow, diff);
@@ -154,7 +151,7 @@ static struct error *end(void *self, UNUSED enum status status)
 	sharer_finish(&diff->sharer);
 	stacks_free(&diff->stacks);
 	sharer_free(&diff->sharer);
-	return paths_end_stream(&diff->paths);
+	return comparison_end_stream(&diff->comparison);
 }
 
 const struct stream_handler diff_handler = {
@@ -198,13 +195,13 @@ struct error *diff_finish(struct diff *diff)
 	diff->rows.count = kept;
 	if (kept)
 		qsort_r(diff->rows.items, kept, sizeof(*diff->rows.items), compare_rows, diff);
-	return paths_finish(&diff->paths);
+	return comparison_finish(&diff->comparison);
 }
 
 bool diff_found_any(const struct diff *diff)
 {
-	vec_each(path, &diff->paths.paths)
-		if ((*path)->has_forked)
+	vec_each(path, &diff->comparison.paths)
+		if ((*path)->has_diverged)
 			return true;
 	return diff->rows.count;
 }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "diff/path.h"
+#include "diff/divergence.h"
 #include "flow/stack.h"
 #include "stream/reader.h"
 
@@ -30,7 +30,7 @@ struct diff {
 	VEC(struct function_difference) rows;
 	struct function_cost totals[2];
 	bool known[WEIGHT_COUNT]; /* in every stream */
-	struct paths paths;
+	struct comparison comparison;
 
 	/* private */
 	unsigned run;

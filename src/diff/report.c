@@ -29,7 +29,7 @@ static void write_turn(const struct diff *diff, const char *label, uint32_t turn
 		return;
 	}
 
-	const struct branch_site *site = path_site(&diff->paths, turn);
+	const struct branch_site *site = comparison_site(&diff->comparison, turn);
 	autofree char *name = site_name(site);
 
 	write_printable(out, "", name);
@@ -43,25 +43,25 @@ static void write_turn(const struct diff *diff, const char *label, uint32_t turn
 					    : ", not taken");
 }
 
-static void write_fork(const struct diff *diff, size_t index, struct output *out)
+static void write_divergence(const struct diff *diff, size_t index, struct output *out)
 {
-	const struct thread_path *path = diff->paths.paths.items[index];
-	const struct path_fork *fork = &path->fork;
+	const struct thread_path *path = diff->comparison.paths.items[index];
+	const struct divergence *divergence = &path->divergence;
 
 	output_printf(out, "thread %zu (TID %d and %d)%s parts ways after %" PRIu64 " branch%s%s\n",
 		      index / 2 + 1, path->tids[0], path->tids[1],
-		      index % 2 ? " in the kernel" : "", fork->shared,
-		      fork->shared == 1 ? "" : "es",
-		      fork->after_gap ? " and a gap, which may be why" : "");
-	vec_each(function, &fork->stack)
-		write_printable(out, function == fork->stack.items ? "  in    " : " > ",
+		      index % 2 ? " in the kernel" : "", divergence->shared,
+		      divergence->shared == 1 ? "" : "es",
+		      divergence->after_gap ? " and a gap, which may be why" : "");
+	vec_each(function, &divergence->stack)
+		write_printable(out, function == divergence->stack.items ? "  in    " : " > ",
 				function_name(&diff->functions, *function));
-	if (fork->stack.count)
+	if (divergence->stack.count)
 		output_printf(out, "\n");
-	if (fork->last && fork->turns[0] / 2 != fork->turns[1] / 2)
-		write_turn(diff, "after", fork->last, out);
-	write_turn(diff, "A", fork->turns[0], out);
-	write_turn(diff, "B", fork->turns[1], out);
+	if (divergence->last && divergence->turns[0] / 2 != divergence->turns[1] / 2)
+		write_turn(diff, "after", divergence->last, out);
+	write_turn(diff, "A", divergence->turns[0], out);
+	write_turn(diff, "B", divergence->turns[1], out);
 	output_printf(out, "\n");
 }
 
@@ -88,10 +88,10 @@ void diff_write_text(const struct diff *diff, struct output *out)
 {
 	bool has_gap = false;
 
-	for (size_t i = 0; i < diff->paths.paths.count; i++) {
-		if (diff->paths.paths.items[i]->has_forked)
-			write_fork(diff, i, out);
-		has_gap |= diff->paths.paths.items[i]->has_gap;
+	for (size_t i = 0; i < diff->comparison.paths.count; i++) {
+		if (diff->comparison.paths.items[i]->has_diverged)
+			write_divergence(diff, i, out);
+		has_gap |= diff->comparison.paths.items[i]->has_gap;
 	}
 	if (!diff->rows.count)
 		return;
@@ -114,7 +114,7 @@ static json_t *turn_json(const struct diff *diff, uint32_t turn)
 	if (!turn)
 		return json_null();
 
-	const struct branch_site *site = path_site(&diff->paths, turn);
+	const struct branch_site *site = comparison_site(&diff->comparison, turn);
 	autofree char *name = site_name(site);
 	json_t *object = json_pack("{sososb}", "branch", json_name(name), "binary",
 				   json_name(site->key.binary), "taken", turn & 1);
@@ -126,20 +126,21 @@ static json_t *turn_json(const struct diff *diff, uint32_t turn)
 	return object;
 }
 
-static json_t *fork_json(const struct diff *diff, size_t index)
+static json_t *divergence_json(const struct diff *diff, size_t index)
 {
-	const struct thread_path *path = diff->paths.paths.items[index];
-	const struct path_fork *fork = &path->fork;
+	const struct thread_path *path = diff->comparison.paths.items[index];
+	const struct divergence *divergence = &path->divergence;
 	json_t *stack = json_array();
 
-	vec_each(function, &fork->stack)
+	vec_each(function, &divergence->stack)
 		json_array_append_new(stack, json_name(function_name(&diff->functions, *function)));
-	return json_pack("{ss so s[ii] sb so sb so so so so}", "type", "fork", "thread",
+	return json_pack("{ss so s[ii] sb so sb so so so so}", "type", "divergence", "thread",
 			 count_json(index / 2 + 1), "tids", path->tids[0], path->tids[1], "kernel",
-			 index % 2 != 0, "branches", count_json(fork->shared), "exact",
-			 !fork->after_gap, "stack", stack, "after", turn_json(diff, fork->last),
-			 "a", turn_json(diff, fork->turns[0]), "b",
-			 turn_json(diff, fork->turns[1]));
+			 index % 2 != 0, "branches", count_json(divergence->shared), "exact",
+			 !divergence->after_gap, "stack", stack, "after",
+			 turn_json(diff, divergence->last), "a",
+			 turn_json(diff, divergence->turns[0]), "b",
+			 turn_json(diff, divergence->turns[1]));
 }
 
 static json_t *row_json(const struct diff *diff, const struct function_difference *row)
@@ -163,9 +164,9 @@ static json_t *row_json(const struct diff *diff, const struct function_differenc
 
 void diff_write_json(const struct diff *diff, struct output *out)
 {
-	for (size_t i = 0; i < diff->paths.paths.count; i++)
-		if (diff->paths.paths.items[i]->has_forked)
-			json_write_line(out, fork_json(diff, i));
+	for (size_t i = 0; i < diff->comparison.paths.count; i++)
+		if (diff->comparison.paths.items[i]->has_diverged)
+			json_write_line(out, divergence_json(diff, i));
 	vec_each(row, &diff->rows)
 		json_write_line(out, row_json(diff, row));
 }

@@ -4,7 +4,8 @@
 #include "etm/etm4.h"
 
 /* Of a whole packet; NONE unless it names one. `in_vmid` is source_has_tid_in_vmid(). */
-static inline int32_t etm4_thread_id(const struct etm4_grammar *grammar, bool in_vmid, struct bytes packet)
+static inline int32_t etm4_thread_id(const struct etm4_grammar *grammar, bool in_vmid,
+				     struct bytes packet)
 {
 	struct etm4_parser parser = ETM4_PARSER_AT_SYNC;
 	struct packet_fields fields = { 0 };

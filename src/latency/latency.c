@@ -80,10 +80,6 @@ static void rank_call(struct latency *latency, const struct slow_call *call)
 		heap_replace(&latency->slowest, *call, is_faster);
 }
 
-static void enter(UNUSED void *self, UNUSED struct stack *stack)
-{
-}
-
 static void leave(void *self, struct stack *stack)
 {
 	struct latency *latency = self;
@@ -123,7 +119,7 @@ static void leave(void *self, struct stack *stack)
 
 static struct error *begin(void *self, uint32_t stages)
 {
-	static const struct call_visitor visitor = { .frames = { enter, leave } };
+	static const struct call_visitor visitor = { .frames = { .leave = leave } };
 	static const struct call_options options = { .tail_calls = true,
 						     .cycles = true,
 						     .time = true };

@@ -112,8 +112,8 @@ static void find_timestamps(struct surveyed *source, struct bytes bytes, uint64_
 
 	found[0] = found[1] = 0;
 	timestamp_scan_start_chunk(scan);
-	while (timestamp_scan_feed(scan, (struct bytes){ bytes.data + scan->scanned,
-							 bytes.size - scan->scanned })) {
+	while (timestamp_scan_feed(
+		scan, (struct bytes){ bytes.data + scan->scanned, bytes.size - scan->scanned })) {
 		vec_each(cut, &scan->cuts) {
 			if (cut->kind == CUT_TIME && cut->timestamp) {
 				found[0] = found[0] ?: cut->timestamp;
@@ -194,7 +194,8 @@ static void note_turn(struct surveyed *source, const struct switch_record *recor
 			turns->first_in = subtract_saturating(record->time, slack);
 	}
 	if (turns)
-		turns->last_out = record->kind == SWITCH_OUT ? add_saturating(record->time, slack) : 0;
+		turns->last_out =
+			record->kind == SWITCH_OUT ? add_saturating(record->time, slack) : 0;
 }
 
 void survey_add_switch(struct chunk_survey *survey, const struct switch_record *record)
@@ -226,15 +227,18 @@ void survey_add_switch(struct chunk_survey *survey, const struct switch_record *
 static struct error *search_run(struct chunk_survey *survey, struct surveyed *source,
 				struct spilled run)
 {
-	struct bytes bytes = { vec_reserve(&survey->bytes, run.size), run.size - sizeof(struct run) };
+	struct bytes bytes = { vec_reserve(&survey->bytes, run.size),
+			       run.size - sizeof(struct run) };
 	bool whole = source->threads.count > 1 && source->searched < THREAD_SEARCH_SIZE;
-	size_t skipped = whole || !source->first_count ? 0 : subtract_saturating(bytes.size, TAIL_SIZE);
+	size_t skipped =
+		whole || !source->first_count ? 0 : subtract_saturating(bytes.size, TAIL_SIZE);
 	uint64_t found[2];
 
 	TRY(spill_read(survey->spill, run, survey->bytes.items));
 	source->searched += bytes.size;
 	source->scan.notes_threads = source->threads.count > 1;
-	find_timestamps(source, (struct bytes){ bytes.data + skipped, bytes.size - skipped }, found);
+	find_timestamps(source, (struct bytes){ bytes.data + skipped, bytes.size - skipped },
+			found);
 	source->scan.notes_threads = false;
 	source->first_count = source->first_count ?: found[0];
 	source->last_count = found[1] ?: source->last_count;
@@ -272,7 +276,9 @@ struct error *survey_add_run(struct chunk_survey *survey, struct queued *run, bo
 	run->after = add_aux_time(survey, run, has_bytes && !*repeated);
 	source->after = run->after;
 	source->before = run->time;
-	return survey->clock->fitting && has_bytes && !*repeated ? search_run(survey, source, run->bytes) : NULL;
+	return survey->clock->fitting && has_bytes && !*repeated
+		       ? search_run(survey, source, run->bytes)
+		       : NULL;
 }
 
 static void add_bound(struct chunk_survey *survey, const struct surveyed *source, uint64_t count,
@@ -286,7 +292,8 @@ static void add_bound(struct chunk_survey *survey, const struct surveyed *source
 
 static void add_bounds(struct chunk_survey *survey, struct surveyed *source)
 {
-	add_bound(survey, source, source->first_count, MAX(source->after, source->traced_since), false);
+	add_bound(survey, source, source->first_count, MAX(source->after, source->traced_since),
+		  false);
 	table_each(struct thread_turns, turns, &source->threads) {
 		add_bound(survey, source, turns->first_count, turns->first_in, false);
 		add_bound(survey, source, turns->last_count, turns->last_out, true);

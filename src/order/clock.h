@@ -41,7 +41,8 @@ static inline bool clock_uses_timestamps(const struct clock *clock)
 	return clock->timebase.timebase >= TIMEBASE_TRACE;
 }
 
-/* The full count behind a timestamp of 48 bits: the one nearest to the first that was seen; or 0. */
+/* The full count behind a timestamp of 48 bits: the one nearest to the first that was seen; or 0.
+ */
 uint64_t clock_unwrap(struct clock *clock, uint64_t timestamp);
 
 /* `line` is as for clock_fit_time(). */
@@ -49,5 +50,7 @@ static inline uint64_t clock_time(const struct clock *clock, uint64_t count, siz
 {
 	if (clock->fitting)
 		return clock_fit_time(&clock->fit, count, line);
-	return clock->timebase.timebase == TIMEBASE_PERF ? timestamp_convert(&clock->conversion, count) : count;
+	return clock->timebase.timebase == TIMEBASE_PERF
+		       ? timestamp_convert(&clock->conversion, count)
+		       : count;
 }

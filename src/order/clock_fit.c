@@ -175,8 +175,9 @@ static struct fit_line robust_line(const point_vec *points, double period)
 	for (size_t i = 0; i < uppers.count; i += uppers.count / CANDIDATE_LINES + 1) {
 		const struct fit_point *a = &uppers.items[i];
 		const struct fit_point *b = &uppers.items[(i + uppers.count / 2) % uppers.count];
-		struct fit_line line = { .period = period ?: 1 };
-		double ticks = b->count - a->count, slope = ticks ? (b->time - a->time) / ticks : 0;
+		struct fit_line line = { .period = period > 0 ? period : 1 };
+		double ticks = b->count - a->count,
+		       slope = ticks != 0 ? (b->time - a->time) / ticks : 0;
 
 		if (slope >= SHORTEST_PERIOD && slope <= LONGEST_PERIOD)
 			line.period = slope;
@@ -250,10 +251,13 @@ static struct fit_line solve(const point_vec *points, double prior, const double
 	bool has_least = periods[0] > roomiest / 2 && periods[0] > 1.01 * SHORTEST_PERIOD;
 	bool has_most = periods[2] < LONGEST_PERIOD / 2;
 
-	/* Chunks that all overlap in time give no least period. They most likely fill their time. */
-	struct fit_line line = { .period = !has_most ? MAX(periods[0], 1) : has_least ? roomiest : periods[2] };
+	/* Chunks that all overlap in time give no least period. They most likely fill their time.
+	 */
+	struct fit_line line = { .period = !has_most   ? MAX(periods[0], 1)
+					   : has_least ? roomiest
+						       : periods[2] };
 
-	if (prior && room_for(points, prior) >= 0 &&
+	if (prior > 0 && room_for(points, prior) >= 0 &&
 	    (has_least || !has_most || prior > periods[2] / 2))
 		line.period = periods[0] = periods[1] = periods[2] = prior;
 
@@ -305,7 +309,8 @@ static bool can_keep(const struct fit_record *last, const struct fit_record *nex
 		if (bound->count >= next->count && (bound->upper ? late : -late) > TOLERANCE)
 			return false;
 	}
-	return (double)next->error + distance <= (double)last->error && last->error / 4 <= next->error;
+	return (double)next->error + distance <= (double)last->error &&
+	       last->error / 4 <= next->error;
 }
 
 /* Time must not step back, so a line that starts behind the last one is reached gradually. */
@@ -319,7 +324,8 @@ static void append_line(struct clock_fit *fit, struct fit_record line)
 					   add_saturating(line.error, ahead) };
 
 		vec_push(&fit->lines, slew);
-		line.count = add_double(line.count, (double)ahead * SLEW * FIT_ONE / (double)line.period);
+		line.count = add_double(line.count,
+					(double)ahead * SLEW * FIT_ONE / (double)line.period);
 		line.time = fit_time(&slew, line.count);
 	}
 	vec_push(&fit->lines, line);
@@ -363,13 +369,14 @@ void clock_fit_update(struct clock_fit *fit, double period)
 
 	/* Of two counts, the lesser is a good origin even if one is damaged. */
 	const struct clock_bound *middle = &fit->bounds.items[fit->bounds.count / 2];
-	struct clock_bound origin = { MIN(middle->count, fit->bounds.items[0].count), middle->time, false };
+	struct clock_bound origin = { MIN(middle->count, fit->bounds.items[0].count), middle->time,
+				      false };
 	bool has_upper = false;
 
 	vec_each(bound, &fit->bounds) {
-		vec_push(&points, (struct fit_point){ difference(bound->count, origin.count),
-						      difference(bound->time, origin.time),
-						      bound->upper });
+		vec_push(&points,
+			 (struct fit_point){ difference(bound->count, origin.count),
+					     difference(bound->time, origin.time), bound->upper });
 		has_upper |= bound->upper;
 	}
 	if (period < SHORTEST_PERIOD || period > LONGEST_PERIOD)
@@ -389,7 +396,8 @@ uint64_t clock_fit_time(const struct clock_fit *fit, uint64_t count, size_t *lin
 
 	if (!fit->lines.count)
 		return UINT64_MAX;
-	if (count < lines[*line].count || (*line + 1 < fit->lines.count && count >= lines[*line + 1].count))
+	if (count < lines[*line].count ||
+	    (*line + 1 < fit->lines.count && count >= lines[*line + 1].count))
 		*line = PARTITION_POINT(i, fit->lines.count - 1, lines[i + 1].count <= count);
 	return fit_time(&lines[*line], count);
 }

@@ -40,7 +40,8 @@ static inline size_t leaf_of(merge_key key)
 
 static inline merge_key key_of(const struct merge_input *input, size_t leaf)
 {
-	return merge_input_has_piece(input) ? make_key(input->piece->time, input->rank, leaf) : NO_PIECE;
+	return merge_input_has_piece(input) ? make_key(input->piece->time, input->rank, leaf)
+					    : NO_PIECE;
 }
 
 /* Returns the least key, given the new one of the leaf that had it. */
@@ -188,7 +189,8 @@ static struct error *write_records(struct merge *merge, uint64_t until)
 	while ((record = spill_sorter_first(&merge->sideband, until)))
 		TRY(write_record(merge, record->bytes));
 	record = spill_sorter_first(&merge->sideband, UINT64_MAX);
-	merge->record_due = record ? subtract_saturating(record->time, merge_lead(merge->clock)) : UINT64_MAX;
+	merge->record_due =
+		record ? subtract_saturating(record->time, merge_lead(merge->clock)) : UINT64_MAX;
 	return NULL;
 }
 
@@ -215,15 +217,17 @@ static uint64_t settled_time(const struct merge *merge)
 		uint64_t earliest = (*input)->chunk.after;
 
 		if (dated)
-			earliest = MAX(earliest, subtract_saturating(merge_input_earliest(*input), merge->error));
+			earliest = MAX(earliest, subtract_saturating(merge_input_earliest(*input),
+								     merge->error));
 		if (merge_input_has_piece(*input))
 			settled = MIN(settled, earliest);
 	}
 	if (dated)
-		settled = MAX(settled, subtract_saturating(merge->time, add_saturating(MAX_SPAN, merge->error)));
+		settled = MAX(settled, subtract_saturating(merge->time,
+							   add_saturating(MAX_SPAN, merge->error)));
 
 	/* Timestamps that move on show that all later pieces ran after this one's chunk began. */
-	if (!dated && clock_uses_timestamps(merge->clock) && merge->time != merge->header.time )
+	if (!dated && clock_uses_timestamps(merge->clock) && merge->time != merge->header.time)
 		settled = first_input(merge)->chunk.after;
 	return MAX(merge->header.settled, settled);
 }
@@ -266,7 +270,8 @@ static uint32_t delayed_span(uint32_t span, uint64_t delay)
 	if (span == PIECE_OPEN)
 		return span;
 	if (span & PIECE_BORROWED)
-		return PIECE_BORROWED | (uint32_t)MIN(add_saturating(span & ~PIECE_BORROWED, delay), MAX_SPAN);
+		return PIECE_BORROWED |
+		       (uint32_t)MIN(add_saturating(span & ~PIECE_BORROWED, delay), MAX_SPAN);
 	return (uint32_t)subtract_saturating(span, delay);
 }
 
@@ -276,7 +281,9 @@ static struct error *write_piece(struct merge *merge, struct merge_input *input)
 	uint16_t size = dated_piece_size(piece);
 
 	/* A FIT record among them can move the end. */
-	for (uint64_t until, last = 0; (until = latest_end(merge, input)) >= merge->record_due && until + 1 != last; last = until + 1)
+	for (uint64_t until, last = 0;
+	     (until = latest_end(merge, input)) >= merge->record_due && until + 1 != last;
+	     last = until + 1)
 		TRY(write_records(merge, add_saturating(until, merge_lead(merge->clock))));
 	merge->late += piece->time < merge->time && size && !(piece->place & DATED_STALE);
 	if (merge->clock->timebase.timebase != TIMEBASE_NONE)
@@ -321,9 +328,10 @@ static void write_plain_pieces(struct merge *merge)
 		struct merge_input *input = inputs[leaf];
 		const struct dated_piece *piece = input->piece;
 
-		if (unlikely(piece->place > DATED_OFFSET || piece->span > MAX_SPAN || piece->time < time ||
-			     piece->time >= limit || piece->span >= limit - piece->time ||
-			     piece + 1 == input->end || input->frame_serial != serial))
+		if (unlikely(piece->place > DATED_OFFSET || piece->span > MAX_SPAN ||
+			     piece->time < time || piece->time >= limit ||
+			     piece->span >= limit - piece->time || piece + 1 == input->end ||
+			     input->frame_serial != serial))
 			break;
 		input->piece++;
 		key = replay(tree, leaves, leaf, make_key(piece[1].time, input->rank, leaf));
@@ -357,7 +365,8 @@ static bool give_way(struct merge *merge)
 		return false;
 	vec_each(other, &merge->tree) {
 		if (*other != NO_PIECE && must_wait(input, merge->inputs.items[leaf_of(*other)])) {
-			replace_first(merge, *other - leaf_of(*other) + MERGE_MAX_INPUTS + leaf_of(merge->tree.items[0]));
+			replace_first(merge, *other - leaf_of(*other) + MERGE_MAX_INPUTS +
+						     leaf_of(merge->tree.items[0]));
 			return true;
 		}
 	}

@@ -127,7 +127,8 @@ static inline uint64_t time_of(struct merge_input *input, uint64_t timestamp, ui
 static bool needs_later_timestamp(struct merge_input *input, const struct cut *cut)
 {
 	return input->restarted && !input->undated && input->clock->timebase.dates_sideband &&
-	       cut->ahead != UNDATED && time_of(input, cut->timestamp, input->time) == UNTIL_CHUNK_ENDS;
+	       cut->ahead != UNDATED &&
+	       time_of(input, cut->timestamp, input->time) == UNTIL_CHUNK_ENDS;
 }
 
 /* The offset, from `position`, before which no cut can change. */
@@ -137,7 +138,8 @@ static size_t final_size(const struct merge_input *input)
 
 	if (input->chunk_is_scanned)
 		return uncut_size(input);
-	return MAX((size_t)MAX(confirmed, 0), subtract_saturating(scanned_size(input), LOOK_AHEAD - PIECE_MAX_SIZE - 1));
+	return MAX((size_t)MAX(confirmed, 0),
+		   subtract_saturating(scanned_size(input), LOOK_AHEAD - PIECE_MAX_SIZE - 1));
 }
 
 /* Whether no byte that is still to be scanned can change the next piece. */
@@ -183,7 +185,8 @@ static void skip_bad_timestamps(struct merge_input *input, struct cut *first)
 	for (const struct cut *cut = first; cut <= vec_last(&input->scan.cuts); cut++) {
 		if ((uint32_t)(cut->at - input->position) > PIECE_MAX_SIZE)
 			return;
-		if (cut->kind == CUT_TIME && time_of(input, cut->timestamp, input->time) != UNTIL_CHUNK_ENDS) {
+		if (cut->kind == CUT_TIME &&
+		    time_of(input, cut->timestamp, input->time) != UNTIL_CHUNK_ENDS) {
 			cuts_skip_to(first, cut);
 			return;
 		}
@@ -207,7 +210,8 @@ static void date_piece(struct merge_input *input, struct dated_piece *piece, siz
 	bool ends_in_stamp = until != UNTIL_CHUNK_ENDS && cut->kind == CUT_TIME;
 	bool can_hold_flow = size > (piece->place & DATED_FIRST ? LONGEST_PREAMBLE : 0);
 
-	/* After a restart, a piece ran shortly before the next timestamp, however old the last is. */
+	/* After a restart, a piece ran shortly before the next timestamp, however old the last is.
+	 */
 	if (input->restarted && until != UNTIL_CHUNK_ENDS) {
 		input->time = until;
 	} else if (input->restarted && bounded) {
@@ -219,8 +223,10 @@ static void date_piece(struct merge_input *input, struct dated_piece *piece, siz
 	input->until = until;
 	piece->time = input->time;
 	piece->span = span_between(piece->time, until);
-	if (input->restarted && !ends_in_stamp && bounded && can_hold_flow && input->last_stamp < piece->time)
-		piece->span = PIECE_BORROWED | (uint32_t)MIN(piece->time - input->last_stamp, MAX_SPAN);
+	if (input->restarted && !ends_in_stamp && bounded && can_hold_flow &&
+	    input->last_stamp < piece->time)
+		piece->span =
+			PIECE_BORROWED | (uint32_t)MIN(piece->time - input->last_stamp, MAX_SPAN);
 	if (ends_in_stamp) {
 		input->restarted = false;
 		input->time = input->last_stamp = until;
@@ -275,7 +281,8 @@ static void cut_plain_pieces(struct merge_input *input)
 	for (; cut < end && cut->kind == CUT_TIME && cut->at - origin < limit; cut++) {
 		uint64_t until = time_of(input, cut->timestamp, time);
 
-		if (cut->at - origin - place > PIECE_MAX_SIZE || until - time > MAX_SPAN || until == UNTIL_CHUNK_ENDS)
+		if (cut->at - origin - place > PIECE_MAX_SIZE || until - time > MAX_SPAN ||
+		    until == UNTIL_CHUNK_ENDS)
 			break;
 		*piece++ = (struct dated_piece){ time, (uint32_t)(until - time), place };
 		place = cut->at - origin;
@@ -306,7 +313,8 @@ struct error *merge_input_refill(struct merge_input *input)
 		first = false;
 
 		/* Only the last piece can have an end that is too far off for its span. */
-		if (!input->chunk_is_open || (vec_last(&input->pieces)->span == PIECE_OPEN && input->until != UNTIL_CHUNK_ENDS))
+		if (!input->chunk_is_open || (vec_last(&input->pieces)->span == PIECE_OPEN &&
+					      input->until != UNTIL_CHUNK_ENDS))
 			break;
 		cut_plain_pieces(input);
 	} while (is_certain(input));
@@ -320,7 +328,8 @@ struct bytes merge_input_take_passed(struct merge_input *input)
 {
 	size_t start = input->taken;
 
-	input->taken = merge_input_has_piece(input) ? input->piece->place & DATED_OFFSET : window_position(input);
+	input->taken = merge_input_has_piece(input) ? input->piece->place & DATED_OFFSET
+						    : window_position(input);
 	return (struct bytes){ input->window.items + start, input->taken - start };
 }
 

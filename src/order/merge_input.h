@@ -22,9 +22,10 @@ enum {
 };
 
 struct dated_piece {
-	uint64_t time;	/* what it is merged by */
-	uint32_t span;	/* as in a struct piece */
-	uint32_t place; /* where its bytes begin in the input's window; they end at the next one's */
+	uint64_t time; /* what it is merged by */
+	uint32_t span; /* as in a struct piece */
+	uint32_t
+		place; /* where its bytes begin in the input's window; they end at the next one's */
 };
 
 static inline uint16_t dated_piece_size(const struct dated_piece *piece)
@@ -34,9 +35,9 @@ static inline uint16_t dated_piece_size(const struct dated_piece *piece)
 
 struct merge_input {
 	const struct dated_piece *piece, *end; /* `end` has a place too */
-	struct run chunk; /* that they belong to */
+	struct run chunk;		       /* that they belong to */
 	uint64_t until; /* if the last of them is PIECE_OPEN: when it ends, or UINT64_MAX */
-	uint64_t rank;	  /* orders pieces whose times are equal */
+	uint64_t rank;	/* orders pieces whose times are equal */
 
 	/* The caller's: the last output frame that it had a run in, and that run's index. */
 	uint32_t frame_serial, frame_run;

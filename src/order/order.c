@@ -34,8 +34,8 @@ struct order {
 	uint64_t flushed; /* the frontier when the merge was last flushed */
 	struct chunk_survey survey;
 	uint64_t fitted_time; /* of the first chunk that the fit has not been updated for */
-	size_t fit_lines; /* that have gone to the merge */
-	uint64_t repeated; /* bytes that were dropped */
+	size_t fit_lines;     /* that have gone to the merge */
+	uint64_t repeated;    /* bytes that were dropped */
 	struct table inputs;
 	VEC(struct merge_input *) resumed;
 	struct merge merge;
@@ -78,8 +78,9 @@ static struct error *hold_switch(struct order *order, const struct switch_record
 {
 	if (order->clock_chosen && !order->clock.fitting)
 		return NULL;
-	return spill_sorter_add(&order->arrivals, (struct queued){ .time = record->time, .is_switch = true },
-				(struct bytes){ 0 }, (struct bytes){ (const void *)record, sizeof(*record) });
+	return spill_sorter_add(
+		&order->arrivals, (struct queued){ .time = record->time, .is_switch = true },
+		(struct bytes){ 0 }, (struct bytes){ (const void *)record, sizeof(*record) });
 }
 
 static struct merge_input *input_of(struct order *order, const struct source_record *source,
@@ -111,7 +112,8 @@ static struct error *update_fit(struct order *order)
 		clock_update(&order->clock);
 	for (; order->fit_lines < fit->lines.count; order->fit_lines++) {
 		const struct fit_record *line = &fit->lines.items[order->fit_lines];
-		struct frame frame = { .type = FRAME_FIT, .payload = { (const void *)line, sizeof(*line) } };
+		struct frame frame = { .type = FRAME_FIT,
+				       .payload = { (const void *)line, sizeof(*line) } };
 
 		/* The first line also dates what came before its time. */
 		TRY(merge_add_record(&order->merge, &frame, order->fit_lines ? line->time : 0));
@@ -131,12 +133,14 @@ static struct error *drop_repeat(struct order *order, struct queued *run)
 	header.gap = GAP_TRUNCATED;
 	run->first_count = 0;
 	order->repeated += size;
-	return spill_put(&order->spill, (struct bytes){ 0 }, (struct bytes){ (const void *)&header, sizeof(header) }, &run->bytes);
+	return spill_put(&order->spill, (struct bytes){ 0 },
+			 (struct bytes){ (const void *)&header, sizeof(header) }, &run->bytes);
 }
 
 static struct error *settle_run(struct order *order, struct queued run)
 {
-	struct merge_input *input = input_of(order, catalog_source(&order->catalog, run.source), run.queue);
+	struct merge_input *input =
+		input_of(order, catalog_source(&order->catalog, run.source), run.queue);
 	bool repeated;
 
 	if (!order->clock.fit.new_bounds)
@@ -152,12 +156,14 @@ static struct error *settle_run(struct order *order, struct queued run)
 		TRY(drop_repeat(order, &run));
 
 	/*
-	 * Among equal timestamps, as when they are stuck, the order of the AUX records decides. With
-	 * none at all, the order of the runs in a shared sink is the only one there is.
+	 * Among equal timestamps, as when they are stuck, the order of the AUX records decides.
+	 * With none at all, the order of the runs in a shared sink is the only one there is.
 	 */
 	order->aux_count += run.time != order->last_aux_time;
 	order->last_aux_time = run.time;
-	run.serial = clock_uses_timestamps(&order->clock) ? order->aux_count * MAX_SOURCES + run.source : order->run_count++;
+	run.serial = clock_uses_timestamps(&order->clock)
+			     ? order->aux_count * MAX_SOURCES + run.source
+			     : order->run_count++;
 	if (!merge_input_has_piece(input) && !spill_fifo_first(&input->runs))
 		vec_push(&order->resumed, input);
 	return merge_input_add(input, run);
@@ -184,7 +190,8 @@ static struct error *settle(struct order *order, uint64_t time)
 		TRY(spill_sorter_pop(&order->arrivals));
 		TRY(item.is_switch ? settle_switch(order, item.bytes) : settle_run(order, item));
 		next = spill_sorter_first(&order->arrivals, time);
-		if (item.is_switch || (next && next->time == item.time && next->chunk == item.chunk))
+		if (item.is_switch ||
+		    (next && next->time == item.time && next->chunk == item.chunk))
 			continue;
 		survey_end_chunk(&order->survey);
 		if (order->clock.fit.new_bounds && fit_is_due(order, item.time))
@@ -318,7 +325,9 @@ static struct error *begin(void *self, uint32_t stages)
 	order->arrivals.spill = &order->spill;
 	merge_init(&order->merge, stage->out, &order->spill, &order->clock);
 	catalog_init(&order->catalog, stages);
-	order->survey = (struct chunk_survey){ .catalog = &order->catalog, .clock = &order->clock, .spill = &order->spill };
+	order->survey = (struct chunk_survey){ .catalog = &order->catalog,
+					       .clock = &order->clock,
+					       .spill = &order->spill };
 	survey_init(&order->survey);
 	return NULL;
 }
@@ -349,7 +358,8 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 static void report_losses(const struct order *order)
 {
 	if (order->repeated)
-		RECORD_WRITE(order->merge.out, FRAME_LOSS, loss, { LOSS_REPEATED, order->repeated });
+		RECORD_WRITE(order->merge.out, FRAME_LOSS, loss,
+			     { LOSS_REPEATED, order->repeated });
 
 	/* Without a window they are only timestamps that stepped back. */
 	if (!order->merge.late || order->options->window == ORDER_NO_WINDOW)

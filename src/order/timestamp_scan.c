@@ -57,7 +57,8 @@ static void retract_cuts(struct timestamp_scan *scan, uint32_t at, uint64_t time
 {
 	uint32_t reach = MIN(at - scan->confirmed, TIMESTAMP_REACH);
 
-	if (!timestamp || timestamp < scan->floor || (scan->wraps && (scan->timestamp - timestamp) >> 47))
+	if (!timestamp || timestamp < scan->floor ||
+	    (scan->wraps && (scan->timestamp - timestamp) >> 47))
 		return;
 	for (size_t i = scan->cuts.count; i--;) {
 		struct cut *cut = &scan->cuts.items[i];
@@ -188,7 +189,8 @@ static inline uint64_t timestamp_bits(const uint8_t *states)
 
 #pragma GCC unroll 8
 	for (size_t i = 0; i < 64; i += 8) {
-		uint64_t differs = (load64(states + i) ^ EACH_BYTE(IN_TIMESTAMP)) & EACH_BYTE(STATE_MASK);
+		uint64_t differs =
+			(load64(states + i) ^ EACH_BYTE(IN_TIMESTAMP)) & EACH_BYTE(STATE_MASK);
 		uint64_t equal = (EACH_BYTE(0x80) - differs) & EACH_BYTE(0x80);
 
 		bits |= (equal * UINT64_C(0x0002040810204081) >> 56) << i;
@@ -217,8 +219,9 @@ static inline size_t find_timestamps(uint8_t *states, size_t size, uint16_t *sta
  * Cuts after each timestamp of one or two bytes that moves the time on, up to the first that needs
  * found_time(). `offset` is that of `bytes` in the chunk.
  */
-static inline const uint16_t *cut_at_short_timestamps(struct timestamp_scan *scan, const uint8_t *bytes,
-						uint32_t offset, const uint16_t *start, const uint16_t *end)
+static inline const uint16_t *cut_at_short_timestamps(struct timestamp_scan *scan,
+						      const uint8_t *bytes, uint32_t offset,
+						      const uint16_t *start, const uint16_t *end)
 {
 	if (!scan->dated || scan->base != scan->timestamp || scan->tid != NONE)
 		return start;
@@ -233,7 +236,8 @@ static inline const uint16_t *cut_at_short_timestamps(struct timestamp_scan *sca
 
 		if (unlikely((value & 0x8080) == 0x8080 || next < time))
 			break;
-		*cut = (struct cut){ .at = offset + *start + 2 + (uint32_t)is_long, .timestamp = next };
+		*cut = (struct cut){ .at = offset + *start + 2 + (uint32_t)is_long,
+				     .timestamp = next };
 		cut += next != time;
 		time = next;
 	}
@@ -249,7 +253,8 @@ static size_t pass_common_packets(struct timestamp_scan *scan, struct bytes byte
 	uint16_t starts[SLICE / 2];
 	const uint8_t *from = bytes.data + at;
 	uint32_t offset = scan->scanned + (uint32_t)at;
-	size_t size = walk(scan->rows, from, subtract_saturating(bytes.size - at, STRIDE + 1), states);
+	size_t size =
+		walk(scan->rows, from, subtract_saturating(bytes.size - at, STRIDE + 1), states);
 	const uint16_t *end = starts + find_timestamps(states, size, starts);
 
 	for (const uint16_t *start = starts; start < end; start++) {
@@ -257,7 +262,8 @@ static size_t pass_common_packets(struct timestamp_scan *scan, struct bytes byte
 		if (start == end)
 			break;
 
-		/* A ninth byte has no continuation bit, so the automaton may have gone astray there. */
+		/* A ninth byte has no continuation bit, so the automaton may have gone astray
+		 * there. */
 		struct packet packet = etm4_packet(&scan->grammar, from + *start, size - *start);
 
 		if (packet.size > 1 + LONGEST_PAYLOAD)
@@ -286,7 +292,8 @@ static void on_packet(void *self, const struct opencsd_packet *packet)
 
 void timestamp_scan_init(struct timestamp_scan *scan, const struct source_record *source)
 {
-	*scan = (struct timestamp_scan){ .wraps = timestamps_wrap(source), .tid_in_vmid = source_has_tid_in_vmid(source) };
+	*scan = (struct timestamp_scan){ .wraps = timestamps_wrap(source),
+					 .tid_in_vmid = source_has_tid_in_vmid(source) };
 	if (!source_traces_instructions(source) || !source_has_timestamps(source))
 		return;
 	if (source_is_etm4(source)) {
@@ -332,7 +339,8 @@ static void inspect(struct timestamp_scan *scan, struct packet packet, const uin
 	case PACKET_CONTEXT:
 	case PACKET_ADDRESS_CONTEXT:
 		if (scan->notes_threads)
-			scan->tid = etm4_thread_id(&scan->grammar, scan->tid_in_vmid, (struct bytes){ bytes, packet.size });
+			scan->tid = etm4_thread_id(&scan->grammar, scan->tid_in_vmid,
+						   (struct bytes){ bytes, packet.size });
 		break;
 	case PACKET_INFO:
 		scan->base = 0;

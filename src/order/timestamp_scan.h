@@ -39,7 +39,7 @@ struct timestamp_scan {
 	VEC(struct cut) cuts; /* ascending; the caller removes those it is done with */
 	uint32_t scanned;     /* the low bits of the offset that it goes on from */
 
-	uint32_t confirmed;   /* likewise: cuts before this stay as they are */
+	uint32_t confirmed; /* likewise: cuts before this stay as they are */
 
 	bool notes_threads; /* set by the caller, who also empties `threads` */
 	VEC(struct thread_timestamp) threads;
@@ -50,8 +50,8 @@ struct timestamp_scan {
 	struct etm4_grammar grammar;
 	uint64_t *rows; /* the automaton, for ETMv4 and ETE */
 	bool synced, dated, wraps, tid_in_vmid;
-	int32_t tid; /* that was named since the last timestamp, or NONE */
-	uint64_t floor; /* the last timestamp before `confirmed` */
+	int32_t tid;	    /* that was named since the last timestamp, or NONE */
+	uint64_t floor;	    /* the last timestamp before `confirmed` */
 	uint64_t timestamp; /* the last one cut at */
 	uint64_t base;	    /* what the next is compressed against */
 };

@@ -45,7 +45,8 @@ void cut_safety_settle(struct cut_safety *safety, uint64_t time)
 		fifo_pop(&safety->changes);
 }
 
-bool cut_is_safe(const struct cut_safety *safety, const struct trace *trace, const struct piece *piece, int32_t tid)
+bool cut_is_safe(const struct cut_safety *safety, const struct trace *trace,
+		 const struct piece *piece, int32_t tid)
 {
 	const struct run *run = &trace->runs[piece->run];
 	const struct thread_change *changes = fifo_front(&safety->changes);
@@ -59,13 +60,15 @@ bool cut_is_safe(const struct cut_safety *safety, const struct trace *trace, con
 
 		from = MAX(from, subtract_saturating(time, back));
 		if (piece->span != PIECE_OPEN)
-			until = MIN(until, add_saturating(time, add_saturating(span, safety->error)));
+			until = MIN(until,
+				    add_saturating(time, add_saturating(span, safety->error)));
 	}
 
 	size_t first = PARTITION_POINT(i, count, changes[i].time <= from);
 
 	for (size_t i = first; i < count && changes[i].time <= until; i++)
-		if (tid == NONE || tid == changes[i].tid || tid == changes[i].pid || i - first > MAX_CHANGES)
+		if (tid == NONE || tid == changes[i].tid || tid == changes[i].pid ||
+		    i - first > MAX_CHANGES)
 			return false;
 	return true;
 }
@@ -76,7 +79,9 @@ static bool loses_sync(enum packet_kind kind)
 }
 
 /* The overlap that starts the bytes, if one does. */
-static struct overlap overlap_at(const struct source_record *source, const struct etm4_grammar *grammar, const uint8_t *bytes, size_t size)
+static struct overlap overlap_at(const struct source_record *source,
+				 const struct etm4_grammar *grammar, const uint8_t *bytes,
+				 size_t size)
 {
 	int32_t tid = NONE;
 	int e_atoms = 0;
@@ -88,8 +93,10 @@ static struct overlap overlap_at(const struct source_record *source, const struc
 
 		if (!packet.size || loses_sync(packet.kind) || packet.kind == PACKET_SYNC)
 			break;
-		if (tid == NONE && (packet.kind == PACKET_CONTEXT || packet.kind == PACKET_ADDRESS_CONTEXT))
-			tid = etm4_thread_id(grammar, source_has_tid_in_vmid(source), (struct bytes){ bytes + at, packet.size });
+		if (tid == NONE &&
+		    (packet.kind == PACKET_CONTEXT || packet.kind == PACKET_ADDRESS_CONTEXT))
+			tid = etm4_thread_id(grammar, source_has_tid_in_vmid(source),
+					     (struct bytes){ bytes + at, packet.size });
 		if (packet.kind == PACKET_ATOMS)
 			e_atoms += __builtin_popcount(etm4_atoms[bytes[at] - ETM4_FIRST_ATOMS]) - 1;
 		at += packet.size;
@@ -119,7 +126,8 @@ struct overlap overlap_find(const struct source_record *source, struct bytes byt
 		struct packet packet = etm4_packet(&grammar, bytes.data + at, bytes.size - at);
 
 		if (packet.kind == PACKET_SYNC) {
-			struct overlap overlap = overlap_at(source, &grammar, bytes.data + at, bytes.size - at);
+			struct overlap overlap =
+				overlap_at(source, &grammar, bytes.data + at, bytes.size - at);
 
 			if (overlap.end)
 				return overlap;

@@ -6,8 +6,8 @@
 
 /*
  * When. Between chunks, always: a decoder begins afresh with each. Within one, not while a map
- * or an exec by its thread may fall inside the piece, since only a decoder that has followed the chunk knows on
- * which side of it the thread is. A zeroed one has seen no record.
+ * or an exec by its thread may fall inside the piece, since only a decoder that has followed the
+ * chunk knows on which side of it the thread is. A zeroed one has seen no record.
  */
 struct cut_safety {
 	FIFO(struct thread_change) changes; /* in the order of time */
@@ -22,7 +22,8 @@ void cut_safety_add(struct cut_safety *safety, const struct record *record);
 void cut_safety_settle(struct cut_safety *safety, uint64_t time);
 
 /* `tid` is the thread that runs at the cut, or NONE. */
-bool cut_is_safe(const struct cut_safety *safety, const struct trace *trace, const struct piece *piece, int32_t tid);
+bool cut_is_safe(const struct cut_safety *safety, const struct trace *trace,
+		 const struct piece *piece, int32_t tid);
 
 /*
  * Where, within a chunk: at a sync and the few packets after it. Both shards get these bytes. The

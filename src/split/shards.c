@@ -40,7 +40,8 @@ static struct error *store_gathered(struct shards *shards, struct shard *shard)
 	return NULL;
 }
 
-static struct error *store_frame(struct shards *shards, struct shard *shard, const struct frame *frame)
+static struct error *store_frame(struct shards *shards, struct shard *shard,
+				 const struct frame *frame)
 {
 	struct frame_header header = { frame->type, frame->flags, (uint32_t)frame->payload.size };
 
@@ -114,7 +115,10 @@ static struct error *store_pieces(struct shards *shards, struct shard *shard)
 	vec_free(&shard->pieces);
 	shard->frame++;
 
-	struct error *error = store_frame(shards, shard, &(struct frame){ .type = FRAME_TRACE, .payload = { payload.items, payload.count } });
+	struct error *error =
+		store_frame(shards, shard,
+			    &(struct frame){ .type = FRAME_TRACE,
+					     .payload = { payload.items, payload.count } });
 
 	vec_free(&payload);
 	return error;
@@ -158,7 +162,9 @@ static struct error *write_frames(const struct shards *shards, struct bytes fram
 {
 	for (size_t at = 0; at < frames.size;) {
 		const struct frame_header *header = (const void *)(frames.data + at);
-		struct frame frame = { header->type, header->flags, { (const void *)(header + 1), header->size } };
+		struct frame frame = { header->type,
+				       header->flags,
+				       { (const void *)(header + 1), header->size } };
 		struct record record;
 
 		TRY(record_parse(&frame, &record));
@@ -180,10 +186,12 @@ static struct error *write_contents(struct shards *shards, const struct shard *s
 		TRY(spill_read(&shards->spill, *stored, frames));
 		TRY(write_frames(shards, (struct bytes){ frames, stored->size }, files, out));
 	}
-	return write_frames(shards, (struct bytes){ shard->unstored.items, shard->unstored.count }, files, out);
+	return write_frames(shards, (struct bytes){ shard->unstored.items, shard->unstored.count },
+			    files, out);
 }
 
-static struct error *publish(struct split_stage *stage, struct output *out, const char *path, enum status status)
+static struct error *publish(struct split_stage *stage, struct output *out, const char *path,
+			     enum status status)
 {
 	TRY(output_close(out, true));
 	stage->carried = status_worse(stage->carried, status);
@@ -211,9 +219,10 @@ static struct error *write_shard(struct shards *shards, struct shard *shard, enu
 		return error_first(error, output_close(&out, false));
 	for (size_t kind = 0; with_losses && kind < LOSS_KIND_COUNT; kind++)
 		if (shards->losses[kind])
-			RECORD_WRITE(&out, FRAME_LOSS, loss, { (uint8_t)kind, shards->losses[kind] });
+			RECORD_WRITE(&out, FRAME_LOSS, loss,
+				     { (uint8_t)kind, shards->losses[kind] });
 	stream_write_end(&out, status);
-		shards->stage->largest = MAX(shards->stage->largest, shard->size);
+	shards->stage->largest = MAX(shards->stage->largest, shard->size);
 	return publish(shards->stage, &out, shard->path, status);
 }
 
@@ -248,7 +257,8 @@ struct error *shards_retire(struct shards *shards, struct shard *shard)
 
 struct error *shards_finish(struct shards *shards, enum status status)
 {
-	/* The stream's status and losses need a shard to travel in, as does a stream with no trace. */
+	/* The stream's status and losses need a shard to travel in, as does a stream with no trace.
+	 */
 	bool needed = status != STATUS_DONE || !shards->newest.count;
 	struct error *error = NULL;
 	struct shard *last;
@@ -259,7 +269,8 @@ struct error *shards_finish(struct shards *shards, enum status status)
 		error = open_shard(shards, NONE, &last);
 	vec_each(shard, &shards->open) {
 		if (status != STATUS_INTERRUPTED)
-			error = error_first(error, write_shard(shards, *shard, error ? STATUS_FAILED : status,
+			error = error_first(error, write_shard(shards, *shard,
+							       error ? STATUS_FAILED : status,
 							       shard == vec_last(&shards->open)));
 		free_shard(shards, *shard);
 	}
@@ -277,7 +288,10 @@ struct error *split_finish(struct split_stage *stage, enum status status)
 	uint64_t margin = stage->shard_count > 1 ? OVERSIZE_MARGIN : 0;
 
 	if (subtract_saturating(stage->largest, margin) / OVERSIZE_FACTOR > stage->options.size)
-		warn_user("a shard holds %" PRIu64 " bytes of trace, since no exact cut was possible sooner; see \"Where it cuts\" in cs-split(1)", stage->largest);
+		warn_user(
+			"a shard holds %" PRIu64
+			" bytes of trace, since no exact cut was possible sooner; see \"Where it cuts\" in cs-split(1)",
+			stage->largest);
 	if (status_worse(stage->carried, status) == stage->carried)
 		return NULL;
 

@@ -18,7 +18,7 @@ struct shard {
 
 	/* private */
 	char *path;
-	uint64_t size; /* of the trace that it counts */
+	uint64_t size;		    /* of the trace that it counts */
 	VEC(struct spilled) stored; /* frames, each with its header and padding */
 	byte_vec unstored;
 	uint64_t frame; /* counts the frames written */
@@ -67,7 +67,7 @@ struct error *shards_newest(struct shards *shards, int32_t cpu, struct shard **s
  * ones that went to `to`, and stay valid until shards_flush().
  */
 struct error *shards_add_piece(struct shards *shards, struct shard_run *to, const struct run *run,
-		      struct piece piece, const uint8_t *bytes);
+			       struct piece piece, const uint8_t *bytes);
 
 /* Copies the pieces that each shard has been given. */
 struct error *shards_flush(struct shards *shards);

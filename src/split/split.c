@@ -77,7 +77,8 @@ static struct error *begin_run(struct split *split, struct route *route, const s
 }
 
 /* Sends the run's next bytes as a piece. `ending` are the flags that end a run. */
-static struct error *send_piece(struct split *split, struct route *route, struct piece piece, uint8_t ending)
+static struct error *send_piece(struct split *split, struct route *route, struct piece piece,
+				uint8_t ending)
 {
 	struct run run = route->rest;
 
@@ -114,7 +115,8 @@ static void find_overlap(struct split *split, struct route *route, const uint8_t
 {
 	struct bytes rest = { from, route->rest.size - (size_t)(from - route->bytes) };
 
-	route->overlap = overlap_find(catalog_source(&split->catalog, route->rest.source), rest, &route->synced);
+	route->overlap = overlap_find(catalog_source(&split->catalog, route->rest.source), rest,
+				      &route->synced);
 	route->searched = true;
 }
 
@@ -129,10 +131,12 @@ static struct error *cross_overlaps(struct split *split, struct route *route,
 
 		if (room <= (size_t)(end - route->bytes) && !route->searched)
 			find_overlap(split, route, route->bytes);
-		if (!overlap->end || (route->next.shard ? overlap->end > end
-							 : overlap->start >= end))
+		if (!overlap->end ||
+		    (route->next.shard ? overlap->end > end : overlap->start >= end))
 			return NULL;
-		if (route->next.shard || (room <= (size_t)(overlap->start - route->bytes) && cut_is_safe(&split->safety, &split->trace, piece, overlap->tid)))
+		if (route->next.shard ||
+		    (room <= (size_t)(overlap->start - route->bytes) &&
+		     cut_is_safe(&split->safety, &split->trace, piece, overlap->tid)))
 			TRY(cross_edge(split, route, *piece));
 		else
 			find_overlap(split, route, overlap->end);

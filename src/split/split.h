@@ -18,7 +18,7 @@ struct split_stage {
 	/* private */
 	size_t shard_count;
 	enum status carried; /* the worst that a shard ends with */
-	uint64_t largest; /* the most trace in a shard */
+	uint64_t largest;    /* the most trace in a shard */
 	struct split *split;
 };
 

@@ -67,7 +67,8 @@ static bool expand_schedule(struct trace *trace, const uint32_t *words, const st
 
 	for (size_t i = 0; i < count; i++) {
 		uint32_t word = words ? words[i] : LONG_PIECE;
-		struct piece piece = { word & ((1 << RUN_BITS) - 1), word >> RUN_BITS & ((1 << SIZE_BITS) - 1),
+		struct piece piece = { word & ((1 << RUN_BITS) - 1),
+				       word >> RUN_BITS & ((1 << SIZE_BITS) - 1),
 				       time + (word >> (RUN_BITS + SIZE_BITS)), PIECE_OPEN };
 
 		if (unlikely(word == LONG_PIECE)) {
@@ -95,20 +96,22 @@ struct error *trace_parse(const struct frame *frame, bool ordered, struct trace 
 {
 	struct cursor cursor = cursor_over(frame->payload.data, frame->payload.size);
 	struct trace_prefix prefix = { 0 };
-	size_t size = frame->payload.size >= 4 && load16(cursor.at + 2) ? sizeof(prefix) : PLAIN_PREFIX_SIZE;
+	size_t size = frame->payload.size >= 4 && load16(cursor.at + 2) ? sizeof(prefix)
+									: PLAIN_PREFIX_SIZE;
 
 	if (cursor_take(&cursor, size))
 		memcpy(&prefix, frame->payload.data, size);
 	if (cursor.overrun || prefix.run_count > TRACE_MAX_RUNS || prefix.compact > 1 ||
 	    prefix.piece_count > TRACE_MAX_PIECES)
 		return error_new("bad header in a trace frame");
-	trace->header = (struct trace_header){ prefix.run_count, ordered ? prefix.piece_count : 0, prefix.time,
-					       prefix.settled };
+	trace->header = (struct trace_header){ prefix.run_count, ordered ? prefix.piece_count : 0,
+					       prefix.time, prefix.settled };
 	trace->runs = cursor_take(&cursor, prefix.run_count * sizeof(struct run));
 
 	size_t long_count = prefix.compact ? prefix.long_count : prefix.piece_count;
 	const struct piece *longs = cursor_take(&cursor, long_count * sizeof(*longs));
-	const uint32_t *words = prefix.compact ? cursor_take(&cursor, prefix.piece_count * sizeof(*words)) : NULL;
+	const uint32_t *words =
+		prefix.compact ? cursor_take(&cursor, prefix.piece_count * sizeof(*words)) : NULL;
 
 	trace->pieces = NULL;
 	trace->bytes = cursor.at;
@@ -141,9 +144,12 @@ static struct piece *compact_schedule(const struct piece *pieces, size_t count, 
 		uint32_t delay = piece.time - (i ? pieces[i - 1].time : 0);
 		uint64_t *next_time = &next_times[piece.run & ((1 << RUN_BITS) - 1)];
 
-		words[i] = piece.run | (uint32_t)piece.size << RUN_BITS | delay << (RUN_BITS + SIZE_BITS);
-		if (unlikely(piece.run >> RUN_BITS | piece.size >> SIZE_BITS | delay >> DELAY_BITS ||
-			     (uint64_t)piece.time + piece.span != *next_time || words[i] == LONG_PIECE)) {
+		words[i] = piece.run | (uint32_t)piece.size << RUN_BITS |
+			   delay << (RUN_BITS + SIZE_BITS);
+		if (unlikely(piece.run >> RUN_BITS | piece.size >> SIZE_BITS |
+				     delay >> DELAY_BITS ||
+			     (uint64_t)piece.time + piece.span != *next_time ||
+			     words[i] == LONG_PIECE)) {
 			words[i] = LONG_PIECE;
 			*--longs = piece;
 		}
@@ -154,8 +160,8 @@ static struct piece *compact_schedule(const struct piece *pieces, size_t count, 
 }
 
 /* The caller frees `storage`. */
-static void lay_out(struct trace_parts *to, const struct trace_header *header, const struct run *runs,
-		    const struct piece *pieces)
+static void lay_out(struct trace_parts *to, const struct trace_header *header,
+		    const struct run *runs, const struct piece *pieces)
 {
 	size_t count = header->piece_count;
 	struct piece *longs = xrealloc(NULL, count + 1, sizeof(*longs) + sizeof(uint32_t));
@@ -164,12 +170,18 @@ static void lay_out(struct trace_parts *to, const struct trace_header *header, c
 
 	to->storage = longs;
 	longs = count ? compact_schedule(pieces, count, words, end) : end;
-	to->prefix = (struct trace_prefix){ (uint16_t)header->run_count, count != 0, header->piece_count,
-					    header->time, header->settled,
-					    (uint32_t)(end - longs), 0 };
-	to->parts[0] = (struct bytes){ (const void *)&to->prefix, count ? sizeof(to->prefix) : PLAIN_PREFIX_SIZE };
+	to->prefix = (struct trace_prefix){ (uint16_t)header->run_count,
+					    count != 0,
+					    header->piece_count,
+					    header->time,
+					    header->settled,
+					    (uint32_t)(end - longs),
+					    0 };
+	to->parts[0] = (struct bytes){ (const void *)&to->prefix,
+				       count ? sizeof(to->prefix) : PLAIN_PREFIX_SIZE };
 	to->parts[1] = (struct bytes){ (const void *)runs, header->run_count * sizeof(*runs) };
-	to->parts[2] = (struct bytes){ (const void *)longs, (size_t)(end - longs) * sizeof(*longs) + count * sizeof(*words) };
+	to->parts[2] = (struct bytes){ (const void *)longs, (size_t)(end - longs) * sizeof(*longs) +
+								    count * sizeof(*words) };
 }
 
 void trace_write(struct output *out, const struct trace_header *header, const struct run *runs,
@@ -180,7 +192,8 @@ void trace_write(struct output *out, const struct trace_header *header, const st
 
 	lay_out(&start, header, runs, pieces);
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		parts[i] = i < ARRAY_SIZE(start.parts) ? start.parts[i] : bytes[i - ARRAY_SIZE(start.parts)];
+		parts[i] = i < ARRAY_SIZE(start.parts) ? start.parts[i]
+						       : bytes[i - ARRAY_SIZE(start.parts)];
 	frame_write(out, FRAME_TRACE, parts, ARRAY_SIZE(parts));
 	free(start.storage);
 }

@@ -82,7 +82,7 @@ static inline uint32_t piece_borrowed(uint32_t span)
 struct trace_header {
 	uint32_t run_count, piece_count;
 	uint64_t time;
-	uint64_t settled;      /* record time that no piece of this or a later frame precedes */
+	uint64_t settled; /* record time that no piece of this or a later frame precedes */
 };
 
 /*

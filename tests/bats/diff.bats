@@ -17,7 +17,7 @@ lines() {
 	for n in 1 2 3; do
 		cs-filter --call serve:$n -o $n.cs run.cs
 	done
-	same "$(lines fork '[.branches, .stack, .a.branch, .a.taken, .b.taken, .exact]' 1.cs 2.cs)" \
+	same "$(lines divergence '[.branches, .stack, .a.branch, .a.taken, .b.taken, .exact]' 1.cs 2.cs)" \
 		'[3,[_start,serve],serve+0x8,false,true,true]'
 	same "$(lines function '[.function, .a.instructions, .b.instructions, .b.calls]' 1.cs 2.cs)" \
 		'[slow,0,3,1] [serve,8,7,1]'
@@ -32,9 +32,9 @@ lines() {
 	served >a.cs <<<"$(request 1); $(request 2)"
 	served >b.cs <<<"$(request 2); $(request 1)"
 	served >short.cs <<<"$(request 1)"
-	same "$(lines fork '[.branches, .a.branch]' a.cs b.cs) $(lines function . a.cs b.cs)" '[1,serve+0x4] '
-	same "$(lines fork '[.branches, .a.branch, .b]' a.cs short.cs)" '[5,_start+0x0,null]'
-	same "$(lines fork '[.branches, .a, .b.branch]' short.cs a.cs)" '[5,null,_start+0x0]'
+	same "$(lines divergence '[.branches, .a.branch]' a.cs b.cs) $(lines function . a.cs b.cs)" '[1,serve+0x4] '
+	same "$(lines divergence '[.branches, .a.branch, .b]' a.cs short.cs)" '[5,_start+0x0,null]'
+	same "$(lines divergence '[.branches, .a, .b.branch]' short.cs a.cs)" '[5,null,_start+0x0]'
 }
 
 @test "load addresses, TIDs, interrupts and the way that threads interleave do not matter" {
@@ -65,7 +65,7 @@ lines() {
 	served >lost.cs <<<'atoms EE; overflow; start serve; atoms NNE; address back; atoms E'
 	for pair in 'whole.cs lost.cs' 'lost.cs whole.cs'; do
 		read -ra files <<<"$pair"
-		same "$(lines fork .exact "${files[@]}") $(lines function '[.function, .exact]' "${files[@]}")" 'false [serve,false]'
+		same "$(lines divergence .exact "${files[@]}") $(lines function '[.function, .exact]' "${files[@]}")" 'false [serve,false]'
 	done
 	run -1 cs-diff whole.cs lost.cs
 	[[ $output == *'a gap'*'~20 '* ]]
@@ -75,7 +75,7 @@ lines() {
 	server prog
 	served >a.cs <<<"repeat 300; $(request 100); end; $(request 1)"
 	served >b.cs <<<"repeat 300; $(request 100); end; $(request 1 slow)"
-	same "$(lines fork .branches a.cs b.cs)" $((300 * 104 + 2))
+	same "$(lines divergence .branches a.cs b.cs)" $((300 * 104 + 2))
 }
 
 @test "trouble has status 2 and compares nothing, as with diff" {

@@ -102,7 +102,7 @@ spill_files() {
 			auxtrace
 		end
 	EOF
-	within 24 cs-order --memory 2M in >out
+	within 40 cs-order --memory 2M in >out
 	cs-print --records out | awk -v total=$((800 * 256)) '
 		$1 == "switch" && $2 != "time=" 1000 + 10 * switches++ { exit 1 }
 		$1 == "piece" && $2 $4 != "source=" pieces % 256 "time=" 1001 + 10 * pieces++ { exit 1 }

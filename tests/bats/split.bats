@@ -189,8 +189,9 @@ SYNC='sync; info; address loop context; timestamp; atoms EEEEEEEEEE'
 
 @test "it says so when it cannot cut" {
 	demuxed <<<'start 0x1000; timestamp; repeat 900; atoms EN; end' | cs-order >stream
-	run -0 --separate-stderr cs-split --size 100 -o shards stream
-	[[ $output == shards/000000.cs && $stderr == *'no exact cut'* ]]
+	cs-split --size 100 -o shards stream >listed 2>errors
+	same "$(<listed)" shards/000000.cs
+	grep "no exact cut" errors
 }
 
 @test "a thread whose FORK was lost keeps its process's maps" {

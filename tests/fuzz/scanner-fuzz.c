@@ -128,7 +128,9 @@ static piece_vec cut_pieces(const struct source_record *source, struct bytes tra
 				!(input->piece->place & DATED_FIRST) == !!pieces.count);
 			done += dated_piece_size(input->piece);
 			require(!(input->piece->place & DATED_LAST) == (done != trace.size));
-			vec_push(&pieces, (struct dated_piece){ input->piece->time, input->piece->span, (uint32_t)done });
+			vec_push(&pieces,
+				 (struct dated_piece){ input->piece->time, input->piece->span,
+						       (uint32_t)done });
 		}
 
 		struct bytes passed = merge_input_take_passed(input);

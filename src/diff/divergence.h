@@ -3,8 +3,9 @@
  * not; what it ran in user space and in the kernel are two paths. The first run's paths are stored,
  * and the second run's are compared with them. Threads are paired in the order that they first ran.
  *
- * For each run call paths_begin_run(), and for each of its streams give paths_steps(), paths_gap()
- * and paths_reset() its flow, and then call paths_end_stream(). Last, call paths_finish().
+ * For each run call comparison_begin_run(), and for each of its streams give comparison_steps(),
+ * comparison_gap() and comparison_reset() its flow, and then call comparison_end_stream(). Last,
+ * call comparison_finish().
  */
 #pragma once
 
@@ -24,7 +25,7 @@ struct branch_site {
 };
 
 /* A turn is a site's index plus one, times two, plus one if the branch was taken. 0 is none. */
-struct path_fork {
+struct divergence {
 	uint64_t shared;     /* how many turns came before */
 	uint32_t last;	     /* the last of those */
 	uint32_t turns[2];   /* the next of each run; 0 where its path ends */
@@ -35,8 +36,8 @@ struct path_fork {
 struct thread_path {
 	int32_t tids[2];
 	bool has_gap; /* in either run */
-	bool has_forked;
-	struct path_fork fork; /* `shared` and `last` are kept up to date before that too */
+	bool has_diverged;
+	struct divergence divergence; /* `shared` and `last` are kept up to date before that too */
 
 	/* private */
 	FIFO(struct spilled) pages;
@@ -45,7 +46,7 @@ struct thread_path {
 	uint64_t length, first_gap;
 };
 
-struct paths {
+struct comparison {
 	VEC(struct thread_path *) paths; /* two for each thread: user space, then the kernel */
 	struct table sites;
 
@@ -60,25 +61,26 @@ struct paths {
 	struct error *error;
 };
 
-void paths_init(struct paths *paths);
-void paths_free(struct paths *paths);
-void paths_begin_run(struct paths *paths, unsigned run);
+void comparison_init(struct comparison *comparison);
+void comparison_free(struct comparison *comparison);
+void comparison_begin_run(struct comparison *comparison, unsigned run);
 
 /*
- * Returns the fork if the second run's path forks at one of the steps, with that step's index in
- * `at`; otherwise NULL.
+ * Returns the divergence if the second run's path diverges at one of the steps, with that step's
+ * index in `at`; otherwise NULL.
  */
-struct path_fork *paths_steps(struct paths *paths, const struct catalog *catalog,
-			      const struct track *track, const uint32_t *steps, size_t count,
-			      size_t *at);
-void paths_gap(struct paths *paths, const struct track *track);
-void paths_reset(struct paths *paths);
+struct divergence *comparison_steps(struct comparison *comparison, const struct catalog *catalog,
+				    const struct track *track, const uint32_t *steps, size_t count,
+				    size_t *at);
+void comparison_gap(struct comparison *comparison, const struct track *track);
+void comparison_reset(struct comparison *comparison);
 
 /* These two report a failure of the spill. */
-struct error *paths_end_stream(struct paths *paths);
-struct error *paths_finish(struct paths *paths);
+struct error *comparison_end_stream(struct comparison *comparison);
+struct error *comparison_finish(struct comparison *comparison);
 
-static inline const struct branch_site *path_site(const struct paths *paths, uint32_t turn)
+static inline const struct branch_site *comparison_site(const struct comparison *comparison,
+							uint32_t turn)
 {
-	return (const struct branch_site *)paths->sites.entries + turn / 2 - 1;
+	return (const struct branch_site *)comparison->sites.entries + turn / 2 - 1;
 }
