@@ -144,3 +144,46 @@ whole() {
 	ORDER='--window 2s' advises 'widen cs-order --window'
 	ORDER='--window 10s' whole 8
 }
+
+@test "the recording machine's build-ID cache, for the vdso" {
+	export HOME=$PWD
+	rec-text >run.data <<<"mmap [vdso] elf=a buildid; $SPIN"
+	advises "try --buildid-dir DIR with the recording machine's"
+	install -D a "$(by_build_id cache a)/vdso"
+	whole 1 --buildid-dir cache
+}
+
+@test "--buildid-mmap and then perf buildid-cache, for a program that ran from a memfd" {
+	needs perf
+	export HOME=$PWD
+	rec-text >run.data <<<"mmap \"/memfd:a (deleted)\" elf=a; $SPIN"
+	advises 'for a program, record with perf record --buildid-mmap'
+	rec-text >run.data <<<"mmap \"/memfd:a (deleted)\" elf=a buildid; $SPIN"
+	advises 'perf buildid-cache -a FILE'
+	timeout 60 perf buildid-cache -a a
+	whole 1
+}
+
+@test "a jitdump, for code in anonymous memory" {
+	local code=0x7000000000 ran='start 0x7000000000; timestamp; atoms E; timestamp'
+	rec-text >run.data <<<"mmap //anon addr=$code size=0x1000; $ran"
+	advises 'have the compiler write a jitdump'
+	{
+		little_endian 4 0x4a695444 1 40 183 0 100 0 0 0 0 # the header
+		little_endian 4 0 68 0 0 100 100                  # a JIT_CODE_LOAD
+		little_endian 8 $code $code 8 1
+		printf 'jit\0'
+		little_endian 4 0xd503201f 0xd65f03c0
+	} >jit-100.dump
+	rec-text >run.data <<<"mmap //anon addr=$code size=0x1000; mmap $PWD/jit-100.dump addr=0x7100000000; $ran"
+	whole 2
+}
+
+@test "a file and not a pipe, for a BPF program" {
+	local ran='ksymbol bpf_prog_1_one 0xffff800080100000 code=1f2003d5c0035fd6
+		start 0xffff800080100000 el=1; timestamp; atoms E; timestamp'
+	rec-text --pipe >run.data <<<"$ran"
+	advises 'to a file and not a pipe'
+	rec-text >run.data <<<"$ran"
+	whole 2
+}

@@ -24,7 +24,7 @@ static bool agrees(unsigned set)
 	for (unsigned start = 0, end; start < ADDRESSES; start = end) {
 		struct mapping found = { .end = ADDRESSES };
 
-		for (end = start; end < ADDRESSES && model[end] == model[start]; end++)
+		for (end = start + 1; end < ADDRESSES && model[end] == model[start]; end++)
 			;
 		count += model[start] != 0;
 		if (maps_find(sets[set], start + below(end - start), &found) !=
