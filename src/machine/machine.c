@@ -136,14 +136,61 @@ const struct task *machine_meet(struct machine *machine, int32_t pid, int32_t ti
 		       : NULL;
 }
 
+static void add_exit(struct machine *machine, const struct exit_record *exit)
+{
+	struct machine_thread *thread = table_find(&machine->threads, &exit->tid);
+
+	if (!thread)
+		return;
+	thread->exit_time = exit->time;
+
+	bool wrapped = machine->exit_count >= EXITS_REMEMBERED;
+	struct exited_thread *slot =
+		vec_at(&machine->exited, machine->exit_count++ % EXITS_REMEMBERED);
+	struct machine_thread *oldest = wrapped ? table_find(&machine->threads, &slot->tid) : NULL;
+
+	/* With another time, the ID has been used again. */
+	if (oldest && oldest->exit_time == slot->time) {
+		drop_tasks(machine, oldest, oldest->tasks.count);
+		table_remove(&machine->threads, &slot->tid);
+	}
+	*slot = (struct exited_thread){ exit->tid, exit->time };
+}
+
+/*
+ * A thread that calls exec takes over the ID of its process's first thread, which has exited. But
+ * the trace shows its old ID until it is next switched in, so that ID gets the new program too.
+ */
+static void pass_on_exec(struct machine *machine, const struct address_space *old, struct task new)
+{
+	table_each(struct machine_thread, thread, &machine->threads) {
+		const struct task *task = vec_last(&thread->tasks);
+
+		if (task->space == old && thread->exit_time == UINT64_MAX) {
+			add_task(machine, new.record.pid, thread->tid, new.record.comm,
+				 retain_space(new.space), new.since);
+			add_exit(machine,
+				 &(struct exit_record){ new.since, new.record.pid, thread->tid });
+			return;
+		}
+	}
+}
+
 static void add_comm(struct machine *machine, const struct comm_record *comm)
 {
-	bool execs = comm->exec && latest_task(machine, comm->tid);
+	const struct machine_thread *known = table_find(&machine->threads, &comm->tid);
+	bool had_exited = known && known->exit_time != UINT64_MAX;
 	struct task *task = task_of(machine, comm->pid, comm->tid, comm->name);
+	struct address_space *old = task->space;
 
-	if (execs || strcmp(task->record.comm, comm->name) != 0)
-		add_task(machine, comm->pid, comm->tid, comm->name,
-			 execs ? new_space(machine, NULL) : retain_space(task->space), comm->time);
+	if (known && comm->exec) {
+		task = add_task(machine, comm->pid, comm->tid, comm->name, new_space(machine, NULL),
+				comm->time);
+		if (had_exited && old->references > 1)
+			pass_on_exec(machine, old, *task);
+	} else if (strcmp(task->record.comm, comm->name) != 0) {
+		add_task(machine, comm->pid, comm->tid, comm->name, retain_space(old), comm->time);
+	}
 }
 
 static void add_fork(struct machine *machine, const struct fork_record *fork)
@@ -165,27 +212,6 @@ static void add_fork(struct machine *machine, const struct fork_record *fork)
 		 fork->pid == fork->parent_pid ? retain_space(parent->space)
 					       : new_space(machine, parent->space),
 		 fork->time);
-}
-
-static void add_exit(struct machine *machine, const struct exit_record *exit)
-{
-	struct machine_thread *thread = table_find(&machine->threads, &exit->tid);
-
-	if (!thread)
-		return;
-	thread->exit_time = exit->time;
-
-	bool wrapped = machine->exit_count >= EXITS_REMEMBERED;
-	struct exited_thread *slot =
-		vec_at(&machine->exited, machine->exit_count++ % EXITS_REMEMBERED);
-	struct machine_thread *oldest = wrapped ? table_find(&machine->threads, &slot->tid) : NULL;
-
-	/* With another time, the ID has been used again. */
-	if (oldest && oldest->exit_time == slot->time) {
-		drop_tasks(machine, oldest, oldest->tasks.count);
-		table_remove(&machine->threads, &slot->tid);
-	}
-	*slot = (struct exited_thread){ exit->tid, exit->time };
 }
 
 static void add_switch(struct machine *machine, const struct switch_record *record)
@@ -263,6 +289,10 @@ bool mappings_conflict(const struct mapping *old, const struct mapping *new)
 {
 	if (is_in_no_file(old) && is_in_no_file(new) &&
 	    (kind_of(old) == IMAGE_ANONYMOUS || kind_of(new) == IMAGE_ANONYMOUS))
+		return false;
+
+	/* A kernel's own code is never replaced, but its map may reach over the room for more. */
+	if (kind_of(old) == IMAGE_KERNEL && kind_of(new) != IMAGE_KERNEL)
 		return false;
 	return !mappings_agree(old, new);
 }

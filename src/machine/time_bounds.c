@@ -212,6 +212,22 @@ const struct task *time_bounds_task(const struct time_bounds *bounds, const stru
 	return task;
 }
 
+void time_bounds_kernel(const struct time_bounds *bounds, const struct machine *machine,
+			const struct address_space *kernel, struct view *view)
+{
+	const struct map_version *first = version_at(kernel, bounds->from);
+	const struct map_version *last = version_at(kernel, widened(bounds, machine).until);
+
+	/* A module or BPF program stops running long before another takes its place. */
+	if (bounds->precise || first == last || view->versions[0]) {
+		view->versions[1] = last;
+		return;
+	}
+	view->versions[0] = first;
+	view->until = last->serial;
+	view->doubtful = true;
+}
+
 /* Whether the entry belongs to the task after this one. `presumed` holds if it could be either's.
  */
 static bool enters_next(const struct time_bounds *bounds, struct memory *memory,

@@ -60,9 +60,6 @@ const struct task *time_bounds_task(const struct time_bounds *bounds, const stru
 				    struct change_progress *progress,
 				    const struct running_thread *who, struct view *view);
 
-/* A kernel replaces a module long before it runs the new one, so there is no doubt. */
-static inline const struct map_version *
-time_bounds_kernel_version(const struct time_bounds *bounds, const struct address_space *kernel)
-{
-	return &kernel->versions.items[index_at(&kernel->versions, bounds->until)];
-}
+/* Adds a kernel to the view, after the process if it has one. */
+void time_bounds_kernel(const struct time_bounds *bounds, const struct machine *machine,
+			const struct address_space *kernel, struct view *view);

@@ -118,3 +118,18 @@ SPIN='start a_spin; timestamp; atoms E; timestamp'
 	# Copies would take 600 MiB.
 	[[ -n ${CS_VARIANT:-} ]] || (($(<peak) < 64 * 1024))
 }
+
+@test "a thread other than the first that calls exec runs the new program under either ID" {
+	same "$(ran_as <<<"mmap a; fork pid=100 tid=101; fork pid=100 tid=102; select tid=102; $SPIN
+		exit tid=101; exit tid=100; comm b exec tid=100; mmap b tid=100; $SPIN
+		select tid=100; $SPIN")" '102:a_spin 102:b_spin 100:b_spin'
+}
+
+@test "with no timestamps, a BPF program that was replaced within the chunk is not guessed at" {
+	local at=0xffff800080100000
+	same "$(ran_as <<<"recording no-timestamps
+		ksymbol bpf_prog_1_one $at code=c0035fd6; start $at el=1; atoms E
+		ksymbol bpf_prog_2_two $at code=1f2003d5c0035fd6; flush; start $at el=1; atoms E")" \
+		100:bpf_prog_2_two
+	grep -q 'either of two mappings' stderr
+}

@@ -84,8 +84,8 @@ void flow_builder_look(struct flow_builder *builder)
 		view->cpu = who.cpu;
 	}
 	if (level != 0 && level != 3)
-		view->versions[1] = time_bounds_kernel_version(
-			bounds, view->is_guest ? machine->guest : machine->kernel);
+		time_bounds_kernel(bounds, machine,
+				   view->is_guest ? machine->guest : machine->kernel, view);
 
 	/* User code with ID 0 is not the idle task's, but that of a thread outside a container. */
 	if (!who.tid && !level && machine->has_idle_task)
