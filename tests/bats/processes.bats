@@ -133,3 +133,12 @@ SPIN='start a_spin; timestamp; atoms E; timestamp'
 		100:bpf_prog_2_two
 	grep -q 'either of two mappings' stderr
 }
+
+@test "a process that no record announced keeps its maps in every shard while it runs" {
+	rec-text >run.data <<<"mmap a; exit; select tid=101
+		repeat 6; time now+1000000000; start a_spin; timestamp; repeat 100; atoms EEE; end; flush; round; end"
+	mkdir shards
+	cs-demux run.data | cs-order | cs-split --size 100 -o shards >names
+	(($(wc -l <names) > 3))
+	same "$(xargs -n 1 cs-decode <names | cs-print --ranges -F tid | uniq -c | xargs)" '1800 101'
+}
