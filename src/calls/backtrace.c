@@ -43,10 +43,10 @@ static void add_rows(const struct catalog *catalog, backtrace_rows *rows, struct
 		row.tail_call = false;
 	}
 	row.line = line;
-	if (*symbol->name) {
+	if (*symbol->name)
 		row.function = symbol->name;
+	if (*symbol->name && !symbol->unnamed)
 		row.offset = row.site.offset - symbol->offset;
-	}
 	vec_push(rows, row);
 }
 

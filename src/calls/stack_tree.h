@@ -32,10 +32,10 @@ static inline struct stack_node *stack_node_at(const struct stack_tree *tree, ui
 void stack_tree_start(struct calls *calls);
 void stack_tree_free(struct stack_tree *tree);
 
-/* These three are a format's visitor. */
-void stack_tree_enter(void *calls, struct stack *stack);
-void stack_tree_leave(void *calls, struct stack *stack);
-void stack_tree_mark(void *calls, const struct track *track, const struct mark *mark);
+/* These three are a format's visitor; `self` is the struct calls. */
+void stack_tree_enter(void *self, struct stack *stack);
+void stack_tree_leave(void *self, struct stack *stack);
+void stack_tree_mark(void *self, const struct track *track, const struct mark *mark);
 
 /* It has as many nodes as memory is allowed for. */
 static inline bool stack_tree_is_full(const struct stack_tree *tree)

@@ -115,10 +115,12 @@ void criteria_warn(const struct criteria *criteria, const struct functions *func
 	warned |= warn_of_names(&criteria->binaries, "binary");
 	warned |= warn_of_names(&criteria->symbols, "function");
 	vec_each(call, &criteria->calls) {
-		if (!call->matched)
-			warn_user("no flow matches the call of '%s', which is called %" PRIu64
-				  " times",
-				  call->name, calls_named(functions, call->name));
+		if (!call->matched && call->number)
+			warn_user("no flow matches call %" PRIu64 " of '%s', which has %" PRIu64
+				  " calls",
+				  call->number, call->name, calls_named(functions, call->name));
+		else if (!call->matched)
+			warn_user("no flow matches a call of '%s'", call->name);
 		warned |= !call->matched;
 	}
 	if (!warned && !criteria->kept_any)

@@ -126,7 +126,8 @@ static void begin_keeping(struct flow_filter *filter, const struct track *track)
 
 		while (known && stack->frames.items[known - 1].start.instructions >= stack->tag)
 			known--;
-		if (other_task || source->owes_stack || stack->tag != stack->clock.instructions)
+		if (source->owes_stack || stack->tag != stack->clock.instructions ||
+		    (source->cut && known < stack->frames.count))
 			filter_write_stack(&filter->writer, stack, known);
 		stack->tag = stack->clock.instructions;
 		source->rtos_task = stack->rtos_task;
@@ -305,7 +306,7 @@ void flow_filter_begin(struct flow_filter *filter, uint32_t stages, struct outpu
 	filter_writer_init(&filter->writer, &filter->reader, out);
 }
 
-bool flow_filter_writes(enum frame_type type)
+bool flow_filter_writes(uint16_t type)
 {
 	return frame_is_flow(type) || type == FRAME_REGION || type == FRAME_TASK ||
 	       type == FRAME_BLOCKS || type == FRAME_SPANS || type == FRAME_RESET;

@@ -40,7 +40,7 @@ struct error *flow_filter_add(struct flow_filter *filter, const struct frame *fr
 			      const struct record *record);
 
 /* Whether flow_filter_add() writes frames of this type. The caller copies the others. */
-bool flow_filter_writes(enum frame_type type);
+bool flow_filter_writes(uint16_t type);
 
 /* Flushes the flow, and frees the filter's state. */
 void flow_filter_end(struct flow_filter *filter);

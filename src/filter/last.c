@@ -82,7 +82,7 @@ static uint64_t file_size(const struct last_branches *last)
 
 struct error *last_add(struct last_branches *last, const struct frame *frame)
 {
-	enum frame_type type = frame->type;
+	uint16_t type = frame->type;
 
 	/* Flow cannot be read without these. */
 	if (type == FRAME_RECORDING || type == FRAME_SOURCE || type == FRAME_IMAGE ||

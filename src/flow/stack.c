@@ -4,6 +4,7 @@
 #include "flow/stack_rules.h"
 
 #define MAX_INLINING 256
+#define MANY_THREADS 1024
 
 /* M-profile's numbers for the exceptions in which an RTOS switches tasks. */
 #define M_SVCALL 11
@@ -187,17 +188,6 @@ static void learn_block(struct stacks *stacks, uint32_t id)
 		strides[1].next = NO_FRAME;
 }
 
-/* Call it before site_of(), whenever the catalog may have grown. */
-static inline void make_room(struct stacks *stacks)
-{
-	size_t blocks = stacks->reader->catalog.blocks.count;
-
-	if (unlikely(stacks->sites.count < blocks)) {
-		vec_at(&stacks->sites, blocks - 1);
-		vec_at(&stacks->strides, 2 * blocks - 1);
-	}
-}
-
 static inline struct stack_site *site_of(struct stacks *stacks, uint32_t block)
 {
 	if (unlikely(!stacks->sites.items[block].scope))
@@ -228,6 +218,13 @@ static struct stack *switch_thread(struct stacks *stacks, const struct track *tr
 
 	if (previous)
 		pause_stack(stacks, previous);
+
+	/* Among so many threads, most have exited, and keep their last frames to the end. */
+	if (previous && stacks->threads.states.count > MANY_THREADS) {
+		previous->frames.capacity = previous->frames.count + 1;
+		previous->frames.items = xrealloc(previous->frames.items, previous->frames.capacity,
+						  sizeof(*previous->frames.items));
+	}
 	pause_stack(stacks, stack);
 	stack->tid = track->tid;
 	stack->source = track->source;
@@ -245,10 +242,11 @@ static __attribute__((noinline)) struct stack *change_context(struct stacks *sta
 
 	/* The kernel runs on through an exec; the frames beneath its own go when it returns. */
 	if (stack->program != program && stack->task && track->task) {
-		if (stack_level(stack) && !stack->paused)
-			stack->replaced = true;
-		else
-			stack_abandon(stacks, stack, 0);
+		stack->replaced = true;
+		if (!stack_level(stack) || stack->paused) {
+			pause_stack(stacks, stack);
+			stack->lost = true;
+		}
 	}
 	stack->program = program;
 	stack->task = track->task;
@@ -260,11 +258,12 @@ static __attribute__((noinline)) struct stack *change_context(struct stacks *sta
 
 static inline struct stack *running_stack(struct stacks *stacks, const struct track *track)
 {
+	const struct catalog *catalog = &stacks->reader->catalog;
 	struct stack *stack = occupant(stacks, track->source);
 
 	if (unlikely(!stack || stack->tid != track->tid || stack->task != track->task ||
 		     stack->context != track->context ||
-		     stack->program != stacks->reader->catalog.tasks.items[track->task].program))
+		     stack->program != catalog->tasks.items[track->task].program))
 		stack = change_context(stacks, track);
 	stack->turn = ++stacks->turn;
 
@@ -272,7 +271,10 @@ static inline struct stack *running_stack(struct stacks *stacks, const struct tr
 	stacks->time = stacks->share ? stacks->share->time : stacks->reader->time;
 	if (likely(!stack->paused))
 		stack->clock.time = MAX(stack->clock.time, stacks->time);
-	make_room(stacks);
+	if (unlikely(stacks->sites.count < catalog->blocks.count)) {
+		vec_at(&stacks->sites, catalog->blocks.count - 1);
+		vec_at(&stacks->strides, 2 * catalog->blocks.count - 1);
+	}
 	return stack;
 }
 
@@ -433,7 +435,7 @@ static void take_exception(struct stacks *stacks, const struct track *track,
 		return;
 	}
 	if (stack->pending.flags == BRANCH_EXCEPTION_RETURN && !stack->paused)
-		stack_chain_exception(stacks, stack);
+		stack_leave_handler(stacks, stack); /* a tail chain */
 	stack->pending.flags = exception_branch_kind(mark);
 	stack->may_switch |= mark->number == M_SVCALL || mark->number == M_PENDSV;
 }
@@ -450,18 +452,12 @@ static void suspend(const struct stacks *stacks, struct stack *stack)
 }
 
 /* A call whose return is the last flow that a filter kept is whole. */
-static void take_cut(struct stacks *stacks, struct stack *stack, uint32_t location)
+static void take_cut(struct stacks *stacks, struct stack *stack)
 {
 	bool branched = stack->pending.flags;
 
-	make_room(stacks);
-	if (location && (stack->pending.flags & BRANCH_KIND) >= BRANCH_RETURN &&
-	    vec_last(&stack->frames)->depth > 1) {
-		struct stack_site *site = site_of(stacks, location);
-
-		stack_arrive(stacks, stack, site);
-		stack->next_address = site->address;
-	}
+	if (stack->pending.flags == BRANCH_EXCEPTION_RETURN)
+		stack_leave_handler(stacks, stack);
 	stack_finish_return(stacks, stack);
 	stack->gaps += branched;
 	suspend(stacks, stack);
@@ -473,7 +469,7 @@ static void take_gap(struct stacks *stacks, const struct track *track, const str
 
 	if (mark->detail == GAP_FILTERED) {
 		if (stack && !stack->paused && stack->frames.count)
-			take_cut(stacks, stack, (uint32_t)mark->value);
+			take_cut(stacks, stack);
 	} else if (mark->detail == GAP_UNREADABLE && mark->value) {
 		/* No trace is lost, so the code's return or callback will be seen. */
 		stack = stacks_reach(stacks, track, (uint32_t)mark->value);
@@ -495,14 +491,15 @@ static void take_restored(struct stacks *stacks, const struct track *track, cons
 {
 	struct stack *stack = running_stack(stacks, track);
 	uint32_t entered = (uint32_t)mark->value, caller = (uint32_t)(mark->value >> 32);
-	size_t kept = stack->lost ? 0 : stack->frames.count;
+	size_t kept = stack->frames.count;
 
 	if (mark->kind == MARK_STACK) {
 		while (kept && stack->frames.items[kept - 1].depth > mark->value)
 			kept--;
 		stack->gaps++;
 		stack_abandon(stacks, stack, kept);
-		stack->paused = stack->lost = stack->replaced = false;
+		stack->paused = stack->lost = false;
+		stack->replaced &= kept > 0;
 	} else if (entered && mark->detail <= ENTRY_UNKNOWN) {
 		stack_restore(stacks, stack, site_of(stacks, entered),
 			      caller ? site_of(stacks, caller) : NULL, mark);

@@ -2,64 +2,21 @@
 # cs-calls: stacks of real programs whose source spells them out, and of spelled-out trace.
 
 load helpers
+load stacks
 
 setup_file() {
 	cd "$BATS_FILE_TMPDIR" || return
-	needs aarch64-linux-gnu-gcc qemu-aarch64
-	assemble prog <<-'EOF'
-		.macro function name, code:vararg
-		.globl "\name"; .type "\name", %function; "\name": \code
-		.endm
-		function _start, bl outer
-			b _start
-		.size _start, .-_start
-		function outer, bl inner
-			blr x1
-			ret
-		.size outer, .-outer
-		function inner, cbz x0, inner
-			ret
-		.size inner, .-inner
-		function deep, cbz x0, 1f
-			bl deep
-		1:	ret
-		.size deep, .-deep
-		function handler, ret
-		.size handler, .-handler
-		function restorer, svc #0
-			nop
-		.size restorer, .-restorer
-		function vector, bl serve
-			eret
-		.size vector, .-vector
-		function serve, isb
-			ret
-		.size serve, .-serve
-	EOF
-	aarch64-linux-gnu-gcc -O2 -o flow "$ROOT/fixtures/programs/flow.c"
-	rec-run --irq 300 --slice 2000 -o run -- ./flow >/dev/null
-	decode run.data | cs-symbolize >run.cs
+	assemble_prog
+	record_flow --irq 300 --slice 2000
 }
 
-PROG=$BATS_FILE_TMPDIR/prog
 RUN=$BATS_FILE_TMPDIR/run.cs
-TRUTH=$BATS_FILE_TMPDIR/run.truth
-
-# traced STATEMENTS [SETUP [CS-DECODE OPTIONS]]: the symbolized stream of prog under that trace.
-traced() {
-	rec-text <<<"${2:-}; comm prog exec; mmap $PROG; fork pid=100 tid=101; $1" >perf.data
-	decode perf.data "${@:3}" 2>losses | cs-symbolize
-}
-
-folded() {
-	traced "$@" | cs-calls --format=folded
-}
 
 # recorded [REC-RUN OPTIONS] -- PROGRAM...: folded stacks, which must add up to the run.
 recorded() {
 	rec-run -o run "$@" >output
 	decode run.data | cs-symbolize | cs-calls --format=folded >stacks
-	same "$(awk '{ sum += $NF } END { print sum }' stacks)" "$(wc -l <run.truth)"
+	same "$(total <stacks)" "$(wc -l <run.truth)"
 }
 
 # among NAMES < FOLDED: the distinct stacks that end in one of the names, with only those frames.
@@ -90,6 +47,7 @@ flow_stacks() {
 	echo 'main;on_signal'
 }
 
+# bats test_tags=slow
 @test "stacks hold through recursion, tail calls, longjmp and a signal, however it is traced" {
 	for options in '--irq 50 --slice 300' '--per-thread --slice 500' '--trbe --timestamps dense' \
 		'--return-stack --repeat 2 --relocate' '--exec --repeat 0'; do
@@ -128,6 +86,7 @@ flow_stacks() {
 		$'exit\nmain\nmain;on_signal\nmain;store_nowhere\nmain;store_nowhere;on_signal'
 }
 
+# bats test_tags=slow
 @test "a C++ exception unwinds to its cleanup and its handler, with symbols or without" {
 	needs aarch64-linux-gnu-g++
 	aarch64-linux-gnu-g++ -O2 -static-libstdc++ -o unwind "$ROOT/fixtures/programs/unwind.cc"
@@ -206,9 +165,7 @@ _start;outer;inner;restorer 1'
 	same "$(folded "start _start; atoms EE; $enter
 		context el=1 tid=101; atoms E; address vector+4+kernel; atoms E
 		address outer context el=0 tid=101; atoms E; ${enter/el=1/el=1 tid=101}
-		context el=1 tid=100; $leave; atoms N" "let kernel 0xffff800000000000
-		mmap [kernel.kallsyms]_start kernel elf=$PROG base=kernel start=_start pgoff=_start size=4096" \
-		-k "$PROG")" \
+		context el=1 tid=100; $leave; atoms N" "$AS_KERNEL" -k "$PROG")" \
 		'_start 1
 _start;outer 1
 _start;outer;inner 1
@@ -219,6 +176,82 @@ outer;inner;vector 1
 outer;inner;vector;serve 1
 serve 1
 vector 1'
+}
+
+@test "a trampoline that returns into the kernel's vector stays on what it interrupted" {
+	for way_in in 'trampoline+kernel context el=1; atoms E' '0xfffffbfffddf6400 context el=1; atoms E'; do
+		traced "start _start; atoms EE; exception irq inner; address $way_in; address vector+4+kernel
+			atoms E; address inner context el=0; atoms N" "$AS_KERNEL" -k "$PROG" >run.cs
+		same "$(cs-calls --format=folded run.cs | grep -v trampoline)" \
+			$'_start 1\n_start;outer 1\n_start;outer;inner 1\n_start;outer;inner;vector 1'
+	done
+}
+
+@test "user code has no kernel frame beneath it, though the way back to it cannot be read" {
+	same "$(folded 'start _start; atoms EE; exception irq inner; address handler+kernel context el=1
+		atoms E; address 0xfffffbfffddf6400; atoms E; address inner context el=0; atoms N' \
+		"$AS_KERNEL" -k "$PROG")" \
+		$'_start 1\n_start;outer 1\n_start;outer;inner 1\n_start;outer;inner;handler 1'
+}
+
+@test "a system call keeps its stack while it sleeps, and perf stops its trace" {
+	same "$(folded 'start _start; atoms EEN; exception call inner+4
+		address sleeper+kernel context el=1; atoms EEE
+		on handler+kernel el=1; atoms E; address __schedule+8+kernel; atoms E
+		address sleeper+4+kernel; atoms E; address inner+4 context el=0; atoms E' \
+		"$AS_KERNEL" -k "$PROG")" '_start 1
+_start;outer 1
+_start;outer;inner 2
+_start;outer;inner;sleeper 2
+_start;outer;inner;sleeper;__schedule 2
+_start;outer;inner;sleeper;__schedule;handler 1
+_start;outer;inner;sleeper;__schedule;serve 1'
+}
+
+@test "a stack survives an instruction that the kernel emulates" {
+	same "$(folded 'start _start; atoms EE; exception trap inner; on inner+4; atoms E')" \
+		$'_start 1\n_start;outer 1\n_start;outer;inner 1'
+}
+
+@test "a cold part stands on its function, and gives way when it jumps back" {
+	same "$(folded "$TO_REGISTER_CALL; address warm; atoms EEE; address warm.cold+4; atoms EE" |
+		grep warm)" '_start;outer;warm 2
+_start;outer;warm;warm.cold 2
+_start;outer;warm;warm.cold;handler 1'
+}
+
+@test "--tail-calls keeps a caller until the return, and a circle of them does not pile up" {
+	traced "$TO_REGISTER_CALL; address ping; atoms EEEEEENE; address outer+8; atoms E" >run.cs
+	same "$(cs-calls --format=folded run.cs | grep p.ng)" $'_start;outer;ping 5\n_start;outer;pong 3'
+	same "$(cs-calls --format=folded --tail-calls run.cs | grep -v inner)" \
+		$'_start 1\n_start;outer 3\n_start;outer;ping 5\n_start;outer;ping;pong 3'
+	cs-calls --format=folded --tail-calls "$RUN" >stacks
+	grep -q ';is_even;is_odd \|;is_odd;is_even ' stacks
+	run -1 grep -E '@plt;|;main;ld-linux.*;(raise|gsignal)' stacks
+}
+
+@test "--max-depth gives what ran above it to the last frame" {
+	traced "$TO_REGISTER_CALL" >run.cs
+	same "$(cs-calls --format=folded --max-depth=2 run.cs)" $'_start 1\n_start;outer 4'
+	same "$(cs-calls --max-depth=2 run.cs | wc -l)" 2
+}
+
+@test "--inline gives each instruction the frames that addr2line does" {
+	cat >inlined.c <<-'EOF'
+		volatile int sink;
+		static inline void leaf(int n) { sink = n; sink = sink * 3; }
+		static inline void middle(int n) { sink++; leaf(n); if (n & 1) leaf(2); }
+		__attribute__((noinline)) void top(void) { for (int i = 0; i < 9; i++) middle(sink + i); }
+		void _start(void) { top(); __asm__ volatile("mov x0, 0; mov x8, 93; svc 0"); }
+	EOF
+	aarch64-linux-gnu-gcc -O2 -g -nostdlib -static -o inlined inlined.c
+	rec-run -o run -- ./inlined
+	decode run.data | cs-symbolize --lines | cs-calls --format=folded --inline | sed 's/^_start;//' >stacks
+	grep -q '^top;middle;leaf ' stacks
+	cut -d ' ' -f 2 run.truth | aarch64-linux-gnu-addr2line -afis -e inlined | awk '
+		/^0x/ { if (stack) count[stack]++; stack = ""; next }
+		!/:/ { stack = $1 (stack ? ";" stack : "") }
+		END { count[stack]++; for (stack in count) print stack, count[stack] }' | sort | diff - <(sort stacks)
 }
 
 @test "threads that share a CPU keep their own stacks when they move to another" {
@@ -235,7 +268,7 @@ vector 1'
 		atoms E; address outer+8; atoms E; address _start+4; atoms E' >run.cs
 	cs-calls --format=folded run.cs >stacks
 	same "$(awk -F ';' 'NF > most { most = NF } END { print most }' stacks)" 5003
-	same "$(awk '{ sum += $NF } END { print sum }' stacks)" 15009
+	same "$(total <stacks)" 15009
 	same "$(head -n 2 stacks)" $'_start 2\n_start;outer 3'
 	cs-calls run.cs | grep -F ' [5002] deep' >deepest
 }
@@ -258,42 +291,6 @@ vector 1'
             prog     100     5.000001000:       restorer (jump)'
 }
 
-# nests < TIMELINE: in each thread, time never decreases and every E ends the latest B. No B and E
-# share a time, since speedscope would reorder them.
-nests() {
-	jq -r '.traceEvents[] | select(.ph == "B" or .ph == "E") | [.tid, .ph, .ts, .name] | @tsv' | awk -F '\t' '
-		$3 < time[$1] || ($3 == time[$1] && $2 != phase[$1]) { bad = 1 }
-		{ time[$1] = $3; phase[$1] = $2 }
-		$2 == "B" { open[$1, ++depth[$1]] = $4; total++ }
-		$2 == "E" { if (open[$1, depth[$1]--] != $4) bad = 1; total-- }
-		END { exit bad || total || !NR }'
-}
-
-@test "a timeline nests and names its threads, even when inputs repeat or are cut" {
-	needs jq
-	cs-calls --format=timeline "$RUN" "$RUN" >twice.json
-	nests <twice.json
-	same "$(jq -r '.traceEvents[] | select(.name == "thread_name" and .tid == 1000) | .args.name' twice.json)" flow
-	same "$(grep -c '"B".*"fibonacci"' twice.json)" 930
-	head -c -16 "$RUN" >cut.cs
-	run -1 --separate-stderr cs-calls --format=timeline cut.cs
-	nests <<<"$output"
-}
-
-@test "a timeline is in microseconds, or in instructions when there are no timestamps" {
-	needs jq
-	events='[.traceEvents[] | select(.ph == "B" or .ph == "E") | "\(.ph) \(.name) \(.ts + 0)"] | join(", ")'
-	same "$(traced 'time 2000000000 step=1500; start outer; timestamp; atoms E; timestamp; atoms NE
-		address outer+4; timestamp; atoms E; timestamp' |
-		cs-calls --format=timeline | jq -r "$events")" \
-		'B outer 2000000, B inner 2000001.5, E inner 2000003, E outer 2000003'
-	same "$(traced 'start outer; atoms EENE; address outer+4; atoms E' 'recording no-timestamps' |
-		cs-calls --format=timeline | jq -r "$events")" \
-		'B outer 0, B inner 0.001, E inner 0.004, E outer 0.005'
-	same "$(cs-calls --format=timeline --clock=instructions "$RUN" |
-		jq '.traceEvents[-1].ts * 1000 | round')" "$(wc -l <"$TRUTH")"
-}
-
 @test "names stay text in every format" {
 	needs jq
 	aarch64-linux-gnu-objcopy --redefine-sym inner=$'a;b\n"\e[2J\xff' "$PROG" odd
@@ -302,12 +299,21 @@ nests() {
 	same "$(cs-calls --format=folded run.cs)" $'outer 1\nouter;a:b\\x0a"\\x1b[2J\\xff 1'
 	same "$(cs-calls run.cs | awk 'END { print NR, $1, $NF }')" '2 x\x0a\x1b a;b\x0a"\x1b[2J\xff'
 	cs-calls --format=timeline run.cs |
-		jq -e '.traceEvents[-2].name == "a;b\n\"\u001b[2J\ufffd"'
+		jq -e 'any(.traceEvents[]; .name == "a;b\n\"\u001b[2J\ufffd")'
+	cs-calls --format=backtrace run.cs >backtrace
+	grep -F 'a;b\x0a"\x1b[2J\xff+0x0' backtrace
+	run -1 grep $'\e' backtrace
 }
 
 @test "cs-calls names the stage that it lacks, and refuses an option that does not apply" {
 	decode "$BATS_FILE_TMPDIR/run.data" >plain.cs
 	run -1 cs-calls plain.cs
 	[[ $output == *"put cs-symbolize before"* ]]
-	run -2 cs-calls --format=folded --clock=time "$RUN"
+	cs-symbolize plain.cs >named.cs
+	run -1 cs-calls --inline named.cs
+	[[ $output == *"put cs-symbolize --lines before"* ]]
+	for options in '--format=folded --clock=time' --weight=cycles --min-duration=1us --json --max-depth=0; do
+		# shellcheck disable=SC2086 # the words are options
+		run -2 cs-calls $options "$RUN"
+	done
 }
