@@ -254,6 +254,13 @@ static bool has_return_address(const struct analyzer *analyzer, uint32_t number,
 	       address != LOCKUP_ADDRESS;
 }
 
+/* The core chooses what runs next, so the return stack does not predict it. */
+static void leave_for_handler(struct analyzer *analyzer)
+{
+	analyzer->needs_address = analyzer->between_handlers = true;
+	analyzer->returns.pop_pending = false;
+}
+
 static void take_exception(struct analyzer *analyzer, const struct packet_fields *packet)
 {
 	uint64_t address = code_address(analyzer, packet->address);
@@ -271,8 +278,16 @@ static void take_exception(struct analyzer *analyzer, const struct packet_fields
 					 .has_address = returns,
 					 .value = address,
 					 .isa = isa_at(analyzer, packet->address) });
-	analyzer->needs_address = analyzer->between_handlers = true;
-	analyzer->returns.pop_pending = false;
+	leave_for_handler(analyzer);
+}
+
+/* On M-profile its branch went to an EXC_RETURN value, and a pending exception may chain. */
+static void take_exception_return(struct analyzer *analyzer)
+{
+	emit(analyzer, (struct element){ .kind = ELEMENT_EXCEPTION_RETURN });
+	if (analyzer->grammar->is_m_profile &&
+	    (analyzer->needs_address || analyzer->address >= FIRST_M_PROFILE_MARKER))
+		leave_for_handler(analyzer);
 }
 
 /* The instruction at the packet's address branched, and none did on the way to it. */
@@ -378,11 +393,7 @@ static void apply(struct analyzer *analyzer, const struct packet_fields *packet)
 		take_exception(analyzer, packet);
 		break;
 	case PACKET_EXCEPTION_RETURN:
-		emit_number(analyzer, ELEMENT_EXCEPTION_RETURN, 0);
-		if (analyzer->grammar->is_m_profile && analyzer->needs_address) {
-			analyzer->between_handlers = true;
-			analyzer->returns.pop_pending = false;
-		}
+		take_exception_return(analyzer);
 		break;
 	case PACKET_Q:
 		take_q(analyzer, packet);

@@ -144,6 +144,12 @@ RETURN_STACK='--reg TRCCONFIGR=0x1001'
 		a64 next; atoms E' 'far <unreadable> leaf tail <unsynced> next loop'
 }
 
+@test "a fault's location holds the instruction that did not finish" {
+	loop_and_handlers
+	ran '--core Cortex-M33' 'sync; on; t32 one $THREAD; exception 5; t32 wide; t32 pend; atoms E' 'one (5@wide) pend'
+	cs-print --records decoded | grep '^block.* address=0x102 ' | grep -q ' size=4 '
+}
+
 @test "an indirect branch with no target is a gap" {
 	caller_and_leaf
 	ran '' 'sync; on; a64 leaf $EL0; atoms EEE; a64 next; atoms E' 'leaf tail <impossible> next loop'
@@ -254,6 +260,8 @@ RETURN_STACK='--reg TRCCONFIGR=0x1001'
 		'one (15@wide) tick tock (14@0) pend'
 	ran '--core Cortex-M33' "$tick; exception 14; t32 wide; t32 pend; atoms E" \
 		'one (15@wide) tick tock (14@wide) pend'
+	ran '--core Cortex-M33' 'sync; on; t32 tick $HANDLER; atoms E; t32 0xfffffff8; eret; exception 14; t32 wide
+		t32 pend; atoms E' 'tick tock (14@wide) pend'
 	ran '--core Cortex-M33' 'sync; on; t32 two $THREAD; atoms E; exception 1; t32 two; t32 pend; atoms E' \
 		'two loop (1@0) pend'
 	ran '--core Cortex-M33' 'sync; on; t32 two $THREAD; atoms E; exception 2; t32 0xeffffffe; t32 pend; atoms E' \

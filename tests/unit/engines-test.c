@@ -122,6 +122,25 @@ static void put_packet(void)
 	}
 }
 
+/* ETMv3 and PTM: syncs, atoms, and branches with exceptions that may cancel. */
+static void put_older_packet(void)
+{
+	unsigned kind = below(100),
+		 address = SCENARIO_ADDRESS + SCENARIO_CODE_SIZE + below(130) * 4u;
+	uint8_t low = address & 0xff, high = (uint8_t)(address >> 8);
+
+	if (kind < 10)
+		PUT(0, 0, 0, 0, 0, 0x80, 0x08, 0x01 | below(4) << 5, low | below(2), high, 0, 0);
+	else if (kind < 65)
+		PUT(0x80 | below(4) << 2 | below(2) << 6);
+	else if (kind < 75)
+		PUT(low | 0x81, (address >> 7 & 0x7f) | 0x80, 0x80, 0x80, 0x10);
+	else if (kind < 90)
+		PUT(low | 0x81, (address >> 7 & 0x7f) | 0x80, 0x80, 0x80, 0x50, below(64));
+	else
+		PUT(kind < 98 ? 0x76 : below(256));
+}
+
 static void save(const char *directory, unsigned seed)
 {
 	autofree char *path = xasprintf("%s/seed-%u", directory, seed);
@@ -139,12 +158,12 @@ static bool check(unsigned seed, const char *directory)
 	trace.count = 0;
 	is_64_bit = below(3);
 	PUT(below(256), below(256));
+	scenario_init(&scenario, trace.items[0], trace.items[1]);
 	put_sync();
 	for (unsigned i = 0; i < PACKETS; i++)
-		put_packet();
+		(scenario.source.protocol < PROTOCOL_ETM4 ? put_older_packet : put_packet)();
 	if (directory)
 		save(directory, seed);
-	scenario_init(&scenario, trace.items[0], trace.items[1]);
 	return scenario_verify(&scenario, (struct bytes){ trace.items + 2, trace.count - 2 });
 }
 
