@@ -290,6 +290,13 @@ static void take_exception_return(struct analyzer *analyzer)
 		leave_for_handler(analyzer);
 }
 
+/* Only A64 is judged, since in Thumb an IT block can make any branch conditional. */
+static bool always_branches(const struct block_definition *block)
+{
+	return block->isa == ISA_A64 && block->kind != BLOCK_PLAIN &&
+	       !(block->flags & BLOCK_CONDITIONAL);
+}
+
 /* The instruction at the packet's address branched, and none did on the way to it. */
 static void take_source_address(struct analyzer *analyzer, const struct packet_fields *packet)
 {
@@ -299,7 +306,8 @@ static void take_source_address(struct analyzer *analyzer, const struct packet_f
 		struct walk range = empty_range(analyzer);
 		uint64_t distance = source - range.block.address;
 
-		while (distance < INT32_MAX && range.block.size <= distance && !range.runs_off)
+		while (distance < INT32_MAX && range.block.size <= distance && !range.runs_off &&
+		       !always_branches(&range.block))
 			append(&range, walk_after(analyzer, &range));
 		if (range.runs_off ||
 		    (range.block.count && range.block.size - range.block.last_size == distance)) {
@@ -336,10 +344,7 @@ static void take_q(struct analyzer *analyzer, const struct packet_fields *packet
 	range.runs_off = false;
 	if (block->count && block->count == packet->number &&
 	    (falls_through || block->kind != BLOCK_PLAIN))
-		run(analyzer, &range,
-		    !falls_through ||
-			    (block->isa == ISA_A64 && !(block->flags & BLOCK_CONDITIONAL)),
-		    packet->index);
+		run(analyzer, &range, !falls_through || always_branches(block), packet->index);
 	else
 		emit(analyzer, (struct element){ .kind = ELEMENT_NO_PATH,
 						 .index = packet->index,

@@ -206,6 +206,7 @@ RETURN_STACK='--reg TRCCONFIGR=0x1001'
 @test "a source address passes the branches that were not taken" {
 	caller_and_leaf
 	ran '--protocol ete' 'sync; on; a64 back $EL0; bytes 0xb4 3; atoms E' 'back next loop call'
+	ran '--protocol ete' 'sync; on; a64 back $EL0; bytes 0xb4 5' '<impossible> tail'
 }
 
 @test "a Q element has a path where the code leaves no choice" {
