@@ -13,7 +13,7 @@ struct code_page {
 	struct code_page *next;
 	uint64_t offset;
 	size_t size;
-	uint8_t bytes[];
+	uint8_t bytes[PAGE];
 };
 
 /* Pages are only ever added, at the head of a list, so readers need no lock. */
@@ -67,21 +67,20 @@ static const struct code_page *page_at(struct code_pages *pages, const struct bi
 	if (page && (page->size >= wanted || !code->grows))
 		return page;
 
-	uint8_t bytes[PAGE];
-	size_t size = binary_read(code, offset, bytes, PAGE);
+	struct code_page *fresh = xrealloc(NULL, 1, sizeof(*fresh));
 
-	if (page && size <= page->size)
+	fresh->offset = offset;
+	fresh->size = binary_read(code, offset, fresh->bytes, PAGE);
+	if (page && fresh->size <= page->size) {
+		free(fresh);
 		return page;
-	if (!size && !code->grows && !atomic_flag_test_and_set(&pages->warned))
-		warn_user(
-			"%s: changed while it was being decoded, so the rest of its code is not known",
-			code->name);
-	page = xrealloc(NULL, sizeof(*page) + size, 1);
-	*page = (struct code_page){ .next = *bucket, .offset = offset, .size = size };
-	memcpy(page->bytes, bytes, size);
-	while (!atomic_compare_exchange_weak(bucket, &page->next, page))
+	}
+	if (!fresh->size && !code->grows && !atomic_flag_test_and_set(&pages->warned))
+		warn_user("%s: changed while it was being decoded, so the rest of its code is not known", code->name);
+	fresh->next = *bucket;
+	while (!atomic_compare_exchange_weak(bucket, &fresh->next, fresh))
 		continue;
-	return page;
+	return fresh;
 }
 
 /* May stop early, at the end of a page. */
