@@ -209,11 +209,12 @@ struct error *image_cache_add(struct image_cache *cache, const struct record *re
 /* Gives the image a copy of the map, with this build ID. */
 static void keep_map(struct image *image, const struct map_record *map, struct bytes build_id)
 {
-	autofree void *old = image->storage;
+	void *old = image->storage; /* which `map` may point into */
 	struct record kept = { .type = FRAME_MAP, .map = *map };
 
 	kept.map.build_id = build_id;
 	image->storage = record_keep(&kept);
+	free(old);
 	image->map = kept.map;
 	image->record.build_id = kept.map.build_id;
 	image->key = image->record.path = kept.map.path;
@@ -416,7 +417,6 @@ void image_cache_open(struct image_cache *cache, struct image *image)
 size_t image_cache_files(struct image_cache *cache, struct image *image, struct image_file *files)
 {
 	const struct binary *dwarf = image->debug_file ?: image->file;
-	const struct bytes none = { 0 };
 	struct supplement_link link =
 		dwarf ? supplement_link_of(dwarf) : (struct supplement_link){ 0 };
 	size_t count = 0;
@@ -427,14 +427,15 @@ size_t image_cache_files(struct image_cache *cache, struct image *image, struct 
 		image->excerpt = kcore_excerpt(image);
 
 	enum image_kind kind = image->record.kind;
+	const struct map_record *map = &image->map;
 	const struct image_file all[MAX_IMAGE_FILES] = {
-		{ kind == IMAGE_JIT ? FILE_JITDUMP : FILE_CODE, image->key, image->map.build_id,
-		  image->file },
-		{ kind == IMAGE_ANONYMOUS ? FILE_PERF_MAP : FILE_DEBUG, image->key,
-		  dwarf ? dwarf->build_id : none, image->debug_file },
-		{ FILE_DEBUG, link.path, link.build_id, image->supplement },
-		{ FILE_KCORE, image->key, none, image->excerpt },
-		{ FILE_KALLSYMS, HOST_KERNEL, none, image->kallsyms },
+		{ image->file, { .role = kind == IMAGE_JIT ? FILE_JITDUMP : FILE_CODE, .path = image->key, .build_id = map->build_id,
+		  .inode = map->build_id.size ? 0 : map->inode, .generation = map->build_id.size ? 0 : map->generation } },
+		{ image->debug_file, { .role = kind == IMAGE_ANONYMOUS ? FILE_PERF_MAP : FILE_DEBUG, .path = image->key,
+		  .build_id = dwarf ? dwarf->build_id : (struct bytes){ 0 } } },
+		{ image->supplement, { .role = FILE_DEBUG, .path = link.path, .build_id = link.build_id } },
+		{ image->excerpt, { .role = FILE_KCORE, .path = image->key } },
+		{ image->kallsyms, { .role = FILE_KALLSYMS, .path = HOST_KERNEL } },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)

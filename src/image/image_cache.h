@@ -40,10 +40,8 @@ void image_cache_open(struct image_cache *cache, struct image *image);
 
 /* A file, with what a FILE record must say for a later stage to find it in the stream. */
 struct image_file {
-	enum file_role role;
-	const char *key;
-	struct bytes build_id;
 	const struct binary *binary;
+	struct file_record record; /* but for its ID, size and permissions */
 };
 
 #define MAX_IMAGE_FILES 5

@@ -74,15 +74,11 @@ static struct error *write_data(struct packer *packer, struct packed_file *file)
 	return NULL;
 }
 
-static struct error *pack_file(struct packer *packer, const struct image_file *file)
+static struct error *pack_file(struct packer *packer, const struct binary *binary, struct file_record record)
 {
-	const struct binary *binary = file->binary;
-
-	TRY(announce(packer, (struct file_record){ .role = (uint8_t)file->role,
-						   .size = binary->bytes.size,
-						   .path = file->key,
-						   .build_id = file->build_id,
-						   .restricted = binary->restricted }));
+	record.size = binary->bytes.size;
+	record.restricted = binary->restricted;
+	TRY(announce(packer, record));
 
 	struct packed_file packed = { .binary = binary, .id = packer->usage.count };
 
@@ -98,11 +94,10 @@ static struct error *pack_file(struct packer *packer, const struct image_file *f
 static bool is_new(struct packer *packer, const struct image_file *file)
 {
 	const struct binary *binary = file->binary;
+	const struct file_record *record = &file->record;
 	size_t before = packer->packed.table.count;
-	autofree char *key =
-		xasprintf("%d %" PRIx64 " %zu %s%s", file->role,
-			  binary->segments.count ? binary->segments.items[0].address : 0,
-			  strlen(file->key), file->key, binary->name);
+	autofree char *key = xasprintf("%d %" PRIx64 " %" PRIx64 " %" PRIx64 " %zu %s%s", record->role, record->inode, record->generation,
+				       binary->first_address, strlen(record->path), record->path, binary->name);
 
 	names_intern(&packer->packed, key);
 	return packer->packed.table.count > before && !name_is_embedded(binary->name);
@@ -136,7 +131,7 @@ static struct error *pack_map(struct packer *packer, const struct map_record *ma
 	for (size_t count = image_cache_files(packer->image_cache, image, files), i = 0; i < count;
 	     i++)
 		if (is_new(packer, &files[i]))
-			TRY(pack_file(packer, &files[i]));
+			TRY(pack_file(packer, files[i].binary, files[i].record));
 	return NULL;
 }
 

@@ -109,4 +109,7 @@ status_of() {
 		start _start; timestamp; atoms EE; address back; exception call back+4; timestamp
 		select pid=200; mmap prog inode=1"
 	same "$(status_of)" $'unverified\nreplaced'
+	cs-demux run.data | cs-order | cs-pack >packed 2>errors
+	rm prog
+	same "$(cs-decode packed 2>errors | records image .status)" $'unverified\nmissing'
 }

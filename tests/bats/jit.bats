@@ -114,6 +114,14 @@ two_ran() {
 	same "$(decode run.data | named)" "$(two_ran)"
 }
 
+@test "with no times to tell two functions at one address apart, neither is guessed" {
+	two_functions
+	jit_load $((2200 * MS)) $((CODE + 64)) 3 alone $RET >>jit-100.dump
+	rec-text >run.data <<<"recording per-thread no-time no-timestamps; $(opening)
+		start $CODE; atoms E; start $CODE+64; atoms E"
+	same "$(decode run.data 2>errors | named)" 'alone+0x0 1'
+}
+
 @test "a jitdump survives cs-pack and cs-split" {
 	two_functions
 	cs-demux run.data | cs-order | cs-pack >packed

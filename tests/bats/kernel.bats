@@ -222,15 +222,17 @@ patchable() {
 	same "$(decode run.data --symfs root -k vmlinux --kallsyms kallsyms | named)" "$(module_ran)"
 }
 
-@test "a compressed module is read" {
-	needs xz
+@test "a compressed module is read, or else the one that it was made from" {
+	needs xz gzip zstd
 	kernel vmlinux
-	module my-mod.ko
-	rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE")
-		mmap $PWD/my-mod.ko.xz kernel elf=my-mod.ko addr=$MODULE_ADDRESS buildid
-		start entry el=1; timestamp; atoms EEE; address second; atoms EE; timestamp"
-	xz my-mod.ko
-	same "$(decode run.data -k vmlinux | named)" "$(module_ran)"
+	for packing in xz:xz gzip:gz 'zstd -q --rm:zst' true:missing; do
+		module my-mod.ko
+		rec-text >run.data <<<"$(kernel_map vmlinux "$SLIDE")
+			mmap $PWD/my-mod.ko.${packing#*:} kernel elf=my-mod.ko addr=$MODULE_ADDRESS buildid
+			start entry el=1; timestamp; atoms EEE; address second; atoms EE; timestamp"
+		${packing%:*} my-mod.ko
+		same "$(decode run.data -k vmlinux | named)" "$(module_ran)"
+	done
 }
 
 @test "a module's call to an unknown symbol, or through a veneer, is a gap and not a branch" {

@@ -90,7 +90,7 @@ use_lld() {
 	aarch64-linux-gnu-gcc -shared -o full.so -x c - <<<'static int own(void) { return 1; }
 		int exported(void) { return own(); }'
 	aarch64-linux-gnu-strip -o lib.so full.so
-	same "$(names_at "$PWD/lib.so elf=full.so" exported own)" "exported"$'\n'"lib.so+0x$(address full.so own)"
+	same "$(names_at "$PWD/lib.so elf=full.so" exported own)" $'exported\n[unknown]'
 }
 
 @test "a stripped program has the names in its .gnu_debugdata" {

@@ -23,7 +23,7 @@ static inline struct cursor cursor_part(struct cursor *cursor, uint64_t size)
 {
 	const void *part = cursor_take(cursor, size);
 
-	return cursor_over(part, part ? size : 0);
+	return part ? cursor_over(part, size) : cursor_over(cursor->at, 0);
 }
 
 /* An entry that begins with its length. Sets `offset_size` to 8 in 64-bit DWARF, or else to 4. */

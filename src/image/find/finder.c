@@ -202,6 +202,15 @@ static bool same_bytes(struct bytes a, struct bytes b)
 	return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
 }
 
+static bool is_for_another_map(const struct file_search *search, const struct file_record *file)
+{
+	const struct map_record *map = search->map;
+
+	return map && !search->build_id.size &&
+	       ((file->inode && map->inode && file->inode != map->inode) ||
+		(file->generation && map->generation && file->generation != map->generation));
+}
+
 /* Several files can have had one path. The one that was packed for this build ID goes first. */
 static void try_embedded(struct file_search *search, const char *path)
 {
@@ -211,7 +220,7 @@ static void try_embedded(struct file_search *search, const char *path)
 	for (int same = 1; same >= 0; same--)
 		while (!is_over(search) &&
 		       (file = embedded_files_next(embedded, search->role, path, file)))
-			if (same == same_bytes(file->build_id, search->build_id))
+			if (same == same_bytes(file->build_id, search->build_id) && !is_for_another_map(search, file))
 				consider(search, embedded_files_expand(embedded, file));
 }
 
@@ -282,6 +291,14 @@ static void try_debuginfod(struct file_search *search)
 					  search->role == FILE_DEBUG));
 }
 
+/* The length of a path without " (deleted)", or the suffix that says how a module is compressed. */
+static int plain_length(const char *path)
+{
+	const char *suffix = strstr(basename(path), ".ko.");
+
+	return (int)(suffix ? (size_t)(suffix - path) + strlen(".ko") : path_length_undeleted(path));
+}
+
 static void try_recorded_path(struct file_search *search, const char *path)
 {
 	/* A name in brackets is no path, but a user can put such a file in --symfs. */
@@ -289,6 +306,8 @@ static void try_recorded_path(struct file_search *search, const char *path)
 		TRY_ROOTED(search, "%s", path);
 	if (path[path_length_undeleted(path)])
 		TRY_ROOTED(search, "%.*s", (int)path_length_undeleted(path), path);
+	if (plain_length(path) < (int)path_length_undeleted(path))
+		TRY_ROOTED(search, "%.*s", plain_length(path), path);
 }
 
 static void try_installed_kernels(struct file_search *search)
@@ -400,7 +419,7 @@ struct binary *find_debug_file(struct finder *finder, const char *path, const st
 				      .build_id = code->build_id,
 				      .program = code,
 				      .best.status = IMAGE_MISSING };
-	autofree char *plain = must_have(strndup(path, path_length_undeleted(path)));
+	autofree char *plain = must_have(strndup(path, (size_t)plain_length(path)));
 	autofree char *installed = build_id_path(DEBUG_DIRECTORY, code->build_id);
 	autofree char *cached = build_id_path(finder->cache, code->build_id);
 

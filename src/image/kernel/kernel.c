@@ -181,6 +181,8 @@ static struct symbols *vmlinux_symbols(struct kernel *kernel)
 {
 	const struct image *image = kernel->image;
 
+	if (image && image->file && (binary_has_changed(image->file) || (image->debug_file && binary_has_changed(image->debug_file))))
+		return NULL;
 	if (image && image->file && kernel->symbols_of != image) {
 		symbols_free(&kernel->symbols);
 		kernel->symbols_of = image;
@@ -300,11 +302,13 @@ static void take_kcore(const struct boot *boot, const struct finder *finder, str
 
 	take_segments(image, image->kcore, text, record->slide);
 	record->from_kcore = true;
+	if (is_kernel && image->kcore->cut_segments && !boot->live)
+		warn_user("%s: cut short, so some of the kernel's code may be missing", image->kcore->name);
 	if (image->file)
 		return;
 	if (is_kernel && finder->options->vmlinux && *record->file)
 		warn_user("%s: not used for names: it is not the recorded kernel", record->file);
-	record->status = is_kernel && boot->build_id.count ? IMAGE_VERIFIED : IMAGE_UNVERIFIED;
+	record->status = boot->build_id.count ? IMAGE_VERIFIED : IMAGE_UNVERIFIED;
 	record->file = "";
 }
 
