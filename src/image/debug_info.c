@@ -25,6 +25,8 @@ struct debug_info {
 	enum image_kind kind;
 	char *path;
 	uint64_t slide;
+	char *kcore_name; /* until it is opened */
+	struct binary *kcore;
 	struct kallsyms *kallsyms;
 	uint64_t kallsyms_slide; /* from an offset to its address there */
 
@@ -147,6 +149,8 @@ struct debug_info *debug_info_open(struct image_files *image_files,
 		info->file = reopen(info, image->file, image->build_id, image->checksum);
 	if (info->file || image->kind == IMAGE_ANONYMOUS)
 		info->debug_file = reopen(info, image->debug_file, image->build_id, 0);
+	if (image->kcore && *image->kcore)
+		info->kcore_name = xstrdup(image->kcore);
 	if (*image->kallsyms)
 		open_kallsyms(info, image_files, image);
 	if (debug_info_file(info))
@@ -177,6 +181,8 @@ void debug_info_close(struct debug_info *info)
 	if (!info)
 		return;
 	close_files(info);
+	binary_close(info->kcore);
+	free(info->kcore_name);
 	free(info->path);
 	free(info);
 }
@@ -239,10 +245,32 @@ static bool offset_of(const struct debug_info *info, uint64_t address, uint64_t 
 	return info->kind != IMAGE_ELF || binary_offset_of(info->file, address, offset);
 }
 
-size_t debug_info_read(const struct debug_info *info, uint64_t offset, void *to, size_t size)
+static size_t read_kcore(struct debug_info *info, uint64_t address, void *to, size_t size)
+{
+	if (info->kcore_name)
+		info->kcore = name_is_embedded(info->kcore_name)
+				      ? embedded_files_open(info->image_files->embedded,
+							    info->kcore_name, false)
+				      : binary_open_core(info->kcore_name);
+	free(info->kcore_name);
+	info->kcore_name = NULL;
+	if (info->kcore)
+		vec_each(segment, &info->kcore->segments)
+			if (address - segment->address < segment->size)
+				return binary_read(
+					info->kcore, address - segment->address + segment->offset,
+					to,
+					MIN(size, segment->size - (address - segment->address)));
+	return 0;
+}
+
+size_t debug_info_read(struct debug_info *info, uint64_t offset, void *to, size_t size)
 {
 	const struct image_segment *segment = segment_at(info, offset);
+	size_t got = read_kcore(info, offset + info->slide, to, size);
 
+	if (got)
+		return got;
 	if (segment)
 		return binary_read(info->file, offset - segment->offset + segment->file_offset, to,
 				   MIN(size, segment->size - (offset - segment->offset)));

@@ -65,8 +65,11 @@ void debug_info_segments(const struct debug_info *info, image_segment_vec *segme
 /* The link-time address of an offset. False if no segment holds it. */
 bool debug_info_address(const struct debug_info *info, uint64_t offset, uint64_t *address);
 
-/* Returns how many of the bytes from `offset` on the file holds; a module's are not relocated. */
-size_t debug_info_read(const struct debug_info *info, uint64_t offset, void *to, size_t size);
+/*
+ * Returns how many of the bytes from `offset` on are known: from the kcore that cs-decode read, if
+ * it is still there, or else from the file, in which a module's code is not relocated.
+ */
+size_t debug_info_read(struct debug_info *info, uint64_t offset, void *to, size_t size);
 
 /* These append all there are: functions by offset, one for each, and rows unit by unit. */
 void debug_info_functions(struct debug_info *info, function_vec *functions);

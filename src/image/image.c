@@ -76,7 +76,9 @@ static const struct code_page *page_at(struct code_pages *pages, const struct bi
 		return page;
 	}
 	if (!fresh->size && !code->grows && !atomic_flag_test_and_set(&pages->warned))
-		warn_user("%s: changed while it was being decoded, so the rest of its code is not known", code->name);
+		warn_user(
+			"%s: changed while it was being decoded, so the rest of its code is not known",
+			code->name);
 	fresh->next = *bucket;
 	while (!atomic_compare_exchange_weak(bucket, &fresh->next, fresh))
 		continue;

@@ -289,7 +289,8 @@ struct image *image_cache_image(struct image_cache *cache, const struct map_reco
 							 .status = IMAGE_MISSING,
 							 .file = "",
 							 .debug_file = "",
-							 .kallsyms = "" };
+							 .kallsyms = "",
+							 .kcore = "" };
 		keep_map(*slot, &map, map.build_id);
 	}
 	if (kind == IMAGE_KERNEL)
@@ -429,11 +430,18 @@ size_t image_cache_files(struct image_cache *cache, struct image *image, struct 
 	enum image_kind kind = image->record.kind;
 	const struct map_record *map = &image->map;
 	const struct image_file all[MAX_IMAGE_FILES] = {
-		{ image->file, { .role = kind == IMAGE_JIT ? FILE_JITDUMP : FILE_CODE, .path = image->key, .build_id = map->build_id,
-		  .inode = map->build_id.size ? 0 : map->inode, .generation = map->build_id.size ? 0 : map->generation } },
-		{ image->debug_file, { .role = kind == IMAGE_ANONYMOUS ? FILE_PERF_MAP : FILE_DEBUG, .path = image->key,
-		  .build_id = dwarf ? dwarf->build_id : (struct bytes){ 0 } } },
-		{ image->supplement, { .role = FILE_DEBUG, .path = link.path, .build_id = link.build_id } },
+		{ image->file,
+		  { .role = kind == IMAGE_JIT ? FILE_JITDUMP : FILE_CODE,
+		    .path = image->key,
+		    .build_id = map->build_id,
+		    .inode = map->build_id.size ? 0 : map->inode,
+		    .generation = map->build_id.size ? 0 : map->generation } },
+		{ image->debug_file,
+		  { .role = kind == IMAGE_ANONYMOUS ? FILE_PERF_MAP : FILE_DEBUG,
+		    .path = image->key,
+		    .build_id = dwarf ? dwarf->build_id : (struct bytes){ 0 } } },
+		{ image->supplement,
+		  { .role = FILE_DEBUG, .path = link.path, .build_id = link.build_id } },
 		{ image->excerpt, { .role = FILE_KCORE, .path = image->key } },
 		{ image->kallsyms, { .role = FILE_KALLSYMS, .path = HOST_KERNEL } },
 	};

@@ -74,7 +74,8 @@ static struct error *write_data(struct packer *packer, struct packed_file *file)
 	return NULL;
 }
 
-static struct error *pack_file(struct packer *packer, const struct binary *binary, struct file_record record)
+static struct error *pack_file(struct packer *packer, const struct binary *binary,
+			       struct file_record record)
 {
 	record.size = binary->bytes.size;
 	record.restricted = binary->restricted;
@@ -96,8 +97,10 @@ static bool is_new(struct packer *packer, const struct image_file *file)
 	const struct binary *binary = file->binary;
 	const struct file_record *record = &file->record;
 	size_t before = packer->packed.table.count;
-	autofree char *key = xasprintf("%d %" PRIx64 " %" PRIx64 " %" PRIx64 " %zu %s%s", record->role, record->inode, record->generation,
-				       binary->first_address, strlen(record->path), record->path, binary->name);
+	autofree char *key =
+		xasprintf("%d %" PRIx64 " %" PRIx64 " %" PRIx64 " %zu %s%s", record->role,
+			  record->inode, record->generation, binary->first_address,
+			  strlen(record->path), record->path, binary->name);
 
 	names_intern(&packer->packed, key);
 	return packer->packed.table.count > before && !name_is_embedded(binary->name);

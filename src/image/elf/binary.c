@@ -16,6 +16,7 @@
 #define CORE_HEADERS (64 * KIB)
 #define SLICE_PREFIX "slice:"
 #define MAX_SLICE MIB
+#define MAX_MODULE_FILE (1024 * MIB)
 #define COMPRESSED_BY_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older C libraries lack */
 
 /* Code that start-up copies to RAM may lie in a segment that gives only its address in flash. */
@@ -26,8 +27,10 @@ static void add_moved_sections(struct binary *binary)
 
 	section_each(section, binary->elf) {
 		GElf_Shdr header = section_header(section);
-		struct elf_segment moved = { header.sh_addr, header.sh_offset, header.sh_size,
-					     true };
+		struct elf_segment moved = { .address = header.sh_addr,
+					     .offset = header.sh_offset,
+					     .size = header.sh_size,
+					     .executable = true };
 
 		if (header.sh_type != SHT_PROGBITS || !(header.sh_flags & SHF_EXECINSTR) ||
 		    !moved.size || add_saturating(moved.offset, moved.size) > binary->stamp.size ||
@@ -51,7 +54,8 @@ static void read_segments(struct binary *binary)
 		struct elf_segment segment = { .address = header.p_vaddr,
 					       .offset = header.p_offset,
 					       .size = MIN(header.p_filesz, present),
-					       .executable = header.p_flags & PF_X };
+					       .executable = header.p_flags & PF_X,
+					       .writable = header.p_flags & PF_W };
 
 		if (header.p_type != PT_LOAD)
 			continue;
@@ -140,8 +144,48 @@ struct binary *binary_copy(const char *name, struct bytes bytes)
 	return adopt(name, mapping, bytes.size, NULL);
 }
 
+static size_t read_up_to(int fd, uint64_t offset, void *to, size_t size)
+{
+	size_t done = 0;
+
+	for (ssize_t got; done < size && (got = pread(fd, (char *)to + done, size - done,
+						      (off_t)(offset + done))) > 0;)
+		done += (size_t)got;
+	return done;
+}
+
+/* elfutils reads xz and gzip, but zstd only if it was built to. What is cut short stays so. */
+static struct binary *expand_zstd_file(const char *name, int fd)
+{
+	ZSTD_DCtx *zstd = must_have(ZSTD_createDCtx());
+	autofree uint8_t *buffer = xrealloc(NULL, 2, MIB);
+	autoclose int plain = -1;
+	struct error *error = file_open_temporary(NULL, &plain);
+	ZSTD_inBuffer in = { .src = buffer };
+	uint64_t taken = 0, size = 0;
+
+	for (bool more = !error; more && size < MAX_MODULE_FILE;) {
+		ZSTD_outBuffer out = { .dst = buffer + MIB, .size = MIB };
+
+		if (in.pos == in.size) {
+			in = (ZSTD_inBuffer){ buffer, read_up_to(fd, taken, buffer, MIB), 0 };
+			taken += in.size;
+		}
+		more = !ZSTD_isError(ZSTD_decompressStream(zstd, &out, &in)) &&
+		       file_write(plain, out.dst, out.pos) && (in.size || out.pos);
+		size += more ? out.pos : 0;
+	}
+	ZSTD_freeDCtx(zstd);
+	error_free(error);
+	return binary_map(name, plain, size);
+}
+
 static struct binary *expand(const char *name, int fd)
 {
+	uint32_t magic = 0;
+
+	if (read_up_to(fd, 0, &magic, sizeof(magic)) && magic == ZSTD_MAGICNUMBER)
+		return expand_zstd_file(name, fd);
 	elf_version(EV_CURRENT);
 
 	Elf *elf = dwelf_elf_begin(fd);
@@ -200,16 +244,6 @@ struct binary *binary_open(const char *path)
 	if (module)
 		module->restricted = !(status.st_mode & S_IROTH);
 	return module;
-}
-
-static size_t read_up_to(int fd, uint64_t offset, void *to, size_t size)
-{
-	size_t done = 0;
-
-	for (ssize_t got; done < size && (got = pread(fd, (char *)to + done, size - done,
-						      (off_t)(offset + done))) > 0;)
-		done += (size_t)got;
-	return done;
 }
 
 struct binary *binary_open_core(const char *path)
@@ -380,7 +414,7 @@ char *binary_text(const struct binary *binary, size_t limit)
 }
 
 /* libelf reads zstd only from 0.189 on, and only if it was built to. */
-static void expand_zstd(struct binary *binary, Elf_Scn *section)
+static void expand_zstd_section(struct binary *binary, Elf_Scn *section)
 {
 	GElf_Shdr header = section_header(section);
 	Elf_Data *converted = elf_getdata(section, NULL), *raw = elf_rawdata(section, NULL);
@@ -412,7 +446,7 @@ void binary_expand_dwarf(struct binary *binary)
 		if (section_header(section).sh_flags & SHF_COMPRESSED &&
 		    starts_with(section_name(binary->elf, section), ".debug_") &&
 		    elf_compress(section, 0, 0) < 0)
-			expand_zstd(binary, section);
+			expand_zstd_section(binary, section);
 }
 
 bool binary_is_arm(const struct binary *binary)

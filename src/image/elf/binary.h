@@ -10,7 +10,7 @@
 /* A PT_LOAD segment as far as the file holds it, or a section of code that runs outside one. */
 struct elf_segment {
 	uint64_t address, offset, size;
-	bool executable;
+	bool executable, writable;
 };
 
 /* Which file it is, and which version of it. */

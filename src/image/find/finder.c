@@ -220,7 +220,8 @@ static void try_embedded(struct file_search *search, const char *path)
 	for (int same = 1; same >= 0; same--)
 		while (!is_over(search) &&
 		       (file = embedded_files_next(embedded, search->role, path, file)))
-			if (same == same_bytes(file->build_id, search->build_id) && !is_for_another_map(search, file))
+			if (same == same_bytes(file->build_id, search->build_id) &&
+			    !is_for_another_map(search, file))
 				consider(search, embedded_files_expand(embedded, file));
 }
 
@@ -296,7 +297,8 @@ static int plain_length(const char *path)
 {
 	const char *suffix = strstr(basename(path), ".ko.");
 
-	return (int)(suffix ? (size_t)(suffix - path) + strlen(".ko") : path_length_undeleted(path));
+	return (int)(suffix ? (size_t)(suffix - path) + strlen(".ko")
+			    : path_length_undeleted(path));
 }
 
 static void try_recorded_path(struct file_search *search, const char *path)

@@ -86,7 +86,7 @@ static bool take_address(char *argument, uint64_t *address)
 	return true;
 }
 
-/* A file's data may hold code too, but yields to any other file's code. */
+/* A file's writable data may hold code too, but yields to any other file's code. */
 struct given_maps {
 	map_vec code, data;
 };
@@ -136,7 +136,7 @@ static struct error *add_segments(struct given_maps *maps, const char *path,
 				  ", so none is used; give the one "
 				  "that ran as raw bytes, with --image FILE@ADDRESS",
 				  path, moved.address);
-		else
+		else if (segment->executable || segment->writable)
 			add_map(maps, path, moved);
 	}
 	return has_code && binary_has_code(file) ? NULL
@@ -169,7 +169,9 @@ static struct error *add_raw(struct given_maps *maps, const char *path, const st
 			path, *format == 'i' ? "Intel HEX" : "an S-record file", format, path);
 	if (!address)
 		return error_new("%s: not an ELF file; say where it lies with FILE@ADDRESS", path);
-	add_map(maps, path, (struct elf_segment){ *address, 0, file->bytes.size, true });
+	add_map(maps, path,
+		(struct elf_segment){
+			.address = *address, .size = file->bytes.size, .executable = true });
 	return NULL;
 }
 

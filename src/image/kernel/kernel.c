@@ -181,7 +181,9 @@ static struct symbols *vmlinux_symbols(struct kernel *kernel)
 {
 	const struct image *image = kernel->image;
 
-	if (image && image->file && (binary_has_changed(image->file) || (image->debug_file && binary_has_changed(image->debug_file))))
+	if (image && image->file &&
+	    (binary_has_changed(image->file) ||
+	     (image->debug_file && binary_has_changed(image->debug_file))))
 		return NULL;
 	if (image && image->file && kernel->symbols_of != image) {
 		symbols_free(&kernel->symbols);
@@ -302,8 +304,10 @@ static void take_kcore(const struct boot *boot, const struct finder *finder, str
 
 	take_segments(image, image->kcore, text, record->slide);
 	record->from_kcore = true;
+	record->kcore = image->kcore->name;
 	if (is_kernel && image->kcore->cut_segments && !boot->live)
-		warn_user("%s: cut short, so some of the kernel's code may be missing", image->kcore->name);
+		warn_user("%s: cut short, so some of the kernel's code may be missing",
+			  image->kcore->name);
 	if (image->file)
 		return;
 	if (is_kernel && finder->options->vmlinux && *record->file)
