@@ -137,7 +137,10 @@ static uint32_t thread_track(struct timeline *timeline, const struct stack *stac
 {
 	uint32_t rtos_task = (stack->rtos_task + 1) % RTOS_TRACKS; /* 0 if it is undecided */
 	int32_t source_tid = FIRST_SOURCE_TID + stack->source;
-	int32_t pid = stack->pid != NONE ? stack->pid : stack->tid > 0 ? stack->tid : source_tid;
+	int32_t pid = !stack->tid      ? 0
+		      : stack->pid > 0 ? stack->pid
+		      : stack->tid > 0 ? stack->tid
+				       : source_tid;
 	int32_t tid = stack->tid > 0	  ? stack->tid
 		      : !stack->rtos_task ? source_tid
 					  : source_tid + (int32_t)((rtos_task ?: 1) * MAX_SOURCES);

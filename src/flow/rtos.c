@@ -48,7 +48,8 @@ static void decide_task(const struct arrival *at)
 	uint32_t returns = stack->returns;
 
 	vec_each(task, &stacks->parked) {
-		if (task->source != stack->source || task->next_address != stack->resumed_at ||
+		if (task->source != stack->source || task->tid != stack->tid ||
+		    task->next_address != stack->resumed_at ||
 		    (returns && task->frames.items[nth_return(task, returns)].return_address !=
 					at->site->address))
 			continue;
