@@ -25,12 +25,12 @@ struct cached_image {
 struct image_cache {
 	struct finder finder;
 	struct kernel host, guest;
-	map_vec given;
-	size_t given_count; /* those that image_cache_next_map() has handed out */
+	map_vec implied;   /* by the options and the kernel */
+	size_t handed_out; /* how many of those */
 	struct jit_maps jit;
 	size_t opened_jitdumps;
 	bool user_only;
-	const struct image *trampoline_of; /* the kernel whose trampoline has been looked for */
+	const struct image *explored; /* the host kernel whose maps have been added to `implied` */
 	struct table images, listed;
 };
 
@@ -42,7 +42,7 @@ struct error *image_cache_new(struct image_cache **cache, const struct finding_o
 	finder_init(&(*cache)->finder, options);
 
 	struct error *error =
-		finding_options_read(options, &(*cache)->finder.names, &(*cache)->given);
+		finding_options_read(options, &(*cache)->finder.names, &(*cache)->implied);
 
 	if (error) {
 		image_cache_free(*cache);
@@ -62,7 +62,7 @@ void image_cache_free(struct image_cache *cache)
 		image_free(cached->image);
 	table_free(&cache->images);
 	table_free(&cache->listed);
-	vec_free(&cache->given);
+	vec_free(&cache->implied);
 	finder_free(&cache->finder);
 	free(cache);
 }
@@ -85,20 +85,6 @@ static const struct map_record *unmapped_kernel(const struct image_cache *cache,
 	return supplied ? &maps[kind] : NULL;
 }
 
-static bool next_trampoline(struct image_cache *cache, struct map_record *map)
-{
-	struct image *kernel = cache->host.image;
-
-	if (cache->user_only || cache->trampoline_of == kernel)
-		return false;
-	cache->trampoline_of = kernel;
-	image_cache_open(cache, kernel);
-	*map = kernel->map;
-	map->start = kernel->trampoline.value;
-	map->size = kernel->trampoline.end - kernel->trampoline.start;
-	return map->size;
-}
-
 /* The gaps that its absence causes lie in anonymous memory, and so would not name it. */
 static void open_jitdump(struct image_cache *cache, struct image *image)
 {
@@ -117,8 +103,13 @@ bool image_cache_next_map(struct image_cache *cache, uint64_t until, struct map_
 {
 	const struct map_record *next = NULL;
 
-	if (cache->given_count < cache->given.count)
-		next = &cache->given.items[cache->given_count++];
+	if (!cache->user_only && cache->explored != cache->host.image) {
+		cache->explored = cache->host.image;
+		image_cache_open(cache, cache->host.image);
+		kernel_add_maps(&cache->host, &cache->finder.names, &cache->implied);
+	}
+	if (cache->handed_out < cache->implied.count)
+		next = &cache->implied.items[cache->handed_out++];
 	if (!next && !cache->host.image)
 		next = unmapped_kernel(cache, MAP_KERNEL);
 	if (!next && !cache->guest.image)
@@ -130,7 +121,7 @@ bool image_cache_next_map(struct image_cache *cache, uint64_t until, struct map_
 	}
 	while (cache->opened_jitdumps < cache->jit.processes.count)
 		open_jitdump(cache, cache->jit.processes.items[cache->opened_jitdumps++].image);
-	return next_trampoline(cache, map) || jit_maps_next(&cache->jit, until, map);
+	return jit_maps_next(&cache->jit, until, map);
 }
 
 static bool is_anonymous(const char *path)
@@ -160,8 +151,9 @@ static enum image_kind kind_of(const struct map_record *map)
 	if (map->kind != MAP_USER && is_kernel_proper(map->path))
 		return IMAGE_KERNEL;
 	if (map->kind != MAP_USER)
-		return map->code.size || !strpbrk(map->path, "[/.") ? IMAGE_GENERATED
-								    : IMAGE_MODULE;
+		return map->code.size || !(strpbrk(map->path, "[/") || strstr(map->path, ".ko"))
+			       ? IMAGE_GENERATED
+			       : IMAGE_MODULE;
 	if (path_is_jitdump(map->path))
 		return IMAGE_JIT;
 	if (map->build_id.size && starts_with(map->path, "/memfd:"))

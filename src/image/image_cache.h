@@ -24,7 +24,7 @@ struct error *image_cache_add(struct image_cache *cache, const struct record *re
  *
  *   - those of --image;
  *   - for a kernel whose code was supplied but which no map names, one at 0 with no size;
- *   - the alias of the host kernel's KPTI trampoline, for which it opens the kernel;
+ *   - the host kernel's KPTI trampoline, and with no map its modules, for which it is opened;
  *   - the code in jitdumps, up to the time `until`, in the order of time.
  *
  * Call it before each TRACE frame until it returns false, with a time no earlier than that frame's

@@ -277,6 +277,22 @@ patchable() {
 	same "$(decode run.data --kcore kcore --kallsyms kallsyms | named)" $'entry+0x0 2\nhelper+0x0 1\nentry+0x0 3'
 }
 
+@test "where nothing maps the kernel, kallsyms places its modules and BPF programs in kcore" {
+	kernel vmlinux
+	assemble loaded -Wl,-Ttext=0,-e,0 <<<'.globl entry; entry: nop; bl helper; helper: ret; .balign 4096; nop; ret'
+	kcore_of vmlinux $((TEXT + SLIDE)) loaded "$MODULE_ADDRESS" >kcore
+	{
+		kallsyms_of vmlinux "$SLIDE"
+		kallsyms_of loaded "$MODULE_ADDRESS" my_mod | grep -v ' _'
+		printf '%x t bpf_prog_1_count\t[bpf]\n' $((MODULE_ADDRESS + 4096))
+	} >kallsyms
+	rec-text >run.data <<<"start $MODULE_ADDRESS el=1; atoms EE; address $MODULE_ADDRESS+4096; atoms E; timestamp"
+	cs-demux run.data | cs-order | cs-pack --kcore kcore --kallsyms kallsyms >packed
+	for source in 'decode run.data --kcore kcore --kallsyms kallsyms' 'cs-decode packed'; do
+		same "$($source | named)" $'entry+0x0 2\nhelper+0x0 1\nbpf_prog_1_count+0x0 2'
+	done
+}
+
 # A system call from prog's `back` to the host kernel at an exception level, and its return.
 system_call() {
 	echo "start back; timestamp; exception call back+4; address vector context el=$1

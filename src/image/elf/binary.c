@@ -11,6 +11,7 @@
 #include <zstd.h>
 
 #include "base/file.h"
+#include "base/input.h"
 #include "image/elf/sections.h"
 
 #define CORE_HEADERS (64 * KIB)
@@ -157,26 +158,17 @@ static size_t read_up_to(int fd, uint64_t offset, void *to, size_t size)
 /* elfutils reads xz and gzip, but zstd only if it was built to. What is cut short stays so. */
 static struct binary *expand_zstd_file(const char *name, int fd)
 {
-	ZSTD_DCtx *zstd = must_have(ZSTD_createDCtx());
-	autofree uint8_t *buffer = xrealloc(NULL, 2, MIB);
 	autoclose int plain = -1;
-	struct error *error = file_open_temporary(NULL, &plain);
-	ZSTD_inBuffer in = { .src = buffer };
-	uint64_t taken = 0, size = 0;
+	struct input in;
+	uint64_t size = 0;
 
-	for (bool more = !error; more && size < MAX_MODULE_FILE;) {
-		ZSTD_outBuffer out = { .dst = buffer + MIB, .size = MIB };
-
-		if (in.pos == in.size) {
-			in = (ZSTD_inBuffer){ buffer, read_up_to(fd, taken, buffer, MIB), 0 };
-			taken += in.size;
-		}
-		more = !ZSTD_isError(ZSTD_decompressStream(zstd, &out, &in)) &&
-		       file_write(plain, out.dst, out.pos) && (in.size || out.pos);
-		size += more ? out.pos : 0;
-	}
-	ZSTD_freeDCtx(zstd);
-	error_free(error);
+	error_free(file_open_temporary(NULL, &plain));
+	input_adopt(&in, dup(fd), name);
+	for (struct bytes piece; size < MAX_MODULE_FILE && (piece = input_peek(&in, MIB)).size &&
+				 file_write(plain, piece.data, piece.size);
+	     size += piece.size)
+		input_skip(&in, piece.size);
+	input_close(&in);
 	return binary_map(name, plain, size);
 }
 

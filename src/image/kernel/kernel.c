@@ -6,6 +6,8 @@
 /* Where arm64 kernels with 48-bit addresses have been linked since Linux 6.5. */
 #define USUAL_TEXT UINT64_C(0xffff800080000000)
 
+#define PAGE 4096
+
 /* How far into ret_to_user the jump to the trampoline may lie. */
 #define MAX_RETURN_PATH 256
 
@@ -370,6 +372,47 @@ void kernel_load(struct kernel *kernel, const struct finder *finder, struct imag
 	}
 	if (is_kernel && (image->kcore || image->file))
 		find_trampoline(boot, image);
+}
+
+/* kallsyms gives generated code a module's name too, but it is mapped symbol by symbol. */
+static void add_listed_modules(const struct symbols *symbols, struct map_record map,
+			       struct names *names, map_vec *maps)
+{
+	map.path = "";
+	vec_each(range, &symbols->ranges) {
+		const struct symbol *symbol = &symbols->all.items[range->value];
+
+		if (!symbol->module)
+			continue;
+
+		bool generated = strcmp(symbol->module, "bpf") == 0 ||
+				 starts_with(symbol->module, "__builtin__");
+		autofree char *path =
+			generated ? xstrdup(symbol->name) : xasprintf("[%s]", symbol->module);
+
+		if (generated || strcmp(path, map.path) != 0) {
+			map.path = names_intern(names, path);
+			map.start = generated ? range->start : range->start / PAGE * PAGE;
+			vec_push(maps, map);
+		}
+		vec_last(maps)->size = range->end - map.start;
+	}
+}
+
+void kernel_add_maps(struct kernel *kernel, struct names *names, map_vec *maps)
+{
+	const struct image *image = kernel->image;
+	struct map_record map = { .pid = NONE,
+				  .tid = NONE,
+				  .kind = MAP_KERNEL,
+				  .path = image->map.path,
+				  .start = image->trampoline.value,
+				  .size = image->trampoline.end - image->trampoline.start };
+
+	if (map.size)
+		vec_push(maps, map);
+	if (!reference_of(image).address && kernel->boot.kallsyms)
+		add_listed_modules(kallsyms_symbols(kernel->boot.kallsyms), map, names, maps);
 }
 
 void kernel_free(struct kernel *kernel)

@@ -26,4 +26,11 @@ const struct boot *kernel_boot(struct kernel *kernel, const struct finder *finde
  * first, and for the host kernel_boot() before that.
  */
 void kernel_load(struct kernel *kernel, const struct finder *finder, struct image *image);
+
+/*
+ * Appends the maps that an open host kernel implies: that of KPTI's trampoline, and if the
+ * recording does not place the kernel, those of what kallsyms has loaded. `names` holds their
+ * paths.
+ */
+void kernel_add_maps(struct kernel *kernel, struct names *names, map_vec *maps);
 void kernel_free(struct kernel *kernel);
