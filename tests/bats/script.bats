@@ -95,13 +95,13 @@ functions() {
 	setsid cs-script <fifo >/dev/null 3>&- &
 	session=$!
 	exec {perf}>fifo
-	until ps -s $session -o args= | grep 'cs-print'; do sleep 0.05; done
+	until pgrep -s $session -f cs-print; do sleep 0.05; done
 	kill -TERM $session
 	wait $session || same $? 143
 	for _ in {1..600}; do
-		ps -s $session -o stat= | grep -v Z || break
+		pgrep -s $session -r D,R,S || break
 		sleep 0.1
 	done
-	same "$(ps -s $session -o stat=,args= | grep -v ^Z)" ''
+	same "$(pgrep -a -s $session -r D,R,S)" ''
 	exec {perf}>&-
 }
