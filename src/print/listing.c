@@ -1,6 +1,7 @@
 #include "print/listing.h"
 
 #include "image/source_files.h"
+#include "print/events.h"
 #include "print/text_cache.h"
 #include "stream/reader.h"
 
@@ -13,19 +14,14 @@
 
 #define SHORT_TEXT 32
 
-struct thread_name {
-	int32_t tid;
-	char comm[16]; /* as long as the kernel's */
-};
-
 struct listing {
 	struct sampler sampler;
 	struct text_cache cache;
 	struct tracker tracker;
 	struct source_files source_files;
 	struct output *out;
-	struct table names; /* for the lines of sideband, which has no task */
-	uint64_t origin;    /* of the times that are shown */
+	struct listed_events events;
+	uint64_t origin; /* of the times that are shown */
 	bool has_origin;
 };
 
@@ -179,11 +175,37 @@ static void put_sample(struct listing *listing, const struct sample *sample)
 		put_details(listing, sample);
 }
 
+static void list_events(struct listing *listing, uint64_t until)
+{
+	struct text_cache *cache = &listing->cache;
+
+	for (const struct listed_event *event;
+	     (event = listed_events_next(&listing->events, until));) {
+		const struct record *record = &event->record;
+
+		put_once(listing,
+			 FORMATTED(cache, format_begin_line(&cache->fmt,
+							    record_layouts[record->type].name)));
+		PUT_ONCE(listing, actor, event->comm, event->pid, event->tid, event->cpu);
+		PUT(listing, line_time(listing, record->time));
+		PUT_ONCE(listing, sideband, record);
+		PUT(listing, cache->closing);
+	}
+}
+
+/* Maps alone are listed as they come, so that each is ahead of all the flow that may be in it. */
+static bool events_wait(const struct listing_options *options)
+{
+	return options->show_tasks || options->show_switches;
+}
+
 static void list_sample(void *self, const struct sample *sample)
 {
 	struct listing *listing = self;
 
 	text_cache_trim(&listing->cache);
+	if (unlikely(events_wait(listing->cache.fmt.options)))
+		list_events(listing, listing->sampler.reader.time);
 	if (unlikely(sample->kind == SAMPLE_GAP))
 		list_gap(listing, sample);
 	else
@@ -219,64 +241,6 @@ static void list_header(struct listing *listing, const struct recording_record *
 	put_once(listing, FORMATTED(cache, format_begin_line(&cache->fmt, "header")));
 	PUT_ONCE(listing, header, recording);
 	PUT(listing, cache->closing);
-}
-
-static void list_event(struct listing *listing, const struct record *record, int32_t pid,
-		       int32_t tid, int32_t cpu)
-{
-	const struct thread_name *name = table_get(&listing->names, &tid);
-	struct text_cache *cache = &listing->cache;
-
-	put_once(listing, FORMATTED(cache, format_begin_line(&cache->fmt,
-							     record_layouts[record->type].name)));
-	PUT_ONCE(listing, actor, name->comm, pid, tid, cpu);
-	PUT(listing, line_time(listing, record->time));
-	PUT_ONCE(listing, sideband, record);
-	PUT(listing, cache->closing);
-}
-
-static void name_thread(struct listing *listing, int32_t tid, const char *comm)
-{
-	struct thread_name name = { .tid = tid };
-
-	memcpy(name.comm, comm, strnlen(comm, sizeof(name.comm) - 1));
-	*(struct thread_name *)table_get(&listing->names, &tid) = name;
-}
-
-static void list_sideband(struct listing *listing, const struct record *record)
-{
-	const struct listing_options *options = listing->cache.fmt.options;
-	const struct switch_record *switched = &record->switch_in;
-	const struct thread_name *parent;
-
-	switch (record->type) {
-	case FRAME_MAP:
-		if (options->show_maps)
-			list_event(listing, record, record->map.pid, record->map.tid,
-				   record->map.cpu);
-		break;
-	case FRAME_COMM:
-		name_thread(listing, record->comm.tid, record->comm.name);
-		if (options->show_tasks)
-			list_event(listing, record, record->comm.pid, record->comm.tid, NONE);
-		break;
-	case FRAME_FORK:
-		parent = table_get(&listing->names, &record->fork.parent_tid);
-		name_thread(listing, record->fork.tid, parent->comm);
-		if (options->show_tasks)
-			list_event(listing, record, record->fork.pid, record->fork.tid, NONE);
-		break;
-	case FRAME_EXIT:
-		if (options->show_tasks)
-			list_event(listing, record, record->exit.pid, record->exit.tid, NONE);
-		break;
-	case FRAME_SWITCH:
-		if (options->show_switches && switched->kind != SWITCH_TRACE_START)
-			list_event(listing, record, switched->pid, switched->tid, switched->cpu);
-		break;
-	default:
-		break;
-	}
 }
 
 static void track_steps(void *self, const struct track *track, const uint32_t *steps, size_t count)
@@ -321,6 +285,10 @@ static void reset_columns(struct listing *listing)
 
 	fmt->columns =
 		columns_apply(&fmt->options->columns, default_columns(fmt->options, fmt->catalog));
+	listing->sampler.reader.ignores =
+		(fmt->columns & COLUMN_IPC ? 0U : FLOW_IGNORES_CYCLES) |
+		(fmt->columns & COLUMNS_OF_TIME || events_wait(fmt->options) ? 0U
+									     : FLOW_IGNORES_TIME);
 	text_cache_empty(&listing->cache);
 }
 
@@ -342,7 +310,9 @@ struct error *listing_new(struct listing **listing, const struct listing_options
 		.itrace = options->itrace,
 		.ranges = options->ranges,
 		.sample = list_sample,
-		.branches = named & DETAILS || options->time_origin ? NULL : list_branches,
+		.branches = named & DETAILS || options->time_origin || events_wait(options)
+				    ? NULL
+				    : list_branches,
 		.observer = named & TRACKED || options->itrace.chain ? &tracking : NULL
 	};
 
@@ -357,7 +327,8 @@ struct error *listing_new(struct listing **listing, const struct listing_options
 				    .disassembler.catalog = &made->sampler.reader.catalog };
 	made->cache.style = options->json ? &json_style : &perf_style;
 	made->out = out;
-	made->names = TABLE(struct thread_name, tid);
+	made->events = (struct listed_events){ options->show_maps, options->show_tasks,
+					       .switches = options->show_switches };
 	reset_columns(made);
 	return NULL;
 }
@@ -368,10 +339,14 @@ struct error *listing_add(struct listing *listing, const struct frame *frame,
 	const struct listing_options *options = listing->cache.fmt.options;
 
 	TRY(flow_read(&listing->sampler.reader, frame, record));
-	if (frame_is_sideband(frame->type) &&
-	    (options->show_maps || options->show_tasks || options->show_switches))
-		list_sideband(listing, record);
-	else if (frame->type == FRAME_RECORDING && options->show_header)
+	if (frame_is_sideband(frame->type)) {
+		bool waits = events_wait(options) &&
+			     listing->sampler.reader.catalog.timebase.timebase == TIMEBASE_PERF;
+
+		listed_events_add(&listing->events, record);
+		list_events(listing, waits ? 0 : UINT64_MAX);
+	}
+	if (frame->type == FRAME_RECORDING && options->show_header)
 		list_header(listing, &record->recording);
 	else if (frame->type == FRAME_TASK || frame->type == FRAME_SOURCE)
 		text_cache_forget_heads(&listing->cache);
@@ -385,10 +360,11 @@ void listing_finish(struct listing *listing)
 	if (!listing)
 		return;
 	sampler_finish(&listing->sampler);
+	list_events(listing, UINT64_MAX);
 	tracker_free(&listing->tracker);
 	source_files_free(&listing->source_files);
 	sampler_free(&listing->sampler);
 	text_cache_free(&listing->cache);
-	table_free(&listing->names);
+	listed_events_free(&listing->events);
 	free(listing);
 }

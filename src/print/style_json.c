@@ -139,7 +139,7 @@ static void put_source(struct formatter *fmt, const struct site *site)
 	const struct line_record *lines = fmt->catalog->lines.items;
 	autofree char *where = format_source_line(fmt, &lines[site->names.line]);
 
-	if (site->names.line)
+	if (lines[site->names.line].number)
 		row_name(&fmt->row, "srcline", where);
 	else
 		row_put(&fmt->row, ",\"srcline\":null");

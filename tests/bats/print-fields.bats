@@ -66,6 +66,7 @@ load listing
 	grep -x '101 PERF_RECORD_FORK(100:101):(100:100)' events
 	grep -Fx '101 PERF_RECORD_COMM: a\x0ab:100/101' events
 	grep -x '101 PERF_RECORD_EXIT(100:101)' events
+	same "$(list --show-task-events -F tid,event | grep -oE 'FORK|branches|EXIT' | uniq | xargs)" 'FORK branches EXIT'
 	list --header | grep -x '# arch : aarch64'
 	same "$(cs-print --header --show-task-events --json run.cs | jq -r .type | sort -u | xargs)" \
 		'branch comm exit fork header'
