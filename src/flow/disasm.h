@@ -12,6 +12,12 @@ struct disassembler {
 /* The architecture's ITSTATE, as far as the place's own block shows it; 0 outside an IT block. */
 uint8_t it_state_at(const struct catalog *catalog, struct place place);
 
+/* A 32-bit T32 instruction begins with 0b11101, 0b11110 or 0b11111. */
+static inline bool t32_is_wide(const uint8_t *code)
+{
+	return code[1] >= 0xe8;
+}
+
 /* ITSTATE after the T32 instruction at `code`. */
 uint8_t it_state_after(uint8_t state, const uint8_t *code);
 

@@ -7,6 +7,8 @@
  */
 #include "profile/counter.h"
 
+#include "flow/block_weights.h"
+
 #define CACHE_BITS 17
 #define QUEUE_SIZE ((size_t)1024)
 
@@ -97,6 +99,8 @@ static void add_transfer(struct counter *counter, const struct block *from, cons
 		add_branch(source, block_last_offset(from), COUNTS_OUTSIDE, count);
 		add_branch(target, COUNTS_OUTSIDE, to->offset, count);
 	}
+	if (from->kind == BLOCK_RETURN)
+		((struct counts_amount *)table_get(&target->returns, &to->offset))->amount += count;
 	if (from->kind == BLOCK_CALL || from->kind == BLOCK_INDIRECT_CALL) {
 		if (!symbol && is_symbolized(counter))
 			function_of(counter, to->image, 0)->entries += count;
@@ -108,7 +112,11 @@ static void add_transfer(struct counter *counter, const struct block *from, cons
 static void add_block(struct counter *counter, const struct block *block, uint64_t untaken,
 		      uint64_t taken)
 {
+	uint64_t weight = counter->weights.count
+				  ? counter->weights.items[block - counter->catalog->blocks.items]
+				  : 0;
 	struct block_part part = { 0 };
+	uint64_t done = 0;
 
 	add_range(&binary_of(counter, block->image)->blocks, block, block, untaken + taken);
 	if (block->kind != BLOCK_PLAIN && block->flags & BLOCK_CONDITIONAL) {
@@ -123,6 +131,9 @@ static void add_block(struct counter *counter, const struct block *block, uint64
 		struct profile_function *function = function_of(counter, block->image, part.symbol);
 
 		function->instructions += (untaken + taken) * part.count;
+		function->weight += share_of(weight, done + part.count, block->count) -
+				    share_of(weight, done, block->count);
+		done += part.count;
 		if (starts_symbol(counter, part.symbol, block->offset + part.start))
 			function->entries += untaken + taken;
 	}
@@ -254,8 +265,18 @@ static void take_in_new_blocks(struct counter *counter)
 			block->address + block->size >= catalog->regions.items[block->region].end;
 	}
 	(void)vec_at(&counter->runs, 2 * catalog->blocks.count - 1);
+	if (counter->sharer)
+		(void)vec_at(&counter->weights, catalog->blocks.count - 1);
 	if (!counter->cache)
 		counter->cache = xcalloc((size_t)1 << CACHE_BITS, sizeof(*counter->cache));
+}
+
+/* Of the steps or mark that the sharer is passing on. */
+static uint64_t weight_now(const struct counter *counter)
+{
+	const struct share *now = &counter->sharer->now;
+
+	return counter->profile->weight == WEIGHT_CYCLES ? now->cycles : now->duration;
 }
 
 static void count_steps(void *self, const struct track *track, const uint32_t *steps, size_t count)
@@ -265,6 +286,9 @@ static void count_steps(void *self, const struct track *track, const uint32_t *s
 
 	if (unlikely(counter->runs.count < 2 * counter->catalog->blocks.count))
 		take_in_new_blocks(counter);
+	if (counter->sharer)
+		block_weights_add(counter->weights.items, counter->sharer, weight_now(counter),
+				  steps, count);
 	for (size_t done = 0, portion; done < count; done += portion) {
 		portion = MIN(count - done, QUEUE_SIZE);
 		(void)vec_reserve(&counter->queue, portion);
@@ -283,16 +307,22 @@ static void count_mark(void *self, const struct track *track, const struct mark 
 	struct counter *counter = self;
 	struct open_range *range = vec_at(&counter->open_ranges, track->source);
 
-	if (mark->kind == MARK_EXCEPTION || mark->kind == MARK_GAP)
+	if (mark->kind == MARK_EXCEPTION || mark->kind == MARK_GAP || mark->kind == MARK_PAUSE)
 		close_range(counter, track, (uint32_t)mark->value);
-	else if (mark_breaks_flow(mark) || (mark->kind == MARK_HANDOFF && range->taken))
+	else if (mark->kind == MARK_NO_PATH || (mark->kind == MARK_HANDOFF && range->taken))
 		close_range(counter, track, 0);
 	else if (mark->kind == MARK_HANDOFF)
 		*range = (struct open_range){ 0 };
 	else if (mark->kind == MARK_LEAD_IN && track->lead_in && range->taken)
 		range->first = (struct place){ 0 };
-	if (mark->kind == MARK_NO_PATH && !track->lead_in && is_symbolized(counter))
+	if (track->lead_in)
+		return;
+	if (mark->kind == MARK_GAP)
+		counter->profile->gaps |= UINT64_C(1) << mark->detail;
+	if (mark->kind == MARK_NO_PATH && is_symbolized(counter))
 		function_of(counter, 0, 0)->instructions += mark->value;
+	if (counter->sharer && weight_now(counter))
+		function_of(counter, 0, 0)->weight += weight_now(counter);
 }
 
 static void flush(struct counter *counter)
@@ -311,7 +341,7 @@ static void flush(struct counter *counter)
 		if (runs[step] || runs[step + 1])
 			add_block(counter, block_of(counter, step_block(step)), runs[step],
 				  runs[step + 1]);
-	counter->used_slots.count = counter->runs.count = 0;
+	counter->used_slots.count = counter->runs.count = counter->weights.count = 0;
 }
 
 static void keep_open_ranges(void *self)
@@ -341,6 +371,7 @@ void counter_finish(struct counter *counter, const struct flow_reader *reader)
 	vec_free(&counter->open_ranges);
 	kept_places_free(&counter->kept);
 	vec_free(&counter->runs);
+	vec_free(&counter->weights);
 	vec_free(&counter->queue);
 	vec_free(&counter->used_slots);
 	free(counter->cache);

@@ -5,10 +5,11 @@
 #include "profile/profile.h"
 #include "stream/flow_reader.h"
 
-/* Set the first two members, and zero the rest. */
+/* Set the first three members, and zero the rest. */
 struct counter {
 	struct profile *profile;
 	const struct catalog *catalog;
+	const struct sharer *sharer; /* that it visits, if the profile has a weight; or NULL */
 
 	/* By image; NULL where nothing was counted. It outlasts counter_finish(): free it. */
 	binary_vec binaries;
@@ -17,8 +18,9 @@ struct counter {
 	VEC(struct known_function) functions; /* by symbol */
 	VEC(struct open_range) open_ranges;   /* by source */
 	struct kept_places kept;
-	VEC(uint64_t) runs; /* by step */
-	bool has_edge;	    /* some block has reached the end of its region */
+	VEC(uint64_t) runs;    /* by step */
+	VEC(uint64_t) weights; /* by block */
+	bool has_edge;	       /* some block has reached the end of its region */
 	VEC(struct range_path) queue;
 	struct cached_path *cache;
 	VEC(uint32_t) used_slots;

@@ -12,13 +12,14 @@ enum address_base {
 	BASE_BOLT, /* as BASE_LOAD if the file is position-independent, and otherwise 0 */
 };
 
-/* A zeroed binary gives an empty profile. Other bases than the file need segments. */
+/* A zeroed binary gives an empty profile. See profile_needs_segments(). */
 void profile_write_autofdo(struct output *out, const struct profile_binary *binary,
 			   enum address_base base, bool at_every_branch);
 void profile_write_profgen(struct output *out, const struct profile_binary *binary);
 void profile_write_bolt(struct output *out, const struct profile_binary *binary);
 
-void profile_write_top(struct output *out, const binary_vec *binaries);
+void profile_write_top(struct output *out, const binary_vec *binaries,
+		       const struct profile *profile, bool json);
 void profile_write_lcov(struct output *out, const binary_vec *binaries);
 
 /* Writes a whole stream, which stream/counts.h describes. */
@@ -33,3 +34,6 @@ struct partial_reader {
 };
 
 struct error *partial_read(struct partial_reader *reader, const struct frame *frame);
+
+/* After the last frame. Fails if the stream lacked the weight that the profile has. */
+struct error *partial_finish(struct partial_reader *reader);

@@ -2,20 +2,17 @@
 #pragma once
 
 #include "profile/counter.h"
-#include "profile/formats.h"
+#include "profile/output.h"
 #include "stream/reader.h"
 
+/* Set the first three members. */
 struct profile_input {
 	struct profile *profile;
-	uint32_t needs; /* stages that every input must have been through */
-
-	/* What to read from the files of the binaries that `binary` names, or of all. */
-	const char *binary;
-	bool wants_segments;
-	bool wants_lines; /* if the stream has them */
+	const struct profile_request *request;
+	bool reads_files; /* of the binaries, for what the request needs of them */
 
 	/* private */
-	struct flow_reader reader;
+	struct sharer sharer; /* only its reader, without a weight */
 	struct counter counter;
 	struct partial_reader partial;
 	struct image_files *image_files;

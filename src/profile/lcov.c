@@ -26,6 +26,7 @@ struct fact {
 	const char *name; /* of a function; otherwise "" */
 	size_t rank;	  /* keeps a line's branches in the order of their code */
 	uint64_t count, untaken;
+	bool ran; /* of a function: some of its own code did */
 };
 
 typedef VEC(struct fact) fact_vec;
@@ -82,18 +83,31 @@ static uint64_t highest_count(const level_vec *levels, const struct profile_row 
 	return highest;
 }
 
+static void count_copy(struct table *copies, struct copy_key key, uint64_t count)
+{
+	struct line_copy *copy = table_get(copies, &key);
+
+	copy->count = MAX(copy->count, count);
+}
+
 static void gather_lines(fact_vec *facts, const struct profile_binary *binary)
 {
 	struct table copies = TABLE(struct line_copy, key);
 	level_vec levels = levels_of(binary);
 
-	table_each(const struct profile_row, row, &binary->rows) {
-		struct copy_key key = { row->line, entries_up_to(&binary->functions, row->offset) };
-		struct line_copy *copy = table_get(&copies, &key);
-		uint64_t count = highest_count(&levels, row);
-
-		copy->count = MAX(copy->count, count);
-	}
+	table_each(const struct profile_row, row, &binary->rows)
+		count_copy(&copies,
+			   (struct copy_key){ row->line,
+					      entries_up_to(&binary->functions, row->offset) },
+			   highest_count(&levels, row));
+	/* A function's first line has no row if all the code there was inlined from elsewhere. */
+	table_each(const struct profile_function, function, &binary->functions)
+		if (function->line.file && function_calls(function))
+			count_copy(&copies,
+				   (struct copy_key){ function->line,
+						      entries_up_to(&binary->functions,
+								    function->key.offset) },
+				   function_calls(function));
 	table_each(const struct line_copy, copy, &copies)
 		vec_push(facts,
 			 (struct fact){ copy->key.line, FACT_LINE, "", .count = copy->count });
@@ -107,7 +121,8 @@ static void gather_functions(fact_vec *facts, const struct profile_binary *binar
 		if (function->line.file)
 			vec_push(facts, (struct fact){ function->line, FACT_FUNCTION,
 						       function->key.linkage_name,
-						       .count = function_calls(function) });
+						       .count = function_calls(function),
+						       .ran = function->instructions });
 }
 
 static void gather_branches(fact_vec *facts, const struct profile_binary *binary)
@@ -120,8 +135,10 @@ static void gather_branches(fact_vec *facts, const struct profile_binary *binary
 		if (!after || condition->offset - rows[after - 1].offset >= rows[after - 1].size)
 			continue;
 
-		struct fact fact = { rows[after - 1].line, FACT_BRANCH,	     "",
-				     facts->count + 1,	   condition->taken, condition->untaken };
+		struct fact fact = {
+			rows[after - 1].line, FACT_BRANCH,	"",
+			facts->count + 1,     condition->taken, .untaken = condition->untaken
+		};
 
 		vec_push(facts, fact);
 	}
@@ -155,9 +172,60 @@ static void merge_facts(fact_vec *facts)
 		struct fact *kept = &facts->items[count - 1];
 
 		kept->count += fact->count;
+		kept->ran |= fact->ran;
 		kept->line.number = MIN(kept->line.number, fact->line.number);
 	}
 	facts->count = count;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+	const struct fact *a = left, *b = right;
+
+	return COMPARE(a->line.number, b->line.number) ?: strcmp(a->name, b->name);
+}
+
+/* The functions that begin on one line, and the count of the first of their lines that ran. */
+static void settle_functions(struct fact *first, const struct fact *end, uint64_t line_count)
+{
+	bool any_hit = false;
+
+	for (struct fact *function = first; function < end; function++) {
+		if (!line_count)
+			function->count = 0;
+		else if (!function->count && function->ran)
+			function->count = line_count;
+		any_hit |= function->count > 0;
+	}
+	if (!any_hit)
+		first->count = line_count;
+}
+
+/*
+ * genhtml 2 takes a function to reach to the next one, and demands that it is hit just if one of
+ * those lines is. One that ran only inlined, or whose start the trace missed, has no calls to show.
+ */
+static void agree_with_lines(struct fact *first, const struct fact *end)
+{
+	struct fact *stop = first;
+
+	while (stop < end && stop->kind == FACT_FUNCTION)
+		stop++;
+	qsort(first, (size_t)(stop - first), sizeof(*first), compare_starts);
+
+	const struct fact *line = stop;
+
+	for (struct fact *next = first; first < stop; first = next) {
+		while (next < stop && next->line.number == first->line.number)
+			next++;
+		while (line < end && (line->kind != FACT_LINE || !line->count ||
+				      line->line.number < first->line.number))
+			line++;
+
+		bool is_own = line < end && (next == stop || line->line.number < next->line.number);
+
+		settle_functions(first, next, is_own ? line->count : 0);
+	}
 }
 
 /* Each of these writes the facts of its kind that come next, and returns the first of another. */
@@ -194,8 +262,12 @@ static const struct fact *write_branches(struct output *out, const struct fact *
 		if (fact > first && fact[-1].line.number != fact->line.number)
 			block = 0;
 		for (size_t way = 0; way < ARRAY_SIZE(ways); way++) {
-			output_printf(out, "BRDA:%" PRIu64 ",%zu,%zu,%" PRIu64 "\n",
-				      fact->line.number, block, way, ways[way]);
+			output_printf(out, "BRDA:%" PRIu64 ",%zu,%zu,", fact->line.number, block,
+				      way);
+			if (fact->count || fact->untaken)
+				output_printf(out, "%" PRIu64 "\n", ways[way]);
+			else
+				output_printf(out, "-\n");
 			hit += ways[way] > 0;
 		}
 	}
@@ -237,6 +309,7 @@ void profile_write_lcov(struct output *out, const binary_vec *binaries)
 		while (end < facts.count &&
 		       facts.items[end].line.file == facts.items[first].line.file)
 			end++;
+		agree_with_lines(facts.items + first, facts.items + end);
 		write_file(out, facts.items + first, facts.items + end);
 	}
 	vec_free(&facts);

@@ -1,25 +1,34 @@
 #include "profile/output.h"
 
-#include <ctype.h>
-
 #include "base/text.h"
+#include "image/name.h"
 
-/* Leaves room in NAME_MAX for a number, the format and a temporary file's suffix. */
-#define MAX_STEM 180
-
-const char *const profile_format_names[] = { "top",  "autofdo", "bolt", "llvm-profgen",
-					     "lcov", "partial", NULL };
+const char *const profile_format_names[] = {
+	"top", "autofdo", "bolt", "llvm-profgen", "lcov", "partial", "llvm-profgen-cs", NULL
+};
 
 bool profile_format_is_single(enum profile_format format)
 {
 	return format == FORMAT_AUTOFDO || format == FORMAT_BOLT || format == FORMAT_PROFGEN;
 }
 
-bool profile_needs_segments(const struct profile_request *request)
+bool profile_needs_segments(const struct profile_request *request, enum image_kind kind)
 {
-	if (request->format == FORMAT_AUTOFDO)
+	enum profile_format format = request->format;
+
+	if (kind == IMAGE_KERNEL)
+		return format == FORMAT_PROFGEN || format == FORMAT_PARTIAL;
+	if (kind == IMAGE_ELF && format == FORMAT_AUTOFDO)
 		return request->base != BASE_FILE;
-	return profile_format_is_single(request->format) || request->format == FORMAT_PARTIAL;
+	return (kind == IMAGE_ELF || kind == IMAGE_MODULE) &&
+	       (profile_format_is_single(format) || format == FORMAT_PARTIAL);
+}
+
+static bool lacks_file(const struct profile_binary *binary, const struct profile_request *request)
+{
+	return binary->ranges.count && !binary->segments.count &&
+	       profile_format_is_single(request->format) &&
+	       profile_needs_segments(request, binary->kind);
 }
 
 /* Code that flow only branched to, and could not follow, is no binary to write a file for. */
@@ -54,6 +63,23 @@ static struct error *offer(const binary_vec *binaries, struct error *error, enum
 	return error_status(status);
 }
 
+static struct error *check_unambiguous(const binary_vec *chosen, const char *name)
+{
+	struct image_choice choice = { .name = name };
+	struct error *error = NULL;
+	bool is_chosen;
+
+	for (size_t i = 0; name && !error && i < chosen->count; i++) {
+		const struct profile_binary *binary = chosen->items[i];
+
+		error = image_choose(&choice, binary_path(binary),
+				     (struct bytes){ binary->build_id, binary->build_id_size },
+				     &is_chosen);
+	}
+	free(choice.path);
+	return error;
+}
+
 /* When the input already has a bad status, that is the cause, and the status to keep. */
 static struct error *check_choice(const binary_vec *chosen, const struct profile *profile,
 				  const struct profile_request *request)
@@ -61,6 +87,7 @@ static struct error *check_choice(const binary_vec *chosen, const struct profile
 	if (request->at_every_branch && !profile->has_blocks)
 		return error_new(
 			"--ranges=every: a partial profile lacks these counts; make it again from its streams");
+	TRY(check_unambiguous(chosen, request->binary));
 	if (request->status || request->format == FORMAT_PARTIAL)
 		return NULL;
 	if (!chosen->count && request->binary) {
@@ -86,8 +113,7 @@ static struct error *check_choice(const binary_vec *chosen, const struct profile
 static struct error *write_single(struct output *out, const struct profile_binary *binary,
 				  const struct profile_request *request)
 {
-	if (binary->ranges.count && binary->kind == IMAGE_ELF && !binary->segments.count &&
-	    profile_needs_segments(request))
+	if (lacks_file(binary, request))
 		return error_new("%s: this format's addresses need the file, which cannot be read",
 				 binary_path(binary));
 	if (request->format == FORMAT_AUTOFDO)
@@ -106,7 +132,7 @@ static struct error *write_chosen(struct output *out, const binary_vec *chosen,
 	static const struct profile_binary no_binary;
 
 	if (request->format == FORMAT_TOP)
-		profile_write_top(out, chosen);
+		profile_write_top(out, chosen, profile, request->json);
 	else if (request->format == FORMAT_LCOV)
 		profile_write_lcov(out, chosen);
 	else if (request->format == FORMAT_PARTIAL)
@@ -123,6 +149,23 @@ static struct error *write_chosen(struct output *out, const binary_vec *chosen,
 	return NULL;
 }
 
+enum status profile_report_losses(const struct profile *profile,
+				  const struct profile_request *request)
+{
+	if (request->status || request->format == FORMAT_PARTIAL || !profile_has_losses(profile))
+		return STATUS_DONE;
+
+	bool decoded = profile->gaps & UINT64_C(1) << GAP_FILTERED;
+
+	vec_each(binary, &profile->binaries)
+		decoded |= (*binary)->ranges.count > 0;
+	if (!decoded)
+		warn_user("none of the trace was decoded; cs-stat says why");
+	else if (request->format == FORMAT_TOP && !request->json)
+		warn_user("the trace has gaps, so these counts are lower bounds; cs-stat says why");
+	return decoded ? STATUS_DONE : STATUS_INCOMPLETE;
+}
+
 struct error *profile_write(struct output *out, const struct profile *profile,
 			    const struct profile_request *request)
 {
@@ -134,63 +177,28 @@ struct error *profile_write(struct output *out, const struct profile *profile,
 	return error;
 }
 
-struct stem_use {
-	const char *stem;
-	size_t count;
-};
-
-struct folder {
-	const char *path;
-	bool compress;
-	struct table uses;
-};
-
-/* The recorded path, as one name that is not hidden, an option, or anything special to a shell. */
-static char *file_path(struct folder *folder, const char *recorded, const char *extension)
+struct error *profile_write_one(struct output *out, struct profile_binary *binary,
+				const struct profile *profile,
+				const struct profile_request *request)
 {
-	autofree char *copy = xstrdup(recorded + subtract_saturating(strlen(recorded), MAX_STEM));
-
-	for (char *at = copy; *at; at++)
-		if (!isalnum((unsigned char)*at) && !strchr(".+-", *at))
-			*at = '_';
-
-	const char *stem = copy + strspn(copy, "._+-");
-
-	struct stem_use *use = table_get(&folder->uses, *stem ? stem : "binary");
-	autofree char *number = ++use->count > 1 ? xasprintf("@%zu", use->count) : xstrdup("");
-
-	return xasprintf("%s/%s%s.%s%s", folder->path, use->stem, number, extension,
-			 folder->compress ? ".zst" : "");
+	return write_chosen(out, &(binary_vec){ &binary, 1, 1 }, profile, request);
 }
 
-static enum status write_file(struct folder *folder, struct profile_binary *binary,
-			      const struct profile *profile, const struct profile_request *request)
+struct error *profile_choose_each(binary_vec *each, const struct profile *profile,
+				  const struct profile_request *request)
 {
-	autofree char *path =
-		file_path(folder, binary_path(binary), profile_format_names[request->format]);
-	struct output out;
-	enum status status = error_report(output_open(&out, path));
-
-	if (status)
-		return status;
-	if (folder->compress)
-		output_compress(&out);
-	status = error_report(write_chosen(&out, &(binary_vec){ &binary, 1, 1 }, profile, request));
-	return status_worse(status, error_report(output_close(&out, !status)));
-}
-
-enum status profile_write_each(const char *directory, bool compress, const struct profile *profile,
-			       const struct profile_request *request)
-{
-	struct folder folder = { directory, compress, .uses = STRING_TABLE(struct stem_use) };
 	binary_vec chosen = choose(profile, request, request->binary);
-	enum status status = error_report(check_choice(&chosen, profile, request));
+	struct error *error = check_choice(&chosen, profile, request);
 
-	vec_each(binary, &chosen)
-		if (request->format != FORMAT_LCOV || (*binary)->rows.count)
-			status = status_worse(status,
-					      write_file(&folder, *binary, profile, request));
+	vec_each(binary, &chosen) {
+		/* A kernel decoded from kcore runs many modules whose files nobody has at hand. */
+		if ((*binary)->kind == IMAGE_MODULE && !request->binary &&
+		    lacks_file(*binary, request))
+			warn_user("%s: no profile, since its addresses need the module's file",
+				  binary_path(*binary));
+		else if (request->format != FORMAT_LCOV || (*binary)->rows.count)
+			vec_push(each, *binary);
+	}
 	vec_free(&chosen);
-	table_free(&folder.uses);
-	return status;
+	return error;
 }

@@ -1,4 +1,4 @@
-/* Chooses a profile's binaries, and writes them to one output or to a file each. */
+/* Chooses a profile's binaries, and writes them in the format that was asked for. */
 #pragma once
 
 #include "profile/formats.h"
@@ -10,6 +10,7 @@ enum profile_format {
 	FORMAT_PROFGEN,
 	FORMAT_LCOV,
 	FORMAT_PARTIAL,
+	FORMAT_CONTEXTS, /* written by contexts.h, and never from a profile */
 };
 
 /* By format, and then NULL. */
@@ -19,6 +20,7 @@ struct profile_request {
 	enum profile_format format;
 	enum address_base base; /* of FORMAT_AUTOFDO */
 	bool at_every_branch;	/* its ranges end at untaken branches too */
+	bool json;		/* for FORMAT_TOP */
 	const char *binary;	/* NULL for all */
 	enum status status;	/* of the inputs */
 };
@@ -26,13 +28,20 @@ struct profile_request {
 /* Whether the format holds a single binary. */
 bool profile_format_is_single(enum profile_format format);
 
-/* Whether a request needs the binaries' segments. */
-bool profile_needs_segments(const struct profile_request *request);
+/* Whether a request's addresses for that kind of image need its segments. */
+bool profile_needs_segments(const struct profile_request *request, enum image_kind kind);
 
-/* Both take a sorted profile. */
+/* Warns of gaps, and returns STATUS_INCOMPLETE if the inputs together hold nothing else. */
+enum status profile_report_losses(const struct profile *profile,
+				  const struct profile_request *request);
+
+/* The rest take a sorted profile. */
 struct error *profile_write(struct output *out, const struct profile *profile,
 			    const struct profile_request *request);
 
-/* Reports its errors, since one binary's must not stop the others. The files are all complete. */
-enum status profile_write_each(const char *directory, bool compress, const struct profile *profile,
-			       const struct profile_request *request);
+/* Appends the binaries that get a file each, even on failure. */
+struct error *profile_choose_each(binary_vec *each, const struct profile *profile,
+				  const struct profile_request *request);
+struct error *profile_write_one(struct output *out, struct profile_binary *binary,
+				const struct profile *profile,
+				const struct profile_request *request);

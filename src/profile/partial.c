@@ -46,19 +46,39 @@ static bool add_row(struct partial_reader *reader, struct profile_binary *binary
 	return true;
 }
 
+static enum counts_kind kind_of_weight(enum weight weight)
+{
+	return weight == WEIGHT_CYCLES ? COUNTS_CYCLES : COUNTS_TIME;
+}
+
+static bool add_weight(struct partial_reader *reader, struct profile_binary *binary,
+		       enum counts_kind kind, const struct counts_amount *from)
+{
+	struct profile *profile = reader->profile;
+
+	if (from->key >= reader->catalog->symbols.count)
+		return false;
+	if (profile->weight && kind == kind_of_weight(profile->weight))
+		profile_function(profile, binary, &reader->catalog->symbols.items[from->key])
+			->weight += from->amount;
+	return true;
+}
+
 static bool add_entry(struct partial_reader *reader, struct profile_binary *binary,
 		      enum counts_kind kind, const void *entry)
 {
 	struct table *const word_tables[] = {
 		[COUNTS_RANGES] = &binary->ranges,	   [COUNTS_BRANCHES] = &binary->branches,
 		[COUNTS_CONDITIONS] = &binary->conditions, [COUNTS_SEGMENTS] = &binary->segments,
-		[COUNTS_BLOCKS] = &binary->blocks,
+		[COUNTS_BLOCKS] = &binary->blocks,	   [COUNTS_RETURNS] = &binary->returns,
 	};
 
 	if (kind == COUNTS_FUNCTIONS)
 		return add_function(reader, binary, entry);
 	if (kind == COUNTS_ROWS)
 		return add_row(reader, binary, entry);
+	if (kind == COUNTS_CYCLES || kind == COUNTS_TIME)
+		return add_weight(reader, binary, kind, entry);
 	add_words(word_tables[kind], entry);
 	return true;
 }
@@ -74,7 +94,10 @@ struct error *partial_read(struct partial_reader *reader, const struct frame *fr
 	if (frame->type != FRAME_COUNTS)
 		return NULL;
 	TRY(counts_parse(frame, &counts));
-	if (!counts.count)
+	/* A reason that this version does not know is still a loss. */
+	for (size_t i = 0; counts.header.kind == COUNTS_GAPS && i < counts.count; i++)
+		reader->profile->gaps |= UINT64_C(1) << MIN(load64(counts_entry(&counts, i)), 63);
+	if (!counts.count || counts.header.kind == COUNTS_GAPS)
 		return NULL;
 
 	bool sound = counts.header.image < catalog->images.count;
@@ -88,6 +111,20 @@ struct error *partial_read(struct partial_reader *reader, const struct frame *fr
 	return sound ? NULL : error_new("a counts frame refers to what has not been defined");
 }
 
+struct error *partial_finish(struct partial_reader *reader)
+{
+	struct profile *profile = reader->profile;
+
+	if (!(reader->kinds & 1U << COUNTS_RANGES))
+		return NULL;
+	if (!(reader->kinds & 1U << COUNTS_BLOCKS))
+		profile->has_blocks = false;
+	if (profile->weight && !(reader->kinds & 1U << kind_of_weight(profile->weight)))
+		return error_new("this partial profile was made without --weight=%s",
+				 weight_names[profile->weight]);
+	return NULL;
+}
+
 struct numbered_line {
 	struct profile_line line;
 	uint32_t id;
@@ -96,6 +133,7 @@ struct numbered_line {
 struct partial_writer {
 	struct output *out;
 	uint32_t stages;
+	enum weight weight;
 	uint32_t image, image_count, symbol_count;
 	struct table lines;
 };
@@ -137,6 +175,7 @@ static uint32_t write_symbol(struct partial_writer *writer, const struct profile
 static void write_functions(struct partial_writer *writer, const struct profile_binary *binary)
 {
 	VEC(struct counts_function) entries = { 0 };
+	VEC(struct counts_amount) weights = { 0 };
 
 	table_each(struct profile_function, function, &binary->functions) {
 		struct counts_function entry = { .line = write_line(writer, &function->line),
@@ -144,12 +183,19 @@ static void write_functions(struct partial_writer *writer, const struct profile_
 						 .entries = function->entries,
 						 .loops = function->loops };
 
-		if (entry.line || entry.instructions || entry.entries || entry.loops) {
+		if (entry.line || entry.instructions || entry.entries || entry.loops ||
+		    function->weight) {
 			entry.symbol = write_symbol(writer, function);
 			vec_push(&entries, entry);
+			vec_push(&weights,
+				 (struct counts_amount){ entry.symbol, function->weight });
 		}
 	}
 	counts_write(writer->out, writer->image, COUNTS_FUNCTIONS, entries.items, entries.count);
+	if (writer->weight)
+		counts_write(writer->out, writer->image, kind_of_weight(writer->weight),
+			     weights.items, weights.count);
+	vec_free(&weights);
 	vec_free(&entries);
 }
 
@@ -187,6 +233,7 @@ static void write_binary(struct partial_writer *writer, const struct profile_bin
 	write_words(writer, COUNTS_CONDITIONS, &binary->conditions);
 	write_words(writer, COUNTS_SEGMENTS, &binary->segments);
 	write_words(writer, COUNTS_BLOCKS, &binary->blocks);
+	write_words(writer, COUNTS_RETURNS, &binary->returns);
 	if (writer->stages & STAGE_SYMBOLIZE)
 		write_functions(writer, binary);
 	if (writer->stages & STAGE_LINES)
@@ -199,11 +246,15 @@ void partial_write(struct output *out, const binary_vec *binaries, const struct 
 	struct partial_writer writer = { .out = out,
 					 .stages =
 						 profile->stages & (STAGE_SYMBOLIZE | STAGE_LINES),
+					 .weight = profile->weight,
 					 .lines = TABLE(struct numbered_line, line) };
 
 	stream_write_header(out, STAGE_DEMUX | STAGE_ORDER | STAGE_DECODE | STAGE_PROFILE |
 					 writer.stages);
 	RECORD_WRITE(out, FRAME_RECORDING, recording, { .origin = ORIGIN_PERF });
+	for (uint64_t reason = 0; reason < 64; reason++)
+		if (profile->gaps >> reason & 1)
+			counts_write(out, 0, COUNTS_GAPS, &(struct counts_gap){ reason }, 1);
 	vec_each(binary, binaries)
 		write_binary(&writer, *binary);
 	stream_write_end(out, status);

@@ -1,8 +1,7 @@
 #include "profile/profile.h"
 
-#include <strings.h>
-
 #include "base/text.h"
+#include "image/name.h"
 
 struct indexed_binary {
 	struct binary_key {
@@ -33,6 +32,7 @@ static void free_binary(struct profile_binary *binary)
 	table_free(&binary->functions);
 	table_free(&binary->rows);
 	table_free(&binary->blocks);
+	table_free(&binary->returns);
 	free(binary);
 }
 
@@ -56,6 +56,7 @@ static struct profile_binary *new_binary(uint8_t kind)
 		.functions = TABLE(struct profile_function, key),
 		.rows = WORD_TABLE(struct profile_row, 4),
 		.blocks = WORD_TABLE(struct counts_range, 2),
+		.returns = WORD_TABLE(struct counts_amount, 1),
 	};
 
 	return xmemdup(&binary, sizeof(binary));
@@ -109,7 +110,7 @@ struct profile_function *profile_function(struct profile *profile, struct profil
 					  const struct symbol_record *symbol)
 {
 	const char *name = names_intern(&profile->names, symbol->name);
-	struct function_key key = { symbol->offset, name };
+	struct profile_function_key key = { symbol->offset, name };
 
 	if (*symbol->linkage_name)
 		key.linkage_name = names_intern(&profile->names, symbol->linkage_name);
@@ -137,12 +138,10 @@ void function_set_line(struct profile_function *function, struct profile_line li
 
 bool binary_is_named(const struct profile_binary *binary, const char *name)
 {
-	autofree char *hex = text_hex((struct bytes){ binary->build_id, binary->build_id_size });
-
-	if (!name || (*hex && strcasecmp(name, hex) == 0))
-		return true;
 	vec_each(path, &binary->paths)
-		if (strcmp(*path, name) == 0)
+		if (!name ||
+		    image_is_named(name, *path,
+				   (struct bytes){ binary->build_id, binary->build_id_size }))
 			return true;
 	return false;
 }
@@ -159,7 +158,7 @@ static int compare_words(const void *left, const void *right, void *table)
 
 static int compare_functions(const void *left, const void *right, UNUSED void *table)
 {
-	const struct function_key *a = left, *b = right;
+	const struct profile_function_key *a = left, *b = right;
 
 	return COMPARE(a->offset, b->offset) ?: strcmp(a->linkage_name, b->linkage_name);
 }
@@ -198,6 +197,7 @@ void profile_sort(struct profile *profile)
 		sort_table(&(*binary)->branches, compare_words);
 		sort_table(&(*binary)->conditions, compare_words);
 		sort_table(&(*binary)->segments, compare_words);
+		sort_table(&(*binary)->returns, compare_words);
 		sort_table(&(*binary)->functions, compare_functions);
 		sort_table(&(*binary)->rows, compare_rows);
 		if (!profile->has_blocks)

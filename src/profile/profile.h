@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "flow/share.h"
 #include "stream/counts.h"
 #include "stream/record.h"
 
@@ -15,7 +16,7 @@ struct profile_line {
 };
 
 struct profile_function {
-	struct function_key {
+	struct profile_function_key {
 		uint64_t offset;
 		const char *linkage_name; /* "" for all the code that has no symbol */
 	} key;
@@ -23,6 +24,7 @@ struct profile_function {
 	uint64_t size;
 	struct profile_line line;
 	uint64_t instructions, entries, loops;
+	uint64_t weight; /* the profile's cycles or nanoseconds */
 };
 
 struct profile_row {
@@ -36,14 +38,16 @@ struct profile_binary {
 	uint8_t build_id[MAX_BUILD_ID];
 	size_t build_id_size;
 	VEC(const char *) paths; /* as recorded; sorted */
-	struct table ranges, branches, conditions, segments, functions, rows, blocks;
+	struct table ranges, branches, conditions, segments, functions, rows, blocks, returns;
 };
 
 typedef VEC(struct profile_binary *) binary_vec;
 
 struct profile {
-	uint32_t stages; /* that every input has been through */
-	bool has_blocks; /* false if a partial profile came without them */
+	uint32_t stages;    /* that every input has been through */
+	bool has_blocks;    /* false if a partial profile came without them */
+	enum weight weight; /* what is counted beside instructions; set it before any input */
+	uint64_t gaps;	    /* a bit for each enum gap that was seen */
 	binary_vec binaries;
 	struct names names;
 
@@ -72,7 +76,12 @@ static inline const char *binary_path(const struct profile_binary *binary)
 	return binary->paths.items[0];
 }
 
-/* Whether `name` is one of its recorded paths, or its build ID in hex. NULL names every binary. */
+static inline bool profile_has_losses(const struct profile *profile)
+{
+	return profile->gaps & ~(UINT64_C(1) << GAP_FILTERED);
+}
+
+/* As image_is_named(), for any of its paths. NULL names every binary. */
 bool binary_is_named(const struct profile_binary *binary, const char *name);
 
 /* Sorts the binaries and their tables for output. After this nothing can be found or added. */

@@ -12,6 +12,10 @@ static const uint16_t entry_sizes[COUNTS_KIND_COUNT] = {
 	[COUNTS_FUNCTIONS] = sizeof(struct counts_function),
 	[COUNTS_ROWS] = sizeof(struct counts_row),
 	[COUNTS_BLOCKS] = sizeof(struct counts_range),
+	[COUNTS_RETURNS] = sizeof(struct counts_amount),
+	[COUNTS_CYCLES] = sizeof(struct counts_amount),
+	[COUNTS_TIME] = sizeof(struct counts_amount),
+	[COUNTS_GAPS] = sizeof(struct counts_gap),
 };
 
 struct error *counts_parse(const struct frame *frame, struct counts *counts)

@@ -23,6 +23,10 @@ enum counts_kind {
 	COUNTS_FUNCTIONS,
 	COUNTS_ROWS,
 	COUNTS_BLOCKS, /* ranges that also end at untaken branches, as simpleperf's do */
+	COUNTS_RETURNS,
+	COUNTS_CYCLES,
+	COUNTS_TIME,
+	COUNTS_GAPS,
 	COUNTS_KIND_COUNT
 };
 
@@ -50,7 +54,7 @@ struct counts_branch {
 	uint64_t count;
 };
 
-/* A conditional branch that ran. */
+/* A conditional branch. One that never ran is listed if there are rows. */
 struct counts_condition {
 	uint64_t offset; /* key */
 	uint64_t taken, untaken;
@@ -61,14 +65,18 @@ enum {
 	SEGMENT_MOVABLE = 1 << 1, /* the file is position-independent (ET_DYN) */
 };
 
-/* A PT_LOAD segment of an IMAGE_ELF, with its size in the file. All of it is the key. */
+/*
+ * A PT_LOAD segment, with its size in the file; or a section of a module, with its offset in the
+ * file as its address. All of it is the key.
+ */
 struct counts_segment {
 	uint64_t offset, size, address, flags;
 };
 
 /*
  * A function was called `entries` less `loops` times. Symbol 0 stands for all of the image's code
- * that has none, and its entries are the calls into that code.
+ * that has none, and its entries are the calls into that code. A function that is only inlined has
+ * the offset COUNTS_OUTSIDE.
  */
 struct counts_function {
 	uint64_t symbol; /* key: a SYMBOL's ID, which stands for its offset and linkage name */
@@ -82,6 +90,20 @@ struct counts_function {
 struct counts_row {
 	uint64_t offset, size;
 	uint64_t line; /* a LINE's ID, which stands for its file and number */
+};
+
+/*
+ * COUNTS_RETURNS: how often a return led to an offset. COUNTS_CYCLES and COUNTS_TIME: what a
+ * function took, by its symbol; a profile has at most one of the two.
+ */
+struct counts_amount {
+	uint64_t key;
+	uint64_t amount;
+};
+
+/* In image 0: the streams had gaps for this reason. */
+struct counts_gap {
+	uint64_t reason; /* key: an enum gap */
 };
 
 struct counts {

@@ -1,6 +1,8 @@
 #!/usr/bin/env bats
 # The tools that take profiles answer a wrong address with an empty result, so look inside theirs.
 
+# bats file_tags=slow
+
 load helpers
 
 LAYOUTS=({bfd,lld}{-pie,-no-pie})
@@ -123,6 +125,44 @@ samples_through_bolt() {
 @test "llvm-profgen finds the hot path in every layout, and clang compiles with it" {
 	needs llvm-profgen-19
 	each_layout through_profgen
+}
+
+# instructions_in < PROFILE: the sum over its ranges from leaf on, since llvm-profgen skips the PLT.
+instructions_in() {
+	local first last count sum=0 leaf=$((0x$(address callers leaf) & 0xffff))
+	while IFS=-: read -r first last count; do
+		((0x$first < leaf)) || ((sum += (0x$last - 0x$first + 4) * count / 4))
+	done < <(grep -E '^ *[0-9a-f]+-[0-9a-f]+:' | tr -d ' ')
+	echo $sum
+}
+
+@test "llvm-profgen tells a function's callers apart, with lines and with pseudo probes" {
+	needs llvm-profgen-19 clang-19
+	cat >callers.c <<-'EOF'
+		#define KEEP __attribute__((noinline, disable_tail_calls))
+		volatile int sum;
+		KEEP void leaf(int n) { if (n) sum += n; }
+		KEEP void first(void) { leaf(1); }
+		KEEP void second(void) { leaf(0); }
+		int main(void) {
+			for (int i = 0; i < 700 + !sum - !sum; i++) first();
+			for (int i = 0; i < 300 + !sum - !sum; i++) second();
+		}
+	EOF
+	for options in '-no-pie' '-pie -fpseudo-probe-for-profiling'; do
+		# shellcheck disable=SC2086 # they are two words
+		clang-19 --target=aarch64-linux-gnu -O1 -g $options -o callers callers.c
+		rec-run --irq 50 -o run -- ./callers
+		decode run.data | cs-symbolize >run.cs
+		cs-profile --format=llvm-profgen-cs --binary=callers -o hot.txt run.cs
+		profgen=(llvm-profgen-19 --binary=callers --perfscript=hot.txt --format=text)
+		"${profgen[@]}" --csspgo-preinliner=0 --gen-cs-nested-profile=0 --output=hot.prof
+		same "$(grep -E '^\[main.* @ leaf\]' hot.prof | sed -E 's/:[0-9.]+ @//g; s/\]:[0-9]+:/] /' | sort)" \
+			$'[main first leaf] 700\n[main second leaf] 300'
+		# Every instruction is counted once.
+		"${profgen[@]}" --skip-symbolization --output=unwound
+		same "$(instructions_in <unwound)" "$(cs-profile --format=llvm-profgen --binary=callers run.cs | instructions_in)"
+	done
 }
 
 @test "perf2bolt finds the hot path in every layout, and the rewritten program runs" {

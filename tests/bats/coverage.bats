@@ -71,3 +71,41 @@ line() {
 	run -1 cs-profile --format=lcov --binary="$PWD/bare" run.cs
 	[[ $output == *"build with -g"* ]]
 }
+
+@test "branches that were never reached are listed, in A64 and T32, and count in the total" {
+	needs arm-linux-gnueabihf-gcc qemu-arm
+	cat >unreached.c <<-'EOF'
+		int unreached(int n)
+		{
+			while (n > 3)
+				n /= 2;
+			return n;
+		}
+		int main(int argc, char **argv) { return argc > 1 ? unreached(**argv) : 0; }
+	EOF
+	for compiler in aarch64-linux-gnu-gcc 'arm-linux-gnueabihf-gcc -mthumb'; do
+		$compiler -O0 -g -static -o unreached unreached.c
+		rec-run -o run -- ./unreached
+		decode run.data | cs-symbolize --lines | cs-profile --format=lcov >info
+		same "$(sed -n '/unreached.c$/,/^end/p' info | grep ^BR | xargs)" \
+			'BRDA:3,0,0,- BRDA:3,0,1,- BRDA:7,0,0,0 BRDA:7,0,1,1 BRF:4 BRH:1'
+	done
+}
+
+@test "a function that ran only inlined is hit, and takes no lines of one that never ran" {
+	cat >inlined.c <<-'EOF'
+		volatile int sum;
+		void never(void) { sum = 1; }
+		static inline void only_inlined(int n) { sum += n; }
+		void also_inlined(int n) { sum ^= n; }
+		int main(int argc, char **argv)
+		{
+			only_inlined(argc);
+			also_inlined(argc);
+		}
+	EOF
+	aarch64-linux-gnu-gcc -O2 -g -static -o inlined inlined.c
+	rec-run -o run -- ./inlined
+	same "$(decode run.data | cs-symbolize --lines | cs-profile --format=lcov | sed -n '/inlined.c$/,/^end/p' |
+		grep ^FNDA | xargs)" 'FNDA:0,never FNDA:1,only_inlined FNDA:1,also_inlined FNDA:1,main'
+}

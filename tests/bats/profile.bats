@@ -90,15 +90,15 @@ F 401014 401014 1"
 
 @test "an interrupt at a branch's target keeps the branch, once" {
 	same "$(traced 'start again; atoms E; exception irq leaf; on leaf; atoms E; address again+4
-		atoms E' | counts)" '1004-1004:1 1008-100c:1 101c-1020:1 1004->101c:1 1020->1008:1'
+		atoms E' | counts)" '1004-1004:1 1008-100c:1 101c-1020:1 1004->101c:1 100c->1004:1 1020->1008:1'
 }
 
 @test "no range or branch crosses a pause or a gap" {
 	for break in 'on' 'overflow; start'; do
 		same "$(traced "start spin; atoms N; $break spin+8; atoms E" 2>/dev/null | counts)" \
-			'1024-1028:1 102c-ac70:1'
+			'1024-1028:1 102c-ac70:1 ac70->1030:1'
 		same "$(traced "start leaf; atoms E; $break again+4; atoms E" 2>/dev/null | counts)" \
-			'1008-100c:1 101c-1020:1'
+			'1008-100c:1 101c-1020:1 100c->1004:1'
 	done
 }
 
@@ -112,7 +112,7 @@ F 401014 401014 1"
 		select cpu=0 tid=100; atoms N; timestamp; atoms E; timestamp
 	EOF
 	same "$(decode two.data | counts)" \
-		'1008-100c:1 101c-1020:1 1024-1028:1 1024-ac74:1 1020->1008:1 1028->1024:1'
+		'1008-100c:1 101c-1020:1 1024-1028:1 1024-ac74:1 100c->1004:1 1020->1008:1 1028->1024:1'
 }
 
 @test "ranges end at untaken branches by option, and not by who recorded the trace" {
@@ -120,8 +120,8 @@ F 401014 401014 1"
 	rec-text <<<"feature 129 \"meta\"; mmap $PROG; start spin; atoms ENE" >simpleperf.data
 	decode simpleperf.data >simpleperf.cs
 	for stream in perf.cs simpleperf.cs; do
-		same "$(counts <$stream)" '1024-1028:1 1024-ac70:1 1028->1024:1'
-		same "$(counts --ranges=every <$stream)" '1024-1028:2 102c-ac70:1 1028->1024:1'
+		same "$(counts <$stream)" '1024-1028:1 1024-ac70:1 1028->1024:1 ac70->1030:1'
+		same "$(counts --ranges=every <$stream)" '1024-1028:2 102c-ac70:1 1028->1024:1 ac70->1030:1'
 	done
 	same "$(cs-profile --format=partial perf.cs | counts --ranges=every)" "$(counts --ranges=every <perf.cs)"
 	spelled_partial 1 0 24 0x10 0x1c 5 >ranges-only.cs
@@ -327,4 +327,62 @@ spelled_partial() {
 		run -1 cs-profile --format=autofdo bad.cs
 		[[ $output == *"counts frame"* ]]
 	done
+}
+
+@test "a branch that leaves the traced code is counted, except for llvm-profgen, which has no outside" {
+	traced 'start _start+0x14; atoms E; address 0x9000; on leaf; atoms E' >run.cs
+	same "$(counts <run.cs)" '1014-1014:1 101c-1020:1 1014->0:1'
+	same "$(cs-profile --format=llvm-profgen run.cs | xargs)" '2 1014-1014:1 101c-1020:1 0'
+}
+
+@test "bolt marks the ranges that a return began" {
+	same "$(traced "$LOOP" | cs-profile --format=bolt | grep -i ^f | paste -sd ,)" \
+		'F 401000 401004 1,F 401004 401004 2,f 401008 40100c 2,f 401008 401010 1,F 40101c 401020 3'
+}
+
+@test "--binary takes a base name, unless two binaries have it" {
+	same "$(cs-profile --format=autofdo --binary=flow "$RUN")" "$(cs-profile --format=autofdo --binary="$FLOW" "$RUN")"
+	mkdir other
+	cp "$PROG" other/flow
+	rec-text <<<"mmap $PWD/other/flow; start leaf; atoms E" >perf.data
+	decode perf.data | cs-symbolize >other.cs
+	run ! cs-profile --binary=flow "$NAMED" other.cs
+	[[ $output == *"$PWD/other/flow"* && $output == *"$FLOW"* ]]
+}
+
+@test "a folder gets all of its files or none" {
+	run -1 bash -c "trap '' XFSZ; ulimit -f 4; cs-profile --format=autofdo -o cut/ '$RUN'"
+	[[ $output == *cut/*"too large"* && -z $(ls -A cut) ]]
+}
+
+@test "cycles and time are shared among functions, and add up through partial profiles" {
+	rec-text >perf.data <<-EOF
+		recording cycles; comm prog exec; mmap $PROG; time 5000000000 step=0
+		start again; timestamp; atoms E; cycles 10; atoms E; address again+4; cycles 30
+		time 5000000400 step=0; timestamp; atoms N; timestamp
+	EOF
+	decode perf.data | cs-symbolize >run.cs
+	same "$(cs-profile --weight=cycles run.cs | squeeze | paste -sd ,)" \
+		'cycles share calls binary function,30 75.00% 1 prog leaf,10 25.00% 0 prog _start'
+	cs-profile --weight=time --format=partial run.cs >timed
+	same "$(cs-profile --weight=time --json timed run.cs | jq -c '[.function, .instructions, .time, .exact]' | xargs)" \
+		'[leaf,4,600,true] [_start,6,200,true]'
+	run -1 cs-profile --weight=cycles timed
+	[[ $output == *"without --weight=cycles"* ]]
+	run -1 cs-profile --weight=cycles "$NAMED"
+	[[ $output == *"perf record -e cs_etm/cycacc/"* ]]
+}
+
+@test "gaps are reported with the counts, and shards that hold only gaps are incomplete together" {
+	traced 'start spin; atoms N; overflow; start leaf; atoms E' 2>/dev/null | cs-symbolize | cs-profile --format=partial >lossy
+	cs-profile lossy 2>&1 >/dev/null | grep 'lower bounds'
+	same "$(cs-profile --json lossy | jq .exact | uniq)" false
+
+	cp "$PROG" gone
+	rec-text <<<"mmap $PWD/gone; start spin; atoms EEE; round; aux; start spin; atoms EEE" >perf.data
+	rm gone
+	cs-demux perf.data | cs-order | cs-split --size 1 -o shards
+	for shard in shards/*; do cs-decode "$shard" 2>/dev/null | cs-profile --format=partial; done >nothing
+	run -3 cs-profile --format=autofdo nothing
+	cs-profile --format=autofdo nothing lossy
 }

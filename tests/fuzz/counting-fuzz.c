@@ -17,8 +17,12 @@ static enum status count(int fd, struct profile *profile)
 {
 	profile_init(profile);
 
-	enum status status = scratch_feed(fd, &profile_reading,
-					  &(struct profile_input){ .profile = profile }, NULL);
+	enum status status =
+		scratch_feed(fd, &profile_reading,
+			     &(struct profile_input){
+				     profile, &(struct profile_request){ .format = FORMAT_PARTIAL },
+				     .reads_files = false },
+			     NULL);
 
 	profile_sort(profile);
 	return status;
@@ -29,7 +33,7 @@ static void write_every_format(const struct profile *profile)
 	struct output out;
 
 	output_adopt(&out, open("/dev/null", O_WRONLY), "output");
-	for (enum profile_format format = 0; profile_format_names[format]; format++) {
+	for (enum profile_format format = 0; format <= FORMAT_PARTIAL; format++) {
 		struct profile_request request = { .format = format, .base = BASE_LOAD };
 
 		error_free(profile_write(&out, profile, &request));
