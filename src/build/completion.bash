@@ -21,7 +21,7 @@ _cs_pipe() {
 	[[ $option == = ]] && option=${COMP_WORDS[COMP_CWORD - 2]}
 
 	case $option in
-	--clock | --engine | --format | --framing | --protocol)
+	--clock | --engine | --format | --framing | --protocol | --weight)
 		words=$(_cs_pipe_choices "$program" "$option")
 		;;
 	*)
@@ -36,5 +36,5 @@ _cs_pipe() {
 	return 0
 }
 
-complete -o default -F _cs_pipe cs-{calls,decode,demux,filter,inject,order,pack,print,profile} \
-	cs-{script,split,stat,symbolize}
+complete -o default -F _cs_pipe cs-{annotate,calls,decode,demux,diff,filter,inject,latency,order} \
+	cs-{pack,print,profile,script,split,stat,symbolize}

@@ -74,6 +74,7 @@ consumers() {
 
 @test "README" { consumers && examples README; }
 @test "cs-pipe(7)" { consumers && examples man/cs-pipe.7; }
+@test "cs-annotate(1)" { needs jq && examples man/cs-annotate.1; }
 @test "cs-calls(1)" { consumers && examples man/cs-calls.1; }
 @test "cs-decode(1)" { examples man/cs-decode.1; }
 @test "cs-demux(1)" { examples man/cs-demux.1; }
