@@ -132,6 +132,7 @@ static void tell_region(struct injector *injector, const struct track *track,
 	const struct image_record *image =
 		&injector->sampler.reader.catalog.images.items[region->image];
 	struct told_thread *process = thread_table_get(&injector->threads, track->pid, 0);
+	struct maps **maps = image->kind == IMAGE_GENERATED ? &injector->generated : &process->maps;
 	struct perf_sample_id id = sample_id(injector, track->pid, track->tid, track->source);
 	bool is_kernel = image->kind == IMAGE_KERNEL || image->kind == IMAGE_MODULE;
 	bool *identified = vec_at(&injector->identified, region->image);
@@ -150,17 +151,29 @@ static void tell_region(struct injector *injector, const struct track *track,
 	}
 	*identified = true;
 
-	/* The kernel's maps belong to no process, and are copied as they were recorded. */
+	/* The kernel's and modules' maps belong to no process, and are copied as they were
+	 * recorded. */
 	if (is_kernel || region->start >= region->end ||
-	    (maps_find(process->maps, region->start, &told) && told.end >= region->end &&
+	    (maps_find(*maps, region->start, &told) && told.end >= region->end &&
 	     mappings_agree(&told, &mapping)))
 		return;
-	maps_add(&process->maps, &mapping);
-	perf_write_map(&injector->file, &id,
-		       &(struct map_record){ .start = region->start,
-					     .size = region->end - region->start,
-					     .offset = region->offset,
-					     .path = image->path });
+	maps_add(maps, &mapping);
+
+	struct map_record map = { .start = region->start,
+				  .size = region->end - region->start,
+				  .offset = region->offset,
+				  .path = image->path };
+
+	/* perf cannot read a jitdump as a binary. It names anonymous code from /tmp/perf-PID.map.
+	 */
+	if (image->kind == IMAGE_JIT) {
+		map.path = "//anon";
+		map.offset = map.start;
+	}
+	if (image->kind == IMAGE_GENERATED)
+		perf_write_kernel_symbol(&injector->file, &id, &map, told.image);
+	else
+		perf_write_map(&injector->file, &id, &map);
 }
 
 /* Writes the records that a sample in this block needs before it. */
@@ -255,7 +268,10 @@ static void copy_kernel_map(struct injector *injector, const struct map_record *
 	/* The address is 0 where perf was not allowed to see it. */
 	if (map->kind == MAP_KERNEL && map->start)
 		injector->kernel_start = MIN(injector->kernel_start, map->start);
-	perf_write_map(&injector->file, &id, map);
+
+	/* Generated code is mapped under a symbol's name, and tell_region() writes that. */
+	if (!map->code.size && strpbrk(map->path, "[/."))
+		perf_write_map(&injector->file, &id, map);
 }
 
 static struct error *take_frame(void *self, const struct frame *frame, const struct record *record)
@@ -287,6 +303,8 @@ static struct error *end(void *self, UNUSED enum status status)
 	stacks_free(&injector->stacks);
 	thread_table_each(struct told_thread, thread, &injector->threads) maps_free(thread->maps);
 	thread_table_free(&injector->threads);
+	maps_free(injector->generated);
+	injector->generated = NULL;
 	vec_free(&injector->identified);
 	sampler_free(&injector->sampler);
 	return NULL;

@@ -19,6 +19,7 @@ struct injector {
 	struct sampler sampler;
 	struct stacks stacks;
 	struct thread_table threads; /* what perf has been told */
+	struct maps *generated;	     /* and of BPF programs and the like */
 	VEC(bool) identified;	     /* by image: its build ID has been written */
 	struct told {
 		uint64_t context; /* see context_value() */

@@ -7,6 +7,7 @@
 
 #define ATTR_SIZE PERF_ATTR_SIZE_VER5
 #define MESSAGE_SIZE 64
+#define SYMBOL_SIZE 256
 
 /* A reader holds records to sort them, until the second FINISHED_ROUND after. */
 #define ROUND_SIZE MIB
@@ -272,6 +273,23 @@ void perf_write_map(struct perf_file *file, const struct perf_sample_id *id,
 	put32(record, MAP_PRIVATE);
 	put_text(record, map->path, PATH_MAX);
 	write_with_id(file, id);
+}
+
+void perf_write_kernel_symbol(struct perf_file *file, const struct perf_sample_id *id,
+			      const struct map_record *map, bool replaces)
+{
+	uint32_t type = starts_with(map->path, "bpf_") ? PERF_RECORD_KSYMBOL_TYPE_BPF
+						       : PERF_RECORD_KSYMBOL_TYPE_OOL;
+
+	for (int removal = replaces; removal >= 0; removal--) {
+		byte_vec *record = begin_record(file, PERF_RECORD_KSYMBOL, 0);
+
+		put64(record, map->start);
+		put32(record, (uint32_t)map->size);
+		put32(record, type | (removal ? PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER << 16 : 0));
+		put_text(record, map->path, SYMBOL_SIZE);
+		write_with_id(file, id);
+	}
 }
 
 void perf_write_error(struct perf_file *file, const struct perf_sample_id *id, uint64_t ip,

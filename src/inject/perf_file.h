@@ -54,6 +54,10 @@ void perf_write_comm(struct perf_file *file, const struct perf_sample_id *id, co
 		     bool exec);
 void perf_write_map(struct perf_file *file, const struct perf_sample_id *id,
 		    const struct map_record *map);
+
+/* Code that the kernel generated, named by the map's path. It `replaces` other such code. */
+void perf_write_kernel_symbol(struct perf_file *file, const struct perf_sample_id *id,
+			      const struct map_record *map, bool replaces);
 void perf_write_error(struct perf_file *file, const struct perf_sample_id *id, uint64_t ip,
 		      uint32_t code, const char *message);
 void perf_write_build_id(struct perf_file *file, uint16_t mode, const char *path,

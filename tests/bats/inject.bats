@@ -247,3 +247,12 @@ chains() {
 		assert cpus >= 131 and 67 in types, (cpus, types)
 	EOF
 }
+
+@test "perf names each BPF program that ran at an address" {
+	local at=0xffff800080100000 run='el=1; timestamp; atoms E; timestamp'
+	same "$(traced "ksymbol bpf_prog_1_one $at code=c0035fd6; start $at $run
+		ksymbol bpf_prog_2_two $at code=1f2003d5c0035fd6; start $at $run" | shown i1 ip,sym)" \
+		"ffff800080100000 bpf_prog_1_one
+ffff800080100000 bpf_prog_2_two
+ffff800080100004 bpf_prog_2_two"
+}
