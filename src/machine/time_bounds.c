@@ -1,5 +1,8 @@
 #include "machine/time_bounds.h"
 
+/* How many switches away the thread that enters user code is looked for. */
+#define MAX_NEIGHBOURS 16
+
 static struct time_bounds widened(const struct time_bounds *bounds, const struct machine *machine)
 {
 	uint64_t error = bounds->precise ? machine->clock_error : 0;
@@ -53,8 +56,13 @@ static int32_t entering_thread(const struct time_bounds *bounds, struct memory *
 			       const struct cpu *cpu, uint64_t address)
 {
 	struct time_bounds wide = widened(bounds, memory->machine);
-	const struct time_slice *best = &cpu->slices.items[index_at(&cpu->slices, wide.from)];
-	const struct time_slice *last = &cpu->slices.items[index_at(&cpu->slices, wide.until)];
+	const struct time_slice *slices = cpu->slices.items;
+	size_t timed = index_at(&cpu->slices, bounds->from);
+	size_t earliest = index_at(&cpu->slices, wide.from),
+	       latest = index_at(&cpu->slices, wide.until);
+	const struct time_slice *best =
+		slices + MAX(earliest, subtract_saturating(timed, MAX_NEIGHBOURS));
+	const struct time_slice *last = slices + MIN(latest, timed + MAX_NEIGHBOURS);
 	bool best_maps = best < last && thread_maps(&wide, memory, best->tid, address);
 
 	for (const struct time_slice *slice = best + 1; slice <= last; slice++) {

@@ -88,3 +88,15 @@ whose() {
 	same "$(ran_as <<<"$host; $guest; $user; on a_spin; atoms E; on a_again; atoms E")" \
 		'100:a_call 100:a_again'
 }
+
+# bats test_tags=slow
+@test "real programs in a container are exact, with any sinks and with a clock that must be fitted" {
+	needs qemu-aarch64
+	install -D "$ROOT/fixtures/demo/bin/demo" root/bin/demo
+	for options in '--sinks 1' '--sinks 4 --vmid' --trbe '--sinks 2 --unrelated-clock'; do
+		# shellcheck disable=SC2086 # several options
+		rec-run --container $options --repeat 3 --relocate --slice 3000 --symfs "$PWD/root" -o run \
+			-- root/bin/demo </dev/null >/dev/null
+		executed run.data --symfs root | cmp - run.truth
+	done
+}
