@@ -31,7 +31,7 @@ static const char *const loss_meanings[LOSS_KIND_COUNT] = {
 	[LOSS_NO_AUX] = "bytes with no AUX record, decoded in their queue's format",
 	[LOSS_NO_FORMAT] = "bytes with no AUX record and no known format, dropped",
 	[LOSS_LATE] = "pieces of trace out of order",
-	[LOSS_REPEATED] = "bytes that a sink delivered twice, dropped",
+	[LOSS_REPEATED] = "bytes that a stopped sink delivered again, dropped",
 };
 
 #define KEEP_RECORDS "enlarge perf's buffer for records: perf record -m SIZE"
@@ -61,9 +61,9 @@ void circumstances_add(struct circumstances *circumstances, const struct record 
 	} else if (record->type == FRAME_TIMEBASE) {
 		circumstances->untimed |= record->timebase.timebase < TIMEBASE_TRACE;
 		circumstances->own_clock |= record->timebase.timebase == TIMEBASE_TRACE;
-	} else if (record->type == FRAME_LOSS) {
-		circumstances->lost_records |=
-			record->loss.kind == LOSS_RECORDS && record->loss.count;
+	} else if (record->type == FRAME_LOSS && record->loss.count) {
+		circumstances->lost_records |= record->loss.kind == LOSS_RECORDS;
+		circumstances->has_repeats |= record->loss.kind == LOSS_REPEATED;
 	} else if (record->type == FRAME_IMAGE && image_status_is_usable(image->status)) {
 		circumstances->has_kernel |= image->kind == IMAGE_KERNEL;
 		circumstances->has_kcore |= image->from_kcore;
@@ -76,7 +76,8 @@ static const char *remedy_with_perf(const struct circumstances *known, unsigned 
 {
 	switch (cause) {
 	case GAP_TRUNCATED:
-		return "enlarge perf's buffer for trace: perf record -m ,SIZE";
+		return known->has_repeats ? NULL
+					  : "enlarge perf's buffer for trace: perf record -m ,SIZE";
 	case GAP_AMBIGUOUS:
 		if (known->untimed)
 			return known->per_thread ? "record without --per-thread, to have timestamps"

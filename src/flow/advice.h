@@ -7,9 +7,10 @@
 struct circumstances {
 	bool by_perf, per_thread;
 	bool lost_records;
-	bool untimed;	 /* the trace has no timestamps */
-	bool own_clock;	 /* it has, but they were not put on perf's clock */
-	bool has_kernel; /* some of a kernel's code was found */
+	bool has_repeats; /* a shared sink was left stopped, which no buffer prevents */
+	bool untimed;	  /* the trace has no timestamps */
+	bool own_clock;	  /* it has, but they were not put on perf's clock */
+	bool has_kernel;  /* some of a kernel's code was found */
 	bool has_kcore;
 	bool has_unpatched_kernel; /* its code was read from vmlinux or a module's file */
 	bool has_unverified;	   /* a program's file was used with no build ID to check */

@@ -157,7 +157,12 @@ double statistics_decoded_share(const struct statistics *statistics, const struc
 		return -1;
 	if (!tally->instructions && tally_gaps(tally) && !tally->gaps[GAP_FILTERED])
 		return 0;
-	return (double)subtract_saturating(expected, tally_lost(tally)) / (double)expected;
+
+	/* Repeated bytes belong to no source, and came in place of trace that was not captured. */
+	uint64_t repeated = tally == &statistics->total ? statistics->losses[LOSS_REPEATED] : 0;
+
+	return (double)subtract_saturating(expected, tally_lost(tally)) /
+	       (double)add_saturating(expected, repeated);
 }
 
 char *statistics_image_advice(const struct statistics *statistics, const struct image_stat *image)

@@ -64,6 +64,8 @@ static void write_totals(const struct statistics *statistics, struct output *out
 	output_printf(out, "%-14s%" PRIu64 " bytes", "trace", total->bytes);
 	if (share >= 0)
 		output_printf(out, ", %.1f%% decoded", percent(share));
+	if (share >= 1 && tally_gaps(total))
+		output_printf(out, ", but with gaps of unknown size");
 	output_printf(out, "\n%-14s%" PRIu64 "%s%s\n", "instructions", total->instructions,
 		      why_empty ? ": " : "", why);
 	write_count(out, "with no path", total->pathless);

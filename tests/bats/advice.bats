@@ -187,3 +187,10 @@ whole() {
 	rec-text >run.data <<<"$ran"
 	whole 2
 }
+
+@test "no larger buffer is advised, and not all is called decoded, where a sink repeated itself" {
+	rec-text >run.data <<<"mmap a; $SPIN; flush; stale; flush; $SPIN"
+	report
+	same "$(jq -c '[.gaps.truncated, .losses.repeated > 0, .decoded_share < 1]' json)" '[1,true,true]'
+	run ! grep enlarge text
+}

@@ -94,10 +94,19 @@ bytes_of() {
 		cs-stat run.cs | grep "^times .*$words"
 	done <<-'EOF'
 		cpu 0|timestamp|perf|timestamps, on perf's clock
-		cpu 0 ts_source=0|timestamp|trace|not perf's clock
+		cpu 0 ts_source=0|timestamp|perf|timestamps, on perf's clock
 		recording no-timestamps||aux|only one for each AUX record
 		recording no-timestamps no-time per-thread||none|only an order
 	EOF
+}
+
+@test "it gives the error of a fitted clock, or says that times are the trace's own" {
+	traced 'itrace-start; start main; timestamp 500; atoms E; timestamp 700; flush' 'cpu 0 ts_source=0'
+	same "$(counted '.clock_error_ns > 0')" true
+	cs-stat run.cs | grep "^clock .*within $(counted .clock_error_ns) ns"
+	cs-demux perf.data | cs-order --clock=trace >run.cs
+	same "$(counted '[.timebase, .clock_error_ns]')" '["trace",null]'
+	cs-stat run.cs | grep "^times .*not perf's clock"
 }
 
 @test "a missing binary is named with its build ID and the remedy" {
@@ -152,8 +161,8 @@ bytes_of() {
 }
 
 @test "streams add up, with like sources and images merged" {
-	traced "$CALL" 'cpu 0 ts_source=0'
-	mv run.cs first.cs
+	record "$CALL"
+	cs-demux perf.data | cs-order --clock=trace | cs-decode >first.cs
 	traced "$CALL"
 	cat first.cs run.cs >both.cs
 	same "$(counted '[.streams, .instructions, .timebase, (.sources, .images | length)]' both.cs run.cs)" \
