@@ -11,17 +11,17 @@ struct numbered_view {
 	uint32_t number;
 };
 
-void address_cache_init(struct address_cache *cache)
+void address_cache_init(struct address_cache *cache,
+			struct cached_address entries[static 1 << ADDRESS_CACHE_BITS])
 {
 	*cache = (struct address_cache){
-		.entries = xcalloc(1u << ADDRESS_CACHE_BITS, sizeof(*cache->entries)),
+		.entries = entries,
 		.views = TABLE(struct numbered_view, key),
 	};
 }
 
 void address_cache_free(struct address_cache *cache)
 {
-	free(cache->entries);
 	block_reader_free(&cache->reader);
 	table_free(&cache->views);
 }

@@ -3,7 +3,9 @@
 
 #include "decode/blocks/block_cache.h"
 
+#ifndef ADDRESS_CACHE_BITS
 #define ADDRESS_CACHE_BITS 16
+#endif
 
 struct cached_address {
 	uint64_t address; /* bit 0 is set for Thumb */
@@ -20,7 +22,9 @@ struct address_cache {
 	struct block_reader reader;
 };
 
-void address_cache_init(struct address_cache *cache);
+/* It borrows the entries, which are zeroed. */
+void address_cache_init(struct address_cache *cache,
+			struct cached_address entries[static 1 << ADDRESS_CACHE_BITS]);
 void address_cache_free(struct address_cache *cache);
 
 /* For when block IDs, dumps or code change. Views must be looked up again. */
@@ -36,10 +40,8 @@ uint32_t address_cache_view(struct address_cache *cache, struct viewpoint *from)
 static inline struct cached_address *address_cache_set(const struct address_cache *cache,
 						       uint32_t view, uint64_t address)
 {
-	uint32_t low = (uint32_t)address;
-
-	return &cache->entries[((low >> 2 ^ low >> (1 + ADDRESS_CACHE_BITS)) + view * 0x9e37u) * 2 %
-			       (1u << ADDRESS_CACHE_BITS)];
+	return &cache->entries[((uint32_t)address + view) * 0x9e3779b1u >> (33 - ADDRESS_CACHE_BITS)
+										   << 1];
 }
 
 /* The step that was stored for the address, or 0. */

@@ -1,5 +1,9 @@
 #include "decode/blocks/block_cache.h"
 
+#include "decode/blocks/huge_page.h"
+
+_Static_assert(sizeof(struct block_page) <= HUGE_PAGE, "a page of blocks fits in one");
+
 /* Past the first amount of code the cache asks for a reset; past the second it keeps no more. */
 #define CODE_BUDGET (32 * MIB)
 #define CODE_LIMIT (64 * MIB)
@@ -53,7 +57,7 @@ void block_cache_init(struct block_cache *block_cache, struct memory *memory)
 {
 	*block_cache = (struct block_cache){
 		.memory = memory,
-		.pages = { xcalloc(BLOCKS_PER_PAGE, sizeof(struct known_block)) },
+		.pages = { huge_page_new() },
 		/* It is held for less time than it takes to sleep and wake. */
 		.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
 		.region_ids = { .key_size = sizeof(struct region_key),
@@ -88,7 +92,7 @@ void block_cache_free(struct block_cache *block_cache)
 	forget_ids(block_cache);
 	forget_files(block_cache);
 	for (size_t i = 0; i < ARRAY_SIZE(block_cache->pages); i++)
-		free(block_cache->pages[i]);
+		huge_page_free(block_cache->pages[i]);
 	vec_free(&block_cache->images);
 	vec_free(&block_cache->regions);
 	vec_free(&block_cache->ids);
@@ -145,11 +149,14 @@ static uint32_t add_block(struct block_cache *block_cache, const struct known_bl
 		return 0;
 
 	uint32_t id = ++block_cache->count;
-	struct known_block **page = &block_cache->pages[id / BLOCKS_PER_PAGE];
+	struct block_page **page = &block_cache->pages[id / BLOCKS_PER_PAGE];
+	size_t index = id % BLOCKS_PER_PAGE;
 
 	if (!*page)
-		*page = xrealloc(NULL, BLOCKS_PER_PAGE, sizeof(**page));
-	(*page)[id % BLOCKS_PER_PAGE] = *block;
+		*page = huge_page_new();
+	(*page)->blocks[index] = *block;
+	(*page)->links[2 * index] = (*page)->links[2 * index + 1] = 0;
+	(*page)->stream_ids[index] = 0;
 	return id;
 }
 
@@ -330,13 +337,18 @@ static uint32_t write_region(struct block_cache *block_cache, struct output *out
 	return region->id;
 }
 
+static uint32_t *stream_id(const struct block_cache *block_cache, uint32_t id)
+{
+	return &block_cache->pages[id / BLOCKS_PER_PAGE]->stream_ids[id % BLOCKS_PER_PAGE];
+}
+
 uint32_t block_cache_write(struct block_cache *block_cache, struct flow_writer *writer, uint32_t id)
 {
-	struct known_block *block = &block_cache->pages[id / BLOCKS_PER_PAGE][id % BLOCKS_PER_PAGE];
+	const struct known_block *block = block_cache_block(block_cache, id);
 	struct block_definition definition = block->definition;
 
-	if (block->stream_id || !id)
-		return block->stream_id;
+	if (*stream_id(block_cache, id) || !id)
+		return *stream_id(block_cache, id);
 	if (definition.region)
 		definition.region = write_region(block_cache, writer->out, definition.region);
 	if (block_cache->written_code > CODE_LIMIT)
@@ -347,14 +359,14 @@ uint32_t block_cache_write(struct block_cache *block_cache, struct flow_writer *
 	block_cache->written_code += has_code ? definition.size : 0;
 	flow_write_block(writer, &definition,
 			 has_code ? block_cache->code.items + block->code : NULL);
-	return block->stream_id = ++block_cache->written_blocks;
+	return *stream_id(block_cache, id) = ++block_cache->written_blocks;
 }
 
 void block_cache_write_steps(struct block_cache *block_cache, struct flow_writer *writer,
 			     uint32_t *steps, size_t count)
 {
 	for (uint32_t *step = steps; count--; step++) {
-		uint32_t id = block_cache_block(block_cache, step_block(*step))->stream_id;
+		uint32_t id = *stream_id(block_cache, step_block(*step));
 
 		if (!id)
 			id = block_cache_write(block_cache, writer, step_block(*step));

@@ -10,7 +10,14 @@
 #include "decode/blocks/block_reader.h"
 #include "stream/flow_writer.h"
 
-#define BLOCKS_PER_PAGE 2048
+#define BLOCKS_PER_PAGE 32768
+
+/* What is read for many steps lies apart from the rest, to take little of the processor's cache. */
+struct block_page {
+	int32_t links[2 * BLOCKS_PER_PAGE];   /* by step */
+	uint32_t stream_ids[BLOCKS_PER_PAGE]; /* 0 until it is written */
+	struct known_block blocks[BLOCKS_PER_PAGE];
+};
 
 struct block_cache {
 	struct memory *memory;
@@ -20,7 +27,7 @@ struct block_cache {
 	VEC(struct region_record) regions;
 
 	/* private */
-	struct known_block *pages[MAX_BLOCKS / BLOCKS_PER_PAGE];
+	struct block_page *pages[MAX_BLOCKS / BLOCKS_PER_PAGE];
 	pthread_mutex_t lock;
 	uint32_t count, written_blocks, written_regions;
 	size_t written_code;
@@ -43,16 +50,14 @@ void block_cache_free(struct block_cache *block_cache);
 static inline const struct known_block *block_cache_block(const struct block_cache *block_cache,
 							  uint32_t id)
 {
-	return &block_cache->pages[id / BLOCKS_PER_PAGE][id % BLOCKS_PER_PAGE];
+	return &block_cache->pages[id / BLOCKS_PER_PAGE]->blocks[id % BLOCKS_PER_PAGE];
 }
 
 /* A word for the fast path to keep where the step leads, with atomic accesses. At first it is 0. */
 static inline int32_t *block_cache_link(const struct block_cache *block_cache, uint32_t step)
 {
-	uint32_t id = step_block(step);
-
-	return &block_cache->pages[id / BLOCKS_PER_PAGE][id % BLOCKS_PER_PAGE]
-			.links[step_taken(step)];
+	return &block_cache->pages[step_block(step) / BLOCKS_PER_PAGE]
+			->links[step % (2 * BLOCKS_PER_PAGE)];
 }
 
 /*

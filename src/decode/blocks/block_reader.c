@@ -4,6 +4,10 @@
 #define STRETCH (4 * KIB)
 #define MAX_BLOCK_SIZE (1u << 31)
 
+#define A64_BRANCHES_AND_SYSTEM 5 /* in bits 28 to 26 */
+#define VERDICT_ADDRESS 0x40000000
+#define MAX_VERDICTS 65536
+
 /* Instructions that follow a place and take no atom. */
 struct stretch {
 	struct stretch_key {
@@ -12,6 +16,16 @@ struct stretch {
 	} key;
 	uint32_t size, count;
 	uint8_t last_size;
+};
+
+/* What OpenCSD makes of one A64 instruction. */
+struct a64_verdict {
+	struct a64_verdict_key {
+		uint32_t word, walker;
+	} key;
+	bool takes_atom;
+	uint8_t kind, flags;
+	int32_t displacement; /* of a direct branch */
 };
 
 struct limited_code {
@@ -31,6 +45,7 @@ void block_reader_free(struct block_reader *reader)
 	for (size_t i = 0; i < WALKER_KINDS; i++)
 		walker_free(reader->walkers[i]);
 	table_free(&reader->stretches);
+	table_free(&reader->verdicts);
 	vec_free(&reader->code);
 	*reader = (struct block_reader){ 0 };
 }
@@ -53,24 +68,118 @@ static size_t read_limited(void *self, uint64_t address, void *to, size_t size)
 	return memory_fetch(code->memory, code->view, &code->extent, address, to, size);
 }
 
-/* Returns whether it stopped only because the code had no branch up to a multiple of STRETCH. */
-static bool walk_a_stretch(struct limited_code *code, const struct viewpoint *from, enum isa isa,
-			   struct walk *walk)
-{
-	struct walker **walker = &from->reader->walkers[walker_kind(from->source)];
-
-	if (!*walker)
-		*walker = walker_new(from->source);
-	code->size = 2 * STRETCH - code->start % STRETCH;
-	*walk = walker_walk(*walker, code->start, isa, read_limited, code);
-	return walk->runs_off && walk->block.size >= code->size;
-}
-
 static void extend(struct block_definition *block, uint32_t size, uint32_t count, uint8_t last_size)
 {
 	block->size += size;
 	block->count += count;
 	block->last_size = count ? last_size : block->last_size;
+}
+
+static struct walker *walker_for(const struct viewpoint *from)
+{
+	struct walker **walker = &from->reader->walkers[walker_kind(from->source)];
+
+	return *walker ?: (*walker = walker_new(from->source));
+}
+
+static size_t read_one_word(void *word, uint64_t address, void *to, size_t size)
+{
+	if (address != VERDICT_ADDRESS || size < sizeof(uint32_t))
+		return 0;
+	memcpy(to, word, sizeof(uint32_t));
+	return sizeof(uint32_t);
+}
+
+static const struct a64_verdict *verdict_on(const struct viewpoint *from, uint32_t word)
+{
+	struct table *verdicts = &from->reader->verdicts;
+	struct a64_verdict_key key = { word, walker_kind(from->source) };
+	struct a64_verdict *verdict = table_find(verdicts, &key);
+
+	if (verdict)
+		return verdict;
+	if (!verdicts->count || verdicts->count == MAX_VERDICTS) {
+		table_free(verdicts);
+		*verdicts = TABLE(struct a64_verdict, key);
+	}
+
+	struct walk walk =
+		walker_walk(walker_for(from), VERDICT_ADDRESS, ISA_A64, read_one_word, &word);
+
+	verdict = table_get(verdicts, &key);
+	*verdict = (struct a64_verdict){ key, !walk.runs_off, walk.block.kind, walk.block.flags,
+					 (int32_t)(walk.target - VERDICT_ADDRESS) };
+	return verdict;
+}
+
+/* Returns the offset of an Armv8.0 direct branch, and clears it in the word; or 0 for another. */
+static int32_t take_a64_offset(uint32_t *word)
+{
+	unsigned low = 5, width;
+
+	if ((*word & 0x7c000000) == 0x14000000) /* B, BL */
+		low = 0, width = 26;
+	else if ((*word & 0x7e000000) == 0x34000000 || *word >> 24 == 0x54) /* CBZ, CBNZ, B.cond */
+		width = 19;
+	else if ((*word & 0x7e000000) == 0x36000000) /* TBZ, TBNZ */
+		width = 14;
+	else
+		return 0;
+
+	int32_t offset = (int32_t)(*word << (32 - low - width)) >> (32 - width);
+
+	*word &= ~(((1u << width) - 1) << low);
+	return offset * 4;
+}
+
+/*
+ * As walker_walk(), which takes microseconds for a block. In A64 only the group of branch and
+ * system instructions can take an atom, and few of those differ in more than an offset. So OpenCSD
+ * is asked once about each.
+ */
+static struct walk walk_a64(struct limited_code *code, const struct viewpoint *from)
+{
+	struct walk walk = { .block = { .address = code->start, .isa = ISA_A64 },
+			     .runs_off = true };
+	struct block_definition *block = &walk.block;
+	uint32_t words[16];
+
+	for (size_t got;
+	     (got = read_limited(code, block->address + block->size, words, sizeof(words)) / 4);) {
+		for (uint32_t *word = words; word < words + got; word++) {
+			extend(block, 4, 1, 4);
+			if ((*word >> 26 & 7) != A64_BRANCHES_AND_SYSTEM)
+				continue;
+
+			int32_t offset = take_a64_offset(word);
+			const struct a64_verdict *verdict = verdict_on(from, *word);
+
+			if (!verdict->takes_atom)
+				continue;
+			block->kind = verdict->kind;
+			block->flags = verdict->flags;
+			if (block->kind == BLOCK_JUMP || block->kind == BLOCK_CALL)
+				walk.target = block->address + block->size - 4 +
+					      (uint64_t)((int64_t)offset + verdict->displacement);
+			walk.runs_off = false;
+			return walk;
+		}
+	}
+	return walk;
+}
+
+/* Returns whether it stopped only because the code had no branch up to a multiple of STRETCH. */
+static bool walk_a_stretch(struct limited_code *code, const struct viewpoint *from, enum isa isa,
+			   struct walk *walk)
+{
+	code->size = 2 * STRETCH - code->start % STRETCH;
+
+	/* OpenCSD has its own limits at the very top of the address space. */
+	if (isa == ISA_A64 && code->start < -(4 * STRETCH))
+		*walk = walk_a64(code, from);
+	else
+		*walk = walker_walk(walker_for(from), code->start, isa, read_limited, code);
+	return walk->runs_off && walk->block.size >= code->size;
 }
 
 /* Goes on with a walk that has met no branch, past the stretches that are known to have none. */

@@ -26,11 +26,7 @@ struct known_block {
 	bool ambiguous;	  /* a location that is unreadable because two mappings claim it */
 	bool runs_off;	  /* unreadable code follows it */
 	bool contained;	  /* it depends on its region alone, so links may lead to and from it */
-
-	/* private to the block cache */
-	int32_t links[2];
-	uint32_t code;	    /* an index */
-	uint32_t stream_id; /* 0 until it is written */
+	uint32_t code;	  /* the block cache's index of it */
 };
 
 static inline uint64_t block_end(const struct known_block *block)
@@ -51,7 +47,7 @@ struct block_reader {
 
 	/* private */
 	struct walker *walkers[WALKER_KINDS];
-	struct table stretches;
+	struct table stretches, verdicts;
 };
 
 /* Leaves it zeroed. Call it also when code changes. */

@@ -2,10 +2,10 @@
  * The cached engine's way with the common packets: atoms, branch targets, timestamps and cycle
  * counts. Whatever it stops at, the analyzer takes.
  *
- * There are three levels. replay() looks up a block and the atoms of one or two packets in the path
- * cache, and writes one code for all their steps. follow_atoms() takes a path that is new or that
- * ends in something special, and learns it from the links between blocks. find_link() works out a
- * link from the code, once for all threads.
+ * A scan lists a stretch of packets. replay() then looks up each group of atom packets, with the
+ * block that it starts from, in the path cache, and writes one code for all its steps. A path that
+ * is new is learned from the links between blocks, and find_link() works out a link from the code,
+ * once for all threads.
  */
 #include "decode/engine/engine.h"
 
@@ -15,26 +15,43 @@ enum {
 	LINK_INDIRECT = -1, /* an address packet follows */
 	LINK_SPECIAL = -2,  /* the step uses the return stack, or leaves its region */
 	LINK_SLOW = -3,	    /* the analyzer must take the step */
+	LINK_UNTAKEN = -4,  /* the block ends in no branch, so either atom gives its untaken step */
 };
 
-/* In a path's key: it does not take all the atoms, or its link is special. */
-#define KEY_SPECIAL (UINT64_C(1) << 63)
+/*
+ * A path's key is its first block above the bytes of a group of atom packets. Such a path takes all
+ * their atoms, and its link is not special. Any other has this bit, and in place of the bytes what
+ * is left of one packet's atoms.
+ */
+#define KEY_PARTIAL (UINT64_C(1) << 63)
 
-/* A second atom packet joins the first if it has at most this many, so that 31 is the most. */
-#define MAX_JOINED_ATOMS 7
+/* This bit of the first atom packet is cleared if an address follows. Such a path ends awaiting
+ * one. */
+#define KEY_NO_ADDRESS 0x80u
 
-#define CONTINUATION_BITS UINT64_C(0x8080808080808080)
+/* In place of a block: while an address is awaited, and for one that the analyzer must see. */
+#define NO_BLOCK (1u << 26)
+#define BAD_TARGET (1u << 27)
+
+/* How many events the hot loop copies with each group. */
+#define GROUP_EVENTS 4
+
+#define FIRST_SCAN 128
 
 struct fast_state {
 	struct engine *engine;
 	struct flow_buffer *buffer;
 	struct piece_ends ends;
 	uint32_t position; /* an index */
-	uint32_t block;	   /* the untaken step of the next; 0 if that is not known */
+	uint32_t block;	   /* the untaken step of the next, or NO_BLOCK */
 	uint32_t last;	   /* step; 0 before the first */
 	uint32_t atoms;	   /* those left, as in etm4_atoms */
-	uint32_t joined;   /* those of a second packet among them, or NO_ATOMS */
 	bool at_address;   /* there is no block, and the analyzer has the address */
+};
+
+struct new_path {
+	uint32_t *steps, count;
+	int32_t link; /* of the last step; before the first, to the first block */
 };
 
 static const struct known_block *block_of(const struct engine *engine, uint32_t step)
@@ -59,18 +76,18 @@ int32_t engine_find_block(struct engine *engine, uint64_t address, enum isa isa)
 	return step;
 }
 
-/* Takes the analyzer's form of an address. Returns 0 if it is malformed, or there is no code. */
+/* Takes the analyzer's form of an address. Returns NO_BLOCK if it is malformed, or has no code. */
 static uint32_t find_code(struct engine *engine, uint64_t address)
 {
 	bool is_64_bit = engine->analyzer.is_64_bit;
 	enum isa isa = is_64_bit ? ISA_A64 : address & 1 ? ISA_T32 : ISA_A32;
 
 	if ((isa != ISA_T32 && address % 4) || (!is_64_bit && address >> 32))
-		return 0;
+		return NO_BLOCK;
 
 	int32_t step = engine_find_block(engine, address & ~UINT64_C(1), isa);
 
-	return (uint32_t)MAX(step, 0);
+	return step > 0 ? (uint32_t)step : NO_BLOCK;
 }
 
 static uint64_t next_address(const struct known_block *block, bool taken)
@@ -92,6 +109,8 @@ static int32_t find_link(struct engine *engine, uint32_t step)
 	const struct flow_builder *builder = &engine->builder;
 	bool taken = step_taken(step), has_return_stack = engine->analyzer.has_return_stack;
 
+	if (taken && from->definition.kind == BLOCK_PLAIN)
+		return LINK_UNTAKEN;
 	if (from->runs_off ||
 	    (taken ? from->definition.kind == BLOCK_EXCEPTION_RETURN : from->must_branch))
 		return LINK_SLOW;
@@ -123,44 +142,84 @@ static inline size_t path_slot(uint64_t key)
 	return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - PATH_CACHE_BITS);
 }
 
-/* Follows the atoms as far as ordinary links go, and writes their steps. There may be none. */
-static struct cached_path learn_path(const struct fast_state *state, uint64_t key)
+static inline int32_t link_of(struct engine *engine, const struct block_cache *block_cache,
+			      uint32_t step)
 {
-	struct engine *engine = state->engine;
-	struct flow_buffer *buffer = state->buffer;
-	uint32_t *steps = vec_reserve(&buffer->steps, 32), atoms = state->atoms, count = 0;
-	int32_t next = (int32_t)state->block;
+	int32_t *stored = block_cache_link(block_cache, step);
+	int32_t link = __atomic_load_n(stored, __ATOMIC_ACQUIRE);
 
-	for (; next > 0 && atoms != NO_ATOMS; atoms >>= 1) {
-		uint32_t step = (uint32_t)next |
-				(atoms & (block_of(engine, (uint32_t)next)->definition.kind !=
-					  BLOCK_PLAIN));
-		int32_t *stored = block_cache_link(engine->builder.place.block_cache, step);
-		int32_t link = __atomic_load_n(stored, __ATOMIC_ACQUIRE);
+	if (unlikely(link == LINK_UNKNOWN))
+		__atomic_store_n(stored, link = find_link(engine, step), __ATOMIC_RELEASE);
+	return link;
+}
 
-		if (link == LINK_UNKNOWN)
-			__atomic_store_n(stored, link = find_link(engine, step), __ATOMIC_RELEASE);
-		if (link == LINK_SLOW)
-			break;
-		steps[count++] = step;
-		next = link;
+/* Adds steps to the path as far as the atoms go and its links are plain. Returns the atoms left. */
+static inline uint32_t extend_path(struct engine *engine, struct new_path *path, uint32_t atoms)
+{
+	const struct block_cache *block_cache = engine->builder.place.block_cache;
+
+	for (; path->link > 0 && atoms != NO_ATOMS; atoms >>= 1) {
+		uint32_t step = (uint32_t)path->link | (atoms & 1);
+		int32_t link = link_of(engine, block_cache, step);
+
+		if (unlikely(link <= LINK_SLOW)) {
+			if (link == LINK_UNTAKEN)
+				link = link_of(engine, block_cache, --step);
+			if (link == LINK_SLOW)
+				break;
+		}
+		path->steps[path->count++] = step;
+		path->link = link;
 	}
-	if (!count)
-		return (struct cached_path){ 0 };
+	return atoms;
+}
 
-	struct cached_path path = {
-		key | (atoms != NO_ATOMS || next == LINK_SPECIAL ? KEY_SPECIAL : 0),
-		next == LINK_INDIRECT ? 0 : next, steps[count - 1] & 0xffffff, count & 0xff
-	};
+static struct new_path begin_path(const struct fast_state *state)
+{
+	return (struct new_path){ vec_reserve(&state->buffer->steps, PATH_MAX_STEPS),
+				  .link = (int32_t)state->block };
+}
 
-	buffer->steps.count += count;
-	vec_push(&buffer->codes,
-		 (uint16_t)((buffer->may_define ? CODE_DEFINE : CODE_STEPS) + count));
-	if (buffer->may_define) {
-		buffer->paths->slots[path_slot(key)] = path;
-		vec_push(&buffer->codes, (uint16_t)path_slot(key));
-	}
+/* Writes a path of at least one step, and keeps it under the key. */
+static inline struct cached_path end_path(struct flow_buffer *buffer, const struct new_path *new,
+					  uint64_t key)
+{
+	struct cached_path path = { key, new->link == LINK_INDIRECT ? (int32_t)NO_BLOCK : new->link,
+				    new->steps[new->count - 1] << 8 | new->count };
+	uint16_t *codes = vec_reserve(&buffer->codes, 2);
+
+	codes[0] = (uint16_t)((buffer->may_define ? CODE_DEFINE : CODE_STEPS) + new->count);
+	codes[1] = (uint16_t)path_slot(key);
+	buffer->codes.count += 1u + buffer->may_define;
+	buffer->steps.count += new->count;
+	if (buffer->may_define)
+		buffer->paths->slots[codes[1]] = path;
 	return path;
+}
+
+/* Of a group's atoms. */
+static uint32_t packet_count(uint32_t packets)
+{
+	return 4 - (uint32_t)__builtin_clz(packets) / 8;
+}
+
+/* Takes the atom packets that the key holds as one new path, if they make one. */
+static bool learn_packets(struct fast_state *state, uint64_t key)
+{
+	struct new_path path = begin_path(state);
+
+	for (uint32_t bytes = (uint32_t)key; bytes; bytes >>= 8)
+		if (extend_path(state->engine, &path, etm4_atoms[bytes % 64]) != NO_ATOMS)
+			return false;
+	if (path.link == LINK_SPECIAL || (path.link != LINK_INDIRECT && !(key & KEY_NO_ADDRESS)))
+		return false;
+
+	struct cached_path learned = end_path(state->buffer, &path, key);
+
+	state->block = (uint32_t)learned.link;
+	state->last = learned.last_and_count >> 8;
+	state->position += packet_count((uint32_t)key);
+	return true;
 }
 
 static void follow_special_link(struct fast_state *state)
@@ -174,11 +233,11 @@ static void follow_special_link(struct fast_state *state)
 				  analyzer->is_64_bit);
 	if (taken && from->definition.kind >= BLOCK_INDIRECT_JUMP) {
 		analyzer->returns.pop_pending = true;
-		state->block = 0;
+		state->block = NO_BLOCK;
 	} else {
 		analyzer->address = next_address(from, taken);
 		state->block = find_code(state->engine, analyzer->address);
-		state->at_address = !state->block;
+		state->at_address = state->block == NO_BLOCK;
 	}
 }
 
@@ -191,26 +250,31 @@ static bool return_implicitly(struct fast_state *state)
 	    !return_stack_pop(&analyzer->returns, analyzer->is_64_bit, &analyzer->address))
 		return false;
 	state->block = find_code(state->engine, analyzer->address);
-	state->at_address = !state->block;
-	return state->block;
+	state->at_address = state->block == NO_BLOCK;
+	return !state->at_address;
 }
 
 /* Returns whether the fast path can go on. */
 static bool follow_atoms(struct fast_state *state)
 {
 	while (state->atoms != NO_ATOMS && !state->at_address) {
-		if (!state->block && !return_implicitly(state))
+		if (state->block == NO_BLOCK && !return_implicitly(state))
 			return false;
 
-		uint64_t key = path_key(state->block, state->atoms);
+		uint64_t key = path_key(state->block, state->atoms) | KEY_PARTIAL;
 		struct cached_path path = state->buffer->paths->slots[path_slot(key)];
 
-		if ((path.key & ~KEY_SPECIAL) == key)
+		if (path.key == key) {
 			vec_push(&state->buffer->codes, (uint16_t)path_slot(key));
-		else if (!(path = learn_path(state, key)).count)
-			return false;
-		state->atoms >>= path.count;
-		state->last = path.last;
+		} else {
+			struct new_path new = begin_path(state);
+
+			if (extend_path(state->engine, &new, state->atoms) == state->atoms)
+				return false;
+			path = end_path(state->buffer, &new, key);
+		}
+		state->atoms >>= path.last_and_count & 0xff;
+		state->last = path.last_and_count >> 8;
 		state->block = (uint32_t)path.link;
 		if (path.link == LINK_SPECIAL)
 			follow_special_link(state);
@@ -218,158 +282,225 @@ static bool follow_atoms(struct fast_state *state)
 	return !state->at_address;
 }
 
-static inline unsigned atom_count(uint32_t atoms)
+/* What a scan's addresses are, and the blocks that its groups start from. */
+struct scan_targets {
+	uint64_t addresses[3 + SCAN_SIZE]; /* after the history, oldest first */
+	bool first_has_address;
+
+	/* In the first row, each group's block. The second takes the links that nothing needs. */
+	uint32_t blocks[2][2 * SCAN_SIZE];
+};
+
+static bool has_address(const struct packet_scan *scan, const struct scan_targets *targets,
+			size_t group)
 {
-	return 31 - (unsigned)__builtin_clz(atoms);
+	return group ? !(scan->atoms[group - 1] & KEY_NO_ADDRESS) : targets->first_has_address;
 }
 
-/* The atoms of a packet that can join the one before, less NO_ATOMS; or 0. */
-static inline uint32_t joining_atoms(uint8_t header)
+/* Gives each group that follows an address its block, up to the first that the analyzer must see.
+ */
+static __attribute__((noinline)) void find_targets(struct engine *engine, struct packet_scan *scan,
+						   struct scan_targets *targets)
 {
-	uint32_t atoms = etm4_atoms[header % 64];
+	const struct address_cache cache = { .entries = engine->builder.place.cache->entries };
+	const uint8_t *bytes = scan->bytes;
+	uint32_t view = engine->builder.view_number;
+	size_t previous = SIZE_MAX;
 
-	return (atoms - NO_ATOMS) &
-	       -(uint32_t)((header >= ETM4_FIRST_ATOMS) & (atoms < 2 << MAX_JOINED_ATOMS));
-}
+	for (size_t i = 0; i < 3; i++)
+		targets->addresses[i] = engine->parser.history.entries[2 - i];
+	targets->first_has_address = scan->address_count && !scan->address_groups[0];
+	for (size_t i = 0, count = scan->address_count; i < count; i++) {
+		uint64_t address = packet_scan_address(bytes + scan->address_starts[i],
+						       targets->addresses + 2 + i);
+		size_t group = scan->address_groups[i];
+		int32_t step = address_cache_find(&cache, view, address);
 
-/* The usual address packets, for A64 and A32. Returns the size, or 0 for another packet. */
-static inline size_t read_address(const struct address_history *history, const uint8_t *packet,
-				  uint64_t *address)
-{
-	uint64_t previous = history->entries[0];
-	uint32_t field = load32(packet + 1);
-
-	if (packet[0] == 0x95) {
-		uint32_t more = field >> 7 & 1;
-		uint64_t mask = 0x1ff | -more >> 24 << 9;
-
-		*address =
-			(previous & ~mask) | (((field & 0x7f) << 2 | (field & 0xff00) << 1) & mask);
-		return 2 + more;
+		targets->addresses[3 + i] = address;
+		scan->atoms[group ? group - 1 : scan->group_count] &= ~KEY_NO_ADDRESS;
+		if (unlikely(group == previous) ||
+		    (unlikely(step <= 0) &&
+		     (step = (int32_t)find_code(engine, address)) == NO_BLOCK)) {
+			targets->blocks[0][group] = BAD_TARGET;
+			return;
+		}
+		targets->blocks[0][group] = (uint32_t)step;
+		previous = group;
 	}
-	if (packet[0] >= 0x90 && packet[0] <= 0x92) {
-		*address = history->entries[packet[0] & 3];
-		return 1;
-	}
-	if (packet[0] != 0x9a && packet[0] != 0x9d)
-		return 0;
-	if (packet[0] == 0x9d)
-		previous = load64(packet + 1);
-	else if (!history->is_64_bit)
-		previous = 0;
-	*address = previous >> 32 << 32 | (field & 0xffff0000) | (field & 0x7f) << 2 |
-		   (field & 0x7f00) << 1;
-	return packet[0] == 0x9d ? 9 : 5;
-}
-
-/* Of a field of seven bits a byte. It is 9 for any that is longer than 8. */
-static inline size_t continued_size(const uint8_t *field)
-{
-	uint64_t last_bytes = ~load64(field) & CONTINUATION_BITS;
-
-	return likely(last_bytes) ? 1 + (size_t)__builtin_ctzll(last_bytes) / 8 : 9;
-}
-
-/* The usual cycle count packets. Returns the size, or 0 for another packet. */
-static inline size_t read_cycles(const struct engine *engine, const uint8_t *packet,
-				 uint32_t *count)
-{
-	if (packet[0] == 0x0e) {
-		size_t commit = engine->grammar.cycles_commit;
-
-		*count = packet[1 + commit];
-		return (packet[1] | *count) & 0x80 ? 0 : 2 + commit;
-	}
-	*count = packet[0] >= 0x10 ? packet[0] & 3 : packet[1] & 0xf;
-	return packet[0] == 0x0f ? 0 : packet[0] >= 0x10 ? 1 : 2;
 }
 
 /*
- * The hot loop, which calls nothing. It stops at the end, before a packet that it does not take, or
- * with atoms for follow_atoms(). The buffer has room for a code for each byte and piece.
+ * The hot loop, from a group whose block is set. Returns the first group that is not in the cache,
+ * or has too many events; or the scan's last. The buffer has room for the rest of the scan.
+ *
+ * A link goes to the next group through memory, and elsewhere if that has an address. So the
+ * processor sees that such a group does not wait for the one before, and overlaps their cache
+ * misses.
  */
-static void replay(struct fast_state *state)
+static inline __attribute__((always_inline)) size_t replay(struct fast_state *state,
+							   const struct packet_scan *scan,
+							   struct scan_targets *targets,
+							   size_t first, bool has_events)
 {
-	struct engine *engine = state->engine;
-	const struct cached_path *slots = state->buffer->paths->slots;
-	const struct address_cache addresses = { .entries = engine->builder.place.cache->entries };
-	struct address_history *history = &engine->parser.history;
-	const uint8_t *at = trace_window_at(&engine->window, state->position);
-	const struct piece_end *piece = state->ends.next;
-	const uint8_t *end = trace_window_at(&engine->window, piece->end);
+	const struct cached_path *slots = state->buffer->paths->slots, *last = NULL;
 	uint16_t *out = state->buffer->codes.items + state->buffer->codes.count;
-	uint32_t block = state->block, last = state->last, count;
-	uint64_t address = 0;
-	size_t size;
+	size_t next = first, events = scan->events_before[first];
 
-	for (;; at += size) {
-		if (at == end) {
-			if (piece == state->ends.last)
-				break;
-			*out++ = CODE_END;
-			end += piece[1].end - piece[0].end;
-			piece++;
-			size = 0;
-		} else if (*at >= ETM4_FIRST_ATOMS) {
-			uint32_t first = etm4_atoms[*at - ETM4_FIRST_ATOMS];
-			uint32_t second = joining_atoms(at[1]) & -(uint32_t)(at + 1 != end);
-			uint32_t atoms = first + (second << atom_count(first));
-			uint64_t key = path_key(block, atoms);
-			size_t slot = path_slot(key);
+	for (size_t count = scan->group_count; next < count; next++) {
+		uint32_t atoms = scan->atoms[next];
+		uint64_t key = path_key(targets->blocks[0][next], atoms);
+		size_t slot = path_slot(key),
+		       added = has_events ? scan->events_before[next] - events : 0;
 
-			size = 1 + (second != 0);
-			if (unlikely(slots[slot].key != key)) {
-				state->atoms = atoms;
-				state->joined = second + NO_ATOMS;
-				at += size;
-				break;
-			}
-			*out++ = (uint16_t)slot;
-			block = (uint32_t)slots[slot].link;
-			last = slots[slot].last;
-		} else if (*at >= 0x90) {
-			size = read_address(history, at, &address);
-			if (unlikely(block || size - 1 >= (size_t)(end - at)))
-				break;
-
-			int32_t step = address_cache_find(&addresses, engine->builder.view_number,
-							  address);
-
-			if (unlikely(step <= 0))
-				break;
-			block = (uint32_t)step;
-			etm4_push_address(history, address);
-			engine->analyzer.returns.pop_pending = false;
-		} else if (*at == 0x02) {
-			size = 1 + continued_size(at + 1);
-			if (unlikely(size > (size_t)(end - at)))
-				break;
-		} else if (*at >= 0x0c && *at <= 0x1f) {
-			size = read_cycles(engine, at, &count);
-			count += engine->parser.cycle_threshold;
-			if (unlikely(size - 1 >= (size_t)(end - at) || count > CODE_MAX_CYCLES))
-				break;
-			*out++ = (uint16_t)(CODE_CYCLES + count);
-		} else {
+		if (unlikely(slots[slot].key != key || added > GROUP_EVENTS))
 			break;
-		}
+		if (has_events)
+			memcpy(out, scan->events + events, GROUP_EVENTS * sizeof(*out));
+		out[added] = (uint16_t)slot;
+		out += added + 1;
+		events += added;
+		last = &slots[slot];
+		targets->blocks[!(atoms & KEY_NO_ADDRESS)][next + 1] = (uint32_t)last->link;
 	}
-	state->position = piece->end - (uint32_t)(end - at);
-	state->ends.next = piece;
 	state->buffer->codes.count = (size_t)(out - state->buffer->codes.items);
-	state->block = block;
-	state->last = last;
+	if (last) {
+		state->block = (uint32_t)last->link;
+		state->last = last->last_and_count >> 8;
+	}
+	return next;
 }
 
-/* The rarer forms of what replay() takes, and an address that is new. Returns whether it was one.
+/* Takes what comes before a group's atoms, unless it holds an address that the analyzer must see.
  */
-static bool take_rare_packet(struct fast_state *state)
+static bool reach_group(struct fast_state *state, const struct packet_scan *scan,
+			struct scan_targets *targets, size_t group)
+{
+	size_t first = group ? scan->events_before[group - 1] : 0,
+	       count = scan->events_before[group] - first;
+	uint32_t target = has_address(scan, targets, group) ? targets->blocks[0][group] : 0;
+
+	if (target && (state->block != NO_BLOCK || target == BAD_TARGET)) {
+		if (group)
+			state->position = scan->first + scan->starts[group - 1] +
+					  packet_count(scan->atoms[group - 1]);
+		return false;
+	}
+	state->engine->analyzer.returns.pop_pending &= !target;
+	targets->blocks[0][group] = state->block = target ?: state->block;
+	state->position = scan->first + scan->starts[group];
+
+	uint16_t *out = vec_reserve(&state->buffer->codes, 3 * SCAN_SIZE + GROUP_EVENTS);
+
+	memcpy(out, scan->events + first, GROUP_EVENTS * sizeof(*out));
+	if (count > GROUP_EVENTS)
+		memcpy(out, scan->events + first, count * sizeof(*out));
+	state->buffer->codes.count += count;
+	return true;
+}
+
+/* Takes a group that replay() would not. Returns whether the fast path can go on. */
+static bool take_group(struct fast_state *state, uint32_t packets)
+{
+	if (state->block != NO_BLOCK && !state->engine->analyzer.has_return_stack &&
+	    learn_packets(state, path_key(state->block, packets)))
+		return true;
+	for (; packets; packets >>= 8) {
+		state->atoms = etm4_atoms[packets % 64];
+		state->position++;
+		if (!follow_atoms(state))
+			return false;
+	}
+	return true;
+}
+
+/* Brings the parser and the pieces up to date, once this many groups of a scan have been reached.
+ */
+static void pass_groups(struct fast_state *state, const struct packet_scan *scan,
+			const struct scan_targets *targets, size_t count)
+{
+	size_t addresses = scan->address_count;
+
+	while (addresses && scan->address_groups[addresses - 1] >= count)
+		addresses--;
+	for (size_t i = 0; i < 3; i++)
+		state->engine->parser.history.entries[i] = targets->addresses[2 + addresses - i];
+	state->ends.next = scan->piece;
+	for (size_t i = count ? scan->events_before[count - 1] : 0;
+	     i < scan->events_before[scan->group_count]; i++)
+		state->ends.next -= scan->events[i] == CODE_END;
+}
+
+/* Takes the packets of one scan. Returns whether the fast path can go on. */
+static __attribute__((noinline)) bool take_scan(struct fast_state *state, struct packet_scan *scan)
+{
+	struct scan_targets targets;
+	size_t reached = 0; /* groups */
+	bool goes_on = true, has_events = scan->events_before[scan->group_count];
+
+	find_targets(state->engine, scan, &targets);
+	while (goes_on && reached <= scan->group_count) {
+		size_t group = reached;
+
+		if (!(goes_on = reach_group(state, scan, &targets, group)))
+			break;
+		reached = has_events ? replay(state, scan, &targets, group, true)
+				     : replay(state, scan, &targets, group, false);
+		if (reached > group && !(goes_on = reach_group(state, scan, &targets, reached)))
+			break;
+		if (reached++ < scan->group_count)
+			goes_on = take_group(state, scan->atoms[reached - 1]);
+	}
+	pass_groups(state, scan, &targets, reached);
+	return goes_on;
+}
+
+/* Takes packets until one is not common. Returns whether the fast path can go on. */
+static bool take_common_packets(struct fast_state *state, struct packet_scan *scan)
+{
+	struct engine *engine = state->engine;
+	bool counts_cycles = engine->builder.viewpoint.source->config & TRCCONFIGR_CYCLES &&
+			     engine->parser.cycle_threshold <= SCAN_MAX_THRESHOLD;
+
+	do {
+		if (state->position - scan->first >= scan->size) {
+			struct bytes bytes = trace_window_between(&engine->window, state->position,
+								  state->ends.last->end);
+
+			/* Where the analyzer is often needed, little of a long scan would be used.
+			 */
+			bytes.size = MIN(bytes.size, 2 * scan->size + FIRST_SCAN);
+			packet_scan_measure(scan, &engine->grammar, counts_cycles, bytes,
+					    state->position, state->ends);
+		}
+		packet_scan_list(scan, &engine->grammar, &engine->parser, state->position,
+				 state->ends.next);
+		if (!take_scan(state, scan))
+			return false;
+	} while (scan->size && state->position - scan->first >= scan->size);
+	return true;
+}
+
+/* Takes one thing that a scan stopped at, unless the analyzer must. */
+static bool take_next(struct fast_state *state)
 {
 	struct engine *engine = state->engine;
 	struct bytes bytes =
 		trace_window_between(&engine->window, state->position, state->ends.next->end);
+
+	if (!bytes.size && state->ends.next != state->ends.last) {
+		flow_buffer_end_piece(state->buffer);
+		state->ends.next++;
+		return true;
+	}
+	if (bytes.size && *bytes.data >= ETM4_FIRST_ATOMS) {
+		state->atoms = etm4_atoms[*bytes.data - ETM4_FIRST_ATOMS];
+		state->position++;
+		return true;
+	}
+
 	enum packet_kind kind = engine->grammar.kinds[*bytes.data];
-	bool is_target = !state->block && kind >= PACKET_ADDRESS_MATCH && kind <= PACKET_ADDRESS_64;
+	bool is_target = state->block == NO_BLOCK && kind >= PACKET_ADDRESS_MATCH &&
+			 kind <= PACKET_ADDRESS_64;
 	struct etm4_parser parser = engine->parser;
 	struct packet_fields packet;
 
@@ -379,7 +510,7 @@ static bool take_rare_packet(struct fast_state *state)
 	    !(bytes.size = etm4_parse(&engine->grammar, &parser, bytes, &packet)) ||
 	    packet.kind != kind)
 		return false;
-	if (is_target && !(state->block = find_code(engine, packet.address)))
+	if (is_target && (state->block = find_code(engine, packet.address)) == NO_BLOCK)
 		return false;
 	if (is_target)
 		engine->analyzer.returns.pop_pending = false;
@@ -395,25 +526,17 @@ static bool take_rare_packet(struct fast_state *state)
 static void leave(const struct fast_state *state)
 {
 	struct engine *engine = state->engine;
-	unsigned left = atom_count(state->atoms), joined = atom_count(state->joined);
 
 	if (state->last)
 		flow_builder_note_step(&engine->builder, state->last);
-	if (state->block) {
+	if (state->block != NO_BLOCK) {
 		const struct block_definition *next = &block_of(engine, state->block)->definition;
 
 		engine->analyzer.address = next->address | (next->isa == ISA_T32);
 	}
-	engine->analyzer.needs_address = !state->block && !state->at_address;
+	engine->analyzer.needs_address = state->block == NO_BLOCK && !state->at_address;
 	engine->position = state->position;
 	engine->atoms = state->atoms;
-
-	/* The analyzer is told which packet each atom is from, so a second one is read again. */
-	if (joined && left > joined) {
-		engine->atoms =
-			(state->atoms & ((1u << (left - joined)) - 1)) | 1u << (left - joined);
-		engine->position--;
-	}
 }
 
 static bool may_enter(const struct engine *engine)
@@ -429,22 +552,17 @@ static bool may_enter(const struct engine *engine)
 
 void engine_fast_path(struct engine *engine, struct piece_ends *ends)
 {
-	struct fast_state state = {
-		engine,		  engine->builder.place.buffer, *ends,
-		engine->position, .atoms = engine->atoms,	.joined = NO_ATOMS
-	};
+	struct fast_state state = { engine,   engine->builder.place.buffer, *ends, engine->position,
+				    NO_BLOCK, .atoms = engine->atoms };
+	struct packet_scan scan;
 
-	if (!may_enter(engine) || (!engine->analyzer.needs_address &&
-				   !(state.block = find_code(engine, engine->analyzer.address))))
+	if (!may_enter(engine) ||
+	    (!engine->analyzer.needs_address &&
+	     (state.block = find_code(engine, engine->analyzer.address)) == NO_BLOCK))
 		return;
-	while (follow_atoms(&state)) {
-		(void)vec_reserve(&state.buffer->codes,
-				  state.ends.last->end - state.position +
-					  (size_t)(state.ends.last - state.ends.next));
-		replay(&state);
-		if (state.atoms == NO_ATOMS && !take_rare_packet(&state))
-			break;
-	}
+	scan.first = scan.size = 0;
+	while (follow_atoms(&state) && take_common_packets(&state, &scan) && take_next(&state))
+		continue;
 	*ends = state.ends;
 	leave(&state);
 }

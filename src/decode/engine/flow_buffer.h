@@ -14,9 +14,8 @@
 struct path_cache {
 	struct cached_path {
 		uint64_t key;
-		int32_t link;	    /* of the last step */
-		uint32_t last : 24; /* step */
-		uint32_t count : 8;
+		int32_t link;		 /* of the last step */
+		uint32_t last_and_count; /* that step, above eight bits that count the steps */
 	} slots[1 << PATH_CACHE_BITS];
 };
 

@@ -1,11 +1,10 @@
 /* The part of a chunk that is still needed. An index is an offset in the chunk, modulo 2^32. */
 #pragma once
 
-#include "base/vec.h"
-#include "etm/etm4.h"
+#include "decode/engine/packet_scan.h"
 
 struct trace_window {
-	byte_vec bytes; /* followed by ETM4_SLACK readable ones */
+	byte_vec bytes; /* followed by SCAN_SLACK readable ones */
 	uint32_t first; /* the index of the first */
 };
 
@@ -34,7 +33,7 @@ static inline void trace_window_append(struct trace_window *window, const uint8_
 				       size_t size)
 {
 	vec_append(&window->bytes, bytes, size);
-	memset(vec_reserve(&window->bytes, ETM4_SLACK), 0, ETM4_SLACK);
+	memset(vec_reserve(&window->bytes, SCAN_SLACK), 0, SCAN_SLACK);
 }
 
 static inline void trace_window_drop_before(struct trace_window *window, uint32_t index)

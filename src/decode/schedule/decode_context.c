@@ -1,32 +1,36 @@
 #include "decode/schedule/decode_context.h"
 
+#include "decode/blocks/huge_page.h"
+
+struct worker_tables {
+	struct cached_address addresses[1 << ADDRESS_CACHE_BITS];
+	struct path_cache paths;
+};
+
+_Static_assert(sizeof(struct worker_tables) <= HUGE_PAGE, "they fit in one");
+
 void decode_context_init(struct decode_context *context, struct image_cache *image_cache,
 			 struct output *out, unsigned threads)
 {
 	machine_init(&context->machine, image_cache, out);
 	memory_init(&context->memory, &context->machine, image_cache);
 	block_cache_init(&context->block_cache, &context->memory);
-	pool_init(&context->pool, threads);
-	context->workers = xcalloc(threads, sizeof(*context->workers));
+	/* Each worker has a table of paths, and a batch has too few jobs for more. */
+	pool_init(&context->pool, MIN(threads, PATH_TABLES));
+	context->workers = xcalloc(context->pool.size, sizeof(*context->workers));
 	context->no_paths = xcalloc(1, sizeof(*context->no_paths));
 	flow_writer_init(&context->writer, out);
-}
-
-static void forget_paths(struct decode_context *context)
-{
-	for (unsigned i = 0; i < context->pool.size; i++) {
-		free(context->workers[i].paths);
-		context->workers[i].paths = NULL;
-		path_queue_free(&context->workers[i].audit);
-	}
 }
 
 void decode_context_free(struct decode_context *context)
 {
 	pool_free(&context->pool);
-	forget_paths(context);
-	for (unsigned i = 0; i < context->pool.size; i++)
-		address_cache_free(&context->workers[i].addresses);
+	for (struct decode_worker *worker = context->workers;
+	     worker < context->workers + context->pool.size; worker++) {
+		address_cache_free(&worker->addresses);
+		huge_page_free(worker->tables);
+		path_queue_free(&worker->audit);
+	}
 	free(context->workers);
 	free(context->no_paths);
 	vec_each(source, &context->sources) {
@@ -58,12 +62,12 @@ struct worker_context decode_context_worker(struct decode_context *context, unsi
 {
 	struct decode_worker *own = &context->workers[worker];
 
-	if (!own->addresses.entries)
-		address_cache_init(&own->addresses);
-	buffer->may_define = has_table && worker < PATH_TABLES;
-	if (buffer->may_define && !own->paths)
-		own->paths = xcalloc(1, sizeof(*own->paths));
-	buffer->paths = buffer->may_define ? own->paths : context->no_paths;
+	if (!own->tables) {
+		own->tables = huge_page_new();
+		address_cache_init(&own->addresses, own->tables->addresses);
+	}
+	buffer->may_define = has_table;
+	buffer->paths = has_table ? &own->tables->paths : context->no_paths;
 	flow_buffer_clear(buffer);
 	return (struct worker_context){ &context->block_cache, &own->addresses, .buffer = buffer };
 }
@@ -83,7 +87,12 @@ void decode_context_tidy(struct decode_context *context, uint64_t time)
 		return;
 	block_cache_reset(&context->block_cache, &context->writer, code_changed);
 	decode_context_forget_addresses(context);
-	forget_paths(context);
+	for (struct decode_worker *worker = context->workers;
+	     worker < context->workers + context->pool.size; worker++) {
+		if (worker->tables)
+			memset(&worker->tables->paths, 0, sizeof(worker->tables->paths));
+		path_queue_free(&worker->audit);
+	}
 }
 
 void decode_context_write(struct decode_context *context, struct flow_buffer *buffer,
@@ -105,6 +114,5 @@ void decode_context_write(struct decode_context *context, struct flow_buffer *bu
 			losses_add(&context->losses, &context->block_cache, &own);
 	}
 	flow_flush(&context->writer);
-	paths_write(context->writer.out,
-		    flow_buffer_paths(buffer, source, (uint16_t)(worker % PATH_TABLES)));
+	paths_write(context->writer.out, flow_buffer_paths(buffer, source, (uint16_t)worker));
 }

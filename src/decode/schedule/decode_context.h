@@ -8,7 +8,7 @@
 /* What one thread keeps from job to job. */
 struct decode_worker {
 	struct address_cache addresses;
-	struct path_cache *paths;
+	struct worker_tables *tables; /* NULL until its first job */
 	struct path_queue audit;
 };
 

@@ -18,12 +18,19 @@
 #define UNSET UINT32_MAX
 
 struct run_progress {
+	struct piece_end *next_end, *last_end;
+	uint32_t end; /* the index that its pieces have reached */
+
+	/* A piece that stays below these only adds to the open portion. `room` is 0 without one. */
+	uint32_t room;	/* bytes */
+	uint32_t until; /* after the frame's time */
+
+	uint16_t source;
 	const uint8_t *bytes;
-	uint32_t taken; /* of the bytes */
-	uint32_t last_piece;
 };
 
-/* Consecutive pieces of a run. Either it is one piece, or no thread or map changes within it. */
+/* Consecutive pieces of a run. Either it is one piece, or no thread or map changes within it, so
+ * that its first piece's bounds serve for all. */
 struct timed_portion {
 	struct portion portion;
 	struct time_bounds bounds;
@@ -33,11 +40,10 @@ struct timed_portion {
 /* A source's part of a batch. */
 struct source_work {
 	VEC(struct timed_portion) portions;
-	VEC(struct piece_end) ends;
-	struct timed_portion *open; /* the last portion, while it can grow */
-	uint64_t next_change;	    /* after the open portion's start */
-	ptrdiff_t until_cut;	    /* bytes */
-	uint32_t run;		    /* the index of its latest */
+	struct run_progress *run; /* the one that has begun and not ended, if any */
+	bool is_open;		  /* the last portion can grow */
+	uint64_t next_change;	  /* after that portion's start */
+	ptrdiff_t until_cut;	  /* bytes, from that portion's start */
 };
 
 struct decode_job {
@@ -59,16 +65,10 @@ struct batch {
 	uint64_t time;	     /* before the first turn */
 };
 
-static void free_work(struct source_work *work)
-{
-	vec_free(&work->portions);
-	vec_free(&work->ends);
-}
-
 void schedule_free(struct schedule *schedule)
 {
 	vec_each(work, &schedule->sources)
-		free_work(work);
+		vec_free(&work->portions);
 	vec_each(job, &schedule->jobs)
 		flow_buffer_free(&job->buffer);
 	vec_free(&schedule->runs);
@@ -76,17 +76,22 @@ void schedule_free(struct schedule *schedule)
 	vec_free(&schedule->busy);
 	vec_free(&schedule->jobs);
 	vec_free(&schedule->turns);
+	vec_free(&schedule->ends);
 }
 
-static struct error *begin_frame(struct schedule *schedule, struct decode_context *context,
-				 const struct trace *trace)
+static void begin_frame(struct schedule *schedule, struct decode_context *context,
+			const struct trace *trace)
 {
+	autofree uint32_t *counts = xcalloc(trace->header.run_count, sizeof(*counts));
+	struct piece_end *ends = vec_reserve(&schedule->ends, trace->header.piece_count);
 	const uint8_t *bytes = trace->bytes;
 
+	for (uint32_t i = 0; i < trace->header.piece_count; i++)
+		counts[trace->pieces[i].run]++;
 	machine_settle(&context->machine, trace->header.settled);
 	schedule->runs.count = 0;
-	for (const struct run *run = trace->runs; run < trace->runs + trace->header.run_count;
-	     bytes += run++->size) {
+	for (size_t i = 0; i < trace->header.run_count; i++) {
+		const struct run *run = &trace->runs[i];
 		struct source *source = decode_context_source(context, run->source);
 
 		if (!source->decoder)
@@ -96,24 +101,16 @@ static struct error *begin_frame(struct schedule *schedule, struct decode_contex
 			context->losses.trace_bytes += run->size;
 		}
 		machine_meet(&context->machine, run->pid, run->tid);
-		vec_push(&schedule->runs, (struct run_progress){ bytes, .last_piece = UNSET });
-		vec_at(&schedule->sources, run->source)->run = UNSET;
+		vec_push(&schedule->runs,
+			 (struct run_progress){ ends, ends + counts[i] - 1, (uint32_t)run->offset,
+						.source = run->source, .bytes = bytes });
+		(void)vec_at(&schedule->sources, run->source);
+		ends += counts[i];
+		bytes += run->size;
 	}
-	for (uint32_t i = 0; i < trace->header.piece_count; i++) {
-		uint16_t run = trace->pieces[i].run;
-		struct source_work *work = &schedule->sources.items[trace->runs[run].source];
-
-		if (unlikely(work->run != run) && schedule->runs.items[run].last_piece != UNSET)
-			return error_new("bad trace frame: a source's runs are interleaved");
-		work->run = run;
-		schedule->runs.items[run].last_piece = i;
-	}
-	vec_each(work, &schedule->sources)
-		work->run = UNSET;
-	return NULL;
 }
 
-static inline struct time_bounds bounds_of(const struct batch *batch, const struct piece *piece)
+static struct time_bounds bounds_of(const struct batch *batch, const struct piece *piece)
 {
 	const struct run *run = &batch->trace->runs[piece->run];
 	uint64_t time = add_saturating(batch->trace->header.time, piece->time);
@@ -149,12 +146,13 @@ static void open_portion(const struct batch *batch, struct source_work *work, ui
 			 struct time_bounds bounds)
 {
 	const struct run *run = &batch->trace->runs[index];
-	const struct run_progress *progress = &batch->schedule->runs.items[index];
+	struct run_progress *progress = &batch->schedule->runs.items[index];
 	const struct source *source = batch->context->sources.items[run->source];
 	struct timed_portion timed = { { .run = run,
 					 .bytes = progress->bytes,
-					 .start = progress->taken,
-					 .opens = work->run != index },
+					 .start = progress->end - (uint32_t)run->offset,
+					 .piece_ends = progress->next_end,
+					 .opens = !work->run },
 				       bounds,
 				       UNSET };
 
@@ -167,62 +165,132 @@ static void open_portion(const struct batch *batch, struct source_work *work, ui
 		work->until_cut = timed.sync == UNSET ? MAX_WARM_UP / 2 : JOB_SIZE;
 	}
 	vec_push(&work->portions, timed);
-	work->open = vec_last(&work->portions);
-	work->run = index;
+	work->is_open = true;
+	work->run = progress;
 	work->next_change =
 		machine_next_change(&batch->context->machine, source->record.cpu, bounds.from);
 }
 
-static inline void add_turn(struct schedule *schedule, uint16_t source, uint64_t time)
+static void close_portion(struct source_work *work)
+{
+	if (!work->is_open)
+		return;
+
+	struct portion *portion = &vec_last(&work->portions)->portion;
+	struct run_progress *progress = work->run;
+
+	portion->end = progress->end - (uint32_t)portion->run->offset;
+	portion->piece_count = (uint32_t)(progress->next_end - portion->piece_ends);
+	portion->closes = progress->next_end > progress->last_end;
+	progress->room = 0;
+	work->until_cut -= portion->end - portion->start;
+	work->is_open = false;
+	work->run = portion->closes ? NULL : progress;
+}
+
+static bool has_change(const struct source_work *work, struct time_bounds bounds)
+{
+	return bounds.until >= work->next_change && work->next_change != UINT64_MAX;
+}
+
+/* Adds any piece to its source's portions, and sets the limits for add_plain_pieces(). */
+static void add_piece(struct batch *batch, const struct piece *piece, struct time_bounds bounds)
+{
+	const struct run *run = &batch->trace->runs[piece->run];
+	struct run_progress *progress = &batch->schedule->runs.items[piece->run];
+	struct source_work *work = &batch->schedule->sources.items[run->source];
+
+	if (work->is_open &&
+	    (bounds.from < vec_last(&work->portions)->bounds.from || has_change(work, bounds)))
+		close_portion(work);
+	if (!work->is_open)
+		open_portion(batch, work, piece->run, bounds);
+	progress->next_end++->end = progress->end += (uint32_t)piece_size(piece);
+	batch->size += piece_size(piece);
+
+	struct portion *portion = &vec_last(&work->portions)->portion;
+	uint32_t taken = progress->end - (uint32_t)run->offset;
+	ptrdiff_t until_cut = work->until_cut - (taken - portion->start);
+	uint64_t until = MIN(work->next_change, memory_next_poke(&batch->context->memory));
+
+	portion->pauses = piece->size & PIECE_PAUSES;
+	progress->room = MIN(MIN(run->size - taken, (uint32_t)until_cut), PIECE_MAX_SIZE);
+	progress->until = (uint32_t)MIN(subtract_saturating(until, batch->trace->header.time),
+					PIECE_BORROWED);
+	if (portion->pauses || progress->next_end > progress->last_end || until_cut <= 0 ||
+	    has_change(work, bounds))
+		close_portion(work);
+}
+
+static void add_turn(struct schedule *schedule, uint16_t source, uint64_t time)
 {
 	uint64_t delay = subtract_saturating(time, schedule->time);
 
-	if (unlikely(delay > UINT16_MAX))
+	if (delay > UINT16_MAX)
 		vec_push(&schedule->turns, (struct turn){ NO_SOURCE, (uint16_t)(delay >> 16) });
 	vec_push(&schedule->turns, (struct turn){ source, (uint16_t)delay });
 	schedule->time += delay;
 }
 
-/* Gathers pieces into their sources' portions, up to the batch's limits or a change of code. */
-static void fill_batch(struct batch *batch)
+/* Does what add_piece() and add_turn() would, for the pieces that only make a portion longer. */
+static void add_plain_pieces(struct batch *batch, uint32_t limit)
 {
+	struct schedule *schedule = batch->schedule;
+	const struct piece *piece = batch->trace->pieces + batch->end,
+			   *end = batch->trace->pieces + limit;
+	struct run_progress *runs = schedule->runs.items;
+	struct turn *turn = vec_reserve(&schedule->turns, limit - batch->end);
+	uint64_t time = schedule->time - batch->trace->header.time;
+	size_t size = batch->size;
+
+	for (; piece < end && size < BATCH_SIZE; piece++) {
+		struct run_progress *run = &runs[piece->run];
+		uint64_t delay = piece->time - time;
+
+		if (piece->size >= run->room || (uint64_t)piece->time + piece->span >= run->until ||
+		    delay > UINT16_MAX)
+			break;
+		*turn++ = (struct turn){ run->source, (uint16_t)delay };
+		time = piece->time;
+		size += piece->size;
+		run->room -= piece->size;
+		run->next_end++->end = run->end += piece->size;
+	}
+	batch->end = (uint32_t)(piece - batch->trace->pieces);
+	batch->size = size;
+	schedule->turns.count = (size_t)(turn - schedule->turns.items);
+	schedule->time = batch->trace->header.time + time;
+}
+
+/* Gathers pieces into their sources' portions, up to the batch's limits or a change of code. */
+static struct error *fill_batch(struct batch *batch)
+{
+	struct schedule *schedule = batch->schedule;
 	const struct trace *trace = batch->trace;
 	uint32_t limit = MIN(trace->header.piece_count, batch->first + BATCH_PIECES);
 	uint64_t poke = memory_next_poke(&batch->context->memory);
+	struct error *error = NULL;
 
-	batch->time = batch->schedule->time = MAX(batch->schedule->time, trace->header.time);
-	for (batch->size = 0; batch->end < limit && batch->size < BATCH_SIZE; batch->end++) {
+	batch->time = schedule->time = MAX(schedule->time, trace->header.time);
+	for (batch->size = 0; batch->end < limit && batch->size < BATCH_SIZE;
+	     add_plain_pieces(batch, limit)) {
 		const struct piece *piece = &trace->pieces[batch->end];
-		const struct run *run = &trace->runs[piece->run];
-		struct run_progress *progress = &batch->schedule->runs.items[piece->run];
-		struct source_work *work = &batch->schedule->sources.items[run->source];
+		const struct run_progress *run = &schedule->runs.items[piece->run];
+		const struct run_progress *begun = schedule->sources.items[run->source].run;
 		struct time_bounds bounds = bounds_of(batch, piece);
 
-		if (unlikely(bounds.from >= poke) && batch->end != batch->first)
+		if (begun && begun != run)
+			error = error_new("bad trace frame: a source's runs are interleaved");
+		if (error || (bounds.from >= poke && batch->end != batch->first))
 			break;
-		if (unlikely(
-			    !work->open || bounds.from < work->open->bounds.from ||
-			    (bounds.until >= work->next_change && work->next_change != UINT64_MAX)))
-			open_portion(batch, work, piece->run, bounds);
-
-		struct timed_portion *timed = work->open;
-		struct portion *portion = &timed->portion;
-
-		add_turn(batch->schedule, run->source,
-			 add_saturating(trace->header.time, piece->time));
-		batch->size += piece_size(piece);
-		work->until_cut -= (ptrdiff_t)piece_size(piece);
-		timed->bounds.until = MAX(timed->bounds.until, bounds.until);
-		portion->end = progress->taken += (uint32_t)piece_size(piece);
-		portion->piece_count++;
-		portion->pauses = piece->size & PIECE_PAUSES;
-		portion->closes = batch->end == progress->last_piece;
-		vec_push(&work->ends,
-			 (struct piece_end){ .end = (uint32_t)run->offset + portion->end });
-		if (portion->pauses || portion->closes || work->until_cut <= 0 ||
-		    (bounds.until >= work->next_change && work->next_change != UINT64_MAX))
-			work->open = NULL;
+		add_piece(batch, piece, bounds);
+		add_turn(schedule, run->source, add_saturating(trace->header.time, piece->time));
+		schedule->last = bounds;
+		batch->end++;
 	}
+	vec_each(id, &schedule->busy)
+		close_portion(&schedule->sources.items[*id]);
+	return error;
 }
 
 static struct decode_job *add_job(struct schedule *schedule, struct source *source,
@@ -238,14 +306,11 @@ static struct decode_job *add_job(struct schedule *schedule, struct source *sour
 
 static void plan_jobs(struct schedule *schedule, struct source *source, struct source_work *work)
 {
-	struct piece_end *ends = work->ends.items;
 	struct decode_job *job = NULL;
 
 	vec_each(timed, &work->portions) {
 		if (!job || timed->sync != UNSET)
 			job = add_job(schedule, source, timed);
-		timed->portion.piece_ends = ends;
-		ends += timed->portion.piece_count;
 		job->end++;
 	}
 }
@@ -324,10 +389,9 @@ static void clear_batch(struct schedule *schedule)
 	vec_each(id, &schedule->busy) {
 		struct source_work *work = &schedule->sources.items[*id];
 
-		work->portions.count = work->ends.count = 0;
-		work->open = NULL;
+		work->portions.count = 0;
 		if (*id >= MAX_IDLE_SOURCES)
-			free_work(work);
+			vec_free(&work->portions);
 	}
 	vec_each(job, &schedule->jobs)
 		if ((room += flow_buffer_room(&job->buffer)) > MAX_IDLE_FLOW)
@@ -335,14 +399,15 @@ static void clear_batch(struct schedule *schedule)
 	schedule->busy.count = schedule->job_count = 0;
 }
 
-static void decode_batch(struct batch *batch)
+static struct error *decode_batch(struct batch *batch)
 {
 	struct schedule *schedule = batch->schedule;
 	struct decode_context *context = batch->context;
 
 	decode_context_tidy(context, bounds_of(batch, &batch->trace->pieces[batch->first]).from);
-	fill_batch(batch);
-	schedule->last = bounds_of(batch, &batch->trace->pieces[batch->end - 1]);
+
+	struct error *error = fill_batch(batch);
+
 	vec_each(id, &schedule->busy)
 		plan_jobs(schedule, context->sources.items[*id], &schedule->sources.items[*id]);
 	pool_run(&context->pool, batch->size / (JOB_SIZE / 2), schedule->job_count, run_job, batch);
@@ -354,6 +419,7 @@ static void decode_batch(struct batch *batch)
 	}
 	write_turns(schedule, context->writer.out, batch->time);
 	clear_batch(schedule);
+	return error;
 }
 
 /* Only a source's first difference is reported, so its audit ends there. */
@@ -372,10 +438,10 @@ static struct error *take_difference(struct source *source)
 struct error *schedule_decode(struct schedule *schedule, struct decode_context *context,
 			      const struct trace *trace)
 {
-	TRY(begin_frame(schedule, context, trace));
+	begin_frame(schedule, context, trace);
 	for (struct batch batch = { schedule, context, .trace = trace };
 	     batch.first < trace->header.piece_count; batch.first = batch.end)
-		decode_batch(&batch);
+		TRY(decode_batch(&batch));
 	for (size_t i = 0; i < trace->header.run_count; i++)
 		TRY(take_difference(context->sources.items[trace->runs[i].source]));
 	return NULL;

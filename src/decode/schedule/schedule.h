@@ -17,6 +17,7 @@ struct schedule {
 	VEC(uint16_t) busy;		 /* the sources in the batch */
 	VEC(struct decode_job) jobs;
 	size_t job_count;
+	VEC(struct piece_end) ends; /* of the frame, run after run */
 	VEC(struct turn) turns;
 	uint64_t time;		 /* of the last turn */
 	struct time_bounds last; /* of the last piece */
