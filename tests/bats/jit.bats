@@ -9,9 +9,9 @@ CODE=0x7000000000
 MS=1000000
 NOP=0xd503201f RET=0xd65f03c0
 
-# jit_header TIME [FLAGS]
+# jit_header TIME [FLAGS] [PADDING]
 jit_header() {
-	little_endian 4 0x4a695444 1 40 183 0 100
+	little_endian 4 0x4a695444 1 40 183 "${3:-0}" 100
 	little_endian 8 "$1" "${2:-0}"
 }
 
@@ -102,6 +102,17 @@ two_ran() {
 	same "$(decode run.data | named)" $'bare+0x0 1\nlined+0x0 4'
 	same "$(decode run.data | cs-symbolize --lines | cs-print --itrace=i1 --json -F ip,srcline | jq -r .srcline)" \
 		"$(printf '%s\n' null a.js:10 a.js:11 a.js:11 b.js:7)"
+}
+
+@test "V8's header time, which is of another clock, and the 64 that it adds to lines do no harm" {
+	local uptime=$((30 * 86400000 * MS))
+	{
+		jit_header 1798545188700259 0 0xdeadbeef
+		jit_lines $uptime $CODE 64 10 a.js 68 11 a.js
+		jit_load $uptime $CODE 1 first $NOP $RET
+	} >jit-100.dump
+	rec-text >run.data <<<"$(opening); $(runs 2 $CODE)"
+	same "$(decode run.data | cs-symbolize --lines | records line .number)" $'10\n11'
 }
 
 @test "times in ticks of the architecture's counter go through the recording's conversion" {

@@ -7,6 +7,9 @@
 /* The most that a compiler is taken to need from stamping its dump's header to mapping the dump. */
 #define MAX_MAPPING_DELAY (NS_PER_SECOND / 100)
 
+/* A header that is older than the first code by more has, as in V8, the time of another clock. */
+#define MAX_HEADER_AGE (600 * NS_PER_SECOND)
+
 /* NTP steers CLOCK_MONOTONIC and not perf's clock, by up to one part in this many. */
 #define DRIFT 10000
 
@@ -50,8 +53,9 @@ void jit_maps_add_dump(struct jit_maps *maps, const struct map_record *map, stru
 static uint64_t clock_offset(const struct jit_process *process, uint64_t created, uint64_t first)
 {
 	if (process->mapped)
-		return process->mapped -
-		       (created <= first ? MIN(first, created + MAX_MAPPING_DELAY) : first);
+		return process->mapped - (first - created <= MAX_HEADER_AGE
+						  ? MIN(first, created + MAX_MAPPING_DELAY)
+						  : first);
 	warn_user("%s: opened before the recording began, so its times are only roughly known, and "
 		  "code that was replaced may be mistaken; start the program under perf record",
 		  process->image->record.path);

@@ -7,6 +7,11 @@
 
 #define JITDUMP_MAGIC 0x4a695444
 #define FLAG_ARCH_TIMESTAMP 1
+
+/* V8 signs the header's padding, and adds the size of an ELF header to the address of each line. */
+#define V8_PADDING 0xdeadbeef
+#define V8_LINE_BIAS 0x40
+
 #define WINDOW (32 * KIB)
 #define MAX_DEBUG_RECORD (16 * MIB)
 
@@ -151,6 +156,7 @@ static bool begin(struct jitdump *dump)
 		return false;
 	dump->created = header.time;
 	dump->counts_ticks = header.flags & FLAG_ARCH_TIMESTAMP;
+	dump->line_bias = header.padding == V8_PADDING ? V8_LINE_BIAS : 0;
 	dump->next_record = header.size;
 	dump->by_index = dump->debug_records = TABLE(struct jit_link, key);
 	return true;
@@ -208,7 +214,7 @@ void jitdump_add_rows(struct jitdump *dump, const struct jit_function *function,
 
 	cursor_take(&entries, RECORD_SIZE(debug));
 	while (record.debug.count--) {
-		uint64_t at = cursor_u64(&entries) - record.debug.address;
+		uint64_t at = cursor_u64(&entries) - record.debug.address - dump->line_bias;
 		uint32_t number = cursor_u32(&entries);
 		UNUSED uint32_t discriminator = cursor_u32(&entries);
 		const char *name = cursor_string(&entries);

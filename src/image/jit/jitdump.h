@@ -28,7 +28,7 @@ struct jitdump {
 	VEC(struct jit_function) functions; /* so far, by offset */
 
 	/* private */
-	uint64_t next_record, window_offset;
+	uint64_t next_record, line_bias, window_offset;
 	byte_vec window;
 	struct table by_index, debug_records;
 	struct names names;
