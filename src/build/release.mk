@@ -66,3 +66,6 @@ deb: all
 static: | $(AFTER_SETUP)
 	$(MAKE) VARIANT=$(VARIANT:%=%-)static all
 	@echo "The programs are in build/$(VARIANT:%=%-)static/bin."
+
+# The compiler's list of what an object is made of leaves out the files of .incbin.
+$(BUILD)/src/cmd/cs-gdb.o: src/gdb/connect.py

@@ -75,14 +75,15 @@ void stage_parse(struct stage *stage, const struct argp *argp, int argc, char **
 		{ 0 },
 	};
 	const struct argp_child children[] = { { .argp = argp }, { 0 } };
-	const struct argp whole = { .options = common,
+	bool dialogue = stage->writes == WRITES_DIALOGUE;
+	const struct argp whole = { .options = dialogue ? common + 2 : common,
 				    .parser = parse_common,
 				    .children = children };
 
 	process_init(stage->name);
 	argv[0] = (char *)stage->name;
 	argp_err_exit_status = STATUS_USAGE;
-	argp_parse(&whole, argc, argv, ARGP_NO_HELP, NULL, &(struct parsing){ stage, options });
+	argp_parse(&whole, argc, argv, ARGP_NO_HELP | (dialogue ? ARGP_IN_ORDER : 0), NULL, &(struct parsing){ stage, options });
 	if (!stage->input_count && isatty(STDIN_FILENO)) {
 		warn_user("no input: name a file or pipe one in; see %s --help", stage->name);
 		exit(STATUS_USAGE);
@@ -105,11 +106,17 @@ unsigned stage_choice(struct argp_state *state, const char *option, const char *
 	return 0;
 }
 
+char *stage_sibling(const char *name)
+{
+	autofree char *self = realpath("/proc/self/exe", NULL);
+
+	return self ? xasprintf("%s/%s", dirname(self), name) : xstrdup(name);
+}
+
 /* Makes the output a pipe to the cs-print that was installed with this program. */
 static struct error *open_printer(struct stage *stage)
 {
-	autofree char *self = realpath("/proc/self/exe", NULL);
-	autofree char *path = self ? xasprintf("%s/cs-print", dirname(self)) : xstrdup("cs-print");
+	autofree char *path = stage_sibling("cs-print");
 	posix_spawn_file_actions_t actions;
 	int ends[2];
 

@@ -13,6 +13,7 @@ enum stage_output {
 	WRITES_STREAM, /* takes -z; on a terminal, cs-print shows it */
 	WRITES_BINARY, /* takes -z; refused on a terminal */
 	WRITES_FILES,  /* takes -z; the program opens its own outputs, and `out` is stdout */
+	WRITES_DIALOGUE, /* takes neither -z nor -o, and no option after its first input */
 };
 
 struct stage {
@@ -43,6 +44,9 @@ struct stage {
  */
 void stage_parse(struct stage *stage, const struct argp *argp, int argc, char **argv,
 		 void *options);
+
+/* The path of a program that was installed with this one. The caller frees it. */
+char *stage_sibling(const char *name);
 
 /* Opens `out`, or exits. */
 void stage_open(struct stage *stage);

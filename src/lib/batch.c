@@ -1,8 +1,7 @@
 #include "lib/batch.h"
 
-/* Few enough to stay in the processor's cache, and enough to hide the cost of a call from Python.
- */
-#define BATCH_RECORDS 16384
+/* Few enough to stay in the processor's cache, and enough to hide the cost of a call from Python. */
+#define BATCH_RECORDS 8192
 
 struct batch_source {
 	uint32_t thread;
@@ -18,25 +17,23 @@ struct range_head {
 };
 
 _Static_assert(offsetof(struct cspipe_range, time) == sizeof(struct range_head), "a range's head");
-_Static_assert((int)CSPIPE_JUMP == BRANCH_JUMP &&
-		       (int)CSPIPE_EXCEPTION_RETURN == BRANCH_EXCEPTION_RETURN,
+_Static_assert((int)CSPIPE_JUMP == BRANCH_JUMP && (int)CSPIPE_EXCEPTION_RETURN == BRANCH_EXCEPTION_RETURN,
 	       "the kinds of branch are numbered alike");
 
-static uint32_t place_id(struct batch *batch, struct place place)
+static uint32_t place_id(struct record_batch *batch, struct place place)
 {
 	return lookups_place(batch->lookups, &batch->flow.catalog, place);
 }
 
-static void learn_head(struct batch *batch, uint32_t id)
+static void learn_head(struct record_batch *batch, uint32_t id)
 {
 	const struct block *block = &batch->flow.catalog.blocks.items[id];
 
-	batch->heads.items[id] =
-		(struct range_head){ block->address, block->count,
-				     place_id(batch, (struct place){ .block = id }) };
+	batch->heads.items[id] = (struct range_head){ block->address, block->count,
+						      place_id(batch, (struct place){ .block = id }) };
 }
 
-static inline const struct range_head *head_of(struct batch *batch, uint32_t block)
+static inline const struct range_head *head_of(struct record_batch *batch, uint32_t block)
 {
 	if (unlikely(!batch->heads.items[block].place))
 		learn_head(batch, block);
@@ -44,7 +41,7 @@ static inline const struct range_head *head_of(struct batch *batch, uint32_t blo
 }
 
 /* Nearly every place is a block's first or last instruction, and those are remembered. */
-static uint32_t known_place_id(struct batch *batch, struct place place)
+static uint32_t known_place_id(struct record_batch *batch, struct place place)
 {
 	const struct block *block = place_block(&batch->flow.catalog, place);
 
@@ -58,7 +55,7 @@ static uint32_t known_place_id(struct batch *batch, struct place place)
 	return *known = *known ?: place_id(batch, place);
 }
 
-static inline struct batch_source *source_of(struct batch *batch, const struct track *track)
+static inline struct batch_source *source_of(struct record_batch *batch, const struct track *track)
 {
 	struct batch_source *source = vec_at(&batch->sources, track->source);
 
@@ -72,7 +69,7 @@ static inline struct batch_source *source_of(struct batch *batch, const struct t
 	return source;
 }
 
-static struct cspipe_range blank_range(const struct batch *batch, const struct batch_source *source,
+static struct cspipe_range blank_range(const struct record_batch *batch, const struct batch_source *source,
 				       const struct track *track)
 {
 	return (struct cspipe_range){ .time = batch->flow.time,
@@ -81,22 +78,28 @@ static struct cspipe_range blank_range(const struct batch *batch, const struct b
 				      .level = track->context & CONTEXT_LEVEL };
 }
 
-static void add_ranges(struct batch *batch, const struct batch_source *source,
+static void add_ranges(struct record_batch *batch, const struct batch_source *source,
 		       const struct flow_item *item)
 {
-	struct cspipe_range blank = blank_range(batch, source, item->track);
+	struct cspipe_range blanks[2] = { blank_range(batch, source, item->track) };
 	struct cspipe_range *range = vec_reserve(&batch->ranges, item->count);
+	const struct range_head *heads = batch->heads.items;
 	const uint32_t *end = item->steps + item->count;
 
-	for (const uint32_t *step = item->steps; step < end; step++, range++) {
-		memcpy(&range->time, &blank.time, sizeof(blank) - sizeof(struct range_head));
-		memcpy(range, head_of(batch, step_block(*step)), sizeof(struct range_head));
-		range->taken = step_taken(*step);
+	blanks[1] = blanks[0];
+	blanks[1].taken = true;
+	for (const uint32_t *at = item->steps; at < end; at++, range++) {
+		uint32_t step = *at;
+
+		if (unlikely(!heads[step_block(step)].place))
+			learn_head(batch, step_block(step));
+		memcpy(range, &heads[step_block(step)], sizeof(*heads));
+		memcpy(&range->time, &blanks[step_taken(step)].time, sizeof(*range) - sizeof(*heads));
 	}
 	batch->ranges.count += item->count;
 }
 
-static void add_branch(struct batch *batch, const struct batch_source *source,
+static void add_branch(struct record_batch *batch, const struct batch_source *source,
 		       const struct track *track, struct completed_branch done)
 {
 	const struct catalog *catalog = &batch->flow.catalog;
@@ -120,7 +123,7 @@ static void add_branch(struct batch *batch, const struct batch_source *source,
 	vec_push(&batch->branches, branch);
 }
 
-static void add_branches(struct batch *batch, struct batch_source *source,
+static void add_branches(struct record_batch *batch, struct batch_source *source,
 			 const struct flow_item *item)
 {
 	struct pending_branch *pending = &source->pending;
@@ -128,22 +131,21 @@ static void add_branches(struct batch *batch, struct batch_source *source,
 	for (const uint32_t *step = item->steps; step < item->steps + item->count; step++) {
 		if (pending->flags)
 			add_branch(batch, source, item->track,
-				   (struct completed_branch){ pending->flags, pending->from,
-							      step_block(*step) });
+				   (struct completed_branch){ pending->flags, pending->from, step_block(*step) });
 		pending_leave(pending, &batch->flow.catalog, *step);
 	}
 }
 
 static void enter_call(void *self, struct stack *stack)
 {
-	struct batch *batch = self;
+	struct record_batch *batch = self;
 
 	vec_last(&stack->frames)->tag = batch->sources.items[stack->source].thread;
 }
 
 static void add_call(void *self, struct stack *stack)
 {
-	struct batch *batch = self;
+	struct record_batch *batch = self;
 	const struct stack_frame *frame = vec_last(&stack->frames);
 
 	if (frame->entry == ENTRY_PART)
@@ -163,14 +165,11 @@ static void add_call(void *self, struct stack *stack)
 	vec_push(&batch->calls, call);
 }
 
-static void add_mark(struct batch *batch, const struct batch_source *source,
-		     const struct mark *mark)
+static void add_mark(struct record_batch *batch, const struct batch_source *source, const struct mark *mark)
 {
 	static const uint16_t kinds[MARK_KIND_COUNT] = {
-		[MARK_GAP] = CSPIPE_GAP,
-		[MARK_PAUSE] = CSPIPE_PAUSE,
-		[MARK_EXCEPTION] = CSPIPE_EXCEPTION,
-		[MARK_CYCLES] = CSPIPE_CYCLES,
+		[MARK_GAP] = CSPIPE_GAP,	     [MARK_PAUSE] = CSPIPE_PAUSE,
+		[MARK_EXCEPTION] = CSPIPE_EXCEPTION, [MARK_CYCLES] = CSPIPE_CYCLES,
 		[MARK_EVENT] = CSPIPE_EVENT,
 	};
 	struct cspipe_mark added = { .value = mark->kind == MARK_GAP	  ? mark->detail
@@ -183,14 +182,13 @@ static void add_mark(struct batch *batch, const struct batch_source *source,
 				     .kind = kinds[mark->kind] };
 
 	if (mark->kind == MARK_GAP || mark->kind == MARK_EXCEPTION)
-		added.place =
-			known_place_id(batch, (struct place){ .block = (uint32_t)mark->value });
+		added.place = known_place_id(batch, (struct place){ .block = (uint32_t)mark->value });
 	if (added.kind)
 		vec_push(&batch->marks, added);
 }
 
 /* A shard's lead-in is followed, but gives no records: the shard before has them. */
-static void take_mark(struct batch *batch, struct batch_source *source, const struct track *track,
+static void take_mark(struct record_batch *batch, struct batch_source *source, const struct track *track,
 		      const struct mark *mark)
 {
 	unsigned kinds = track->lead_in ? 0 : batch->kinds;
@@ -207,13 +205,11 @@ static void take_mark(struct batch *batch, struct batch_source *source, const st
 		vec_last(&batch->ranges)->count = (uint32_t)MIN(mark->value, UINT32_MAX);
 	}
 	if (mark->kind == MARK_CONTEXT)
-		source->thread =
-			lookups_thread(batch->lookups, &batch->flow.catalog, (uint32_t)mark->value,
-				       (int32_t)(mark->value >> 32));
+		source->thread = lookups_thread(batch->lookups, &batch->flow.catalog,
+						(uint32_t)mark->value, (int32_t)(mark->value >> 32));
 }
 
-static void take_steps(struct batch *batch, struct batch_source *source,
-		       const struct flow_item *item)
+static void take_steps(struct record_batch *batch, struct batch_source *source, const struct flow_item *item)
 {
 	unsigned kinds = item->track->lead_in ? 0 : batch->kinds;
 
@@ -225,7 +221,7 @@ static void take_steps(struct batch *batch, struct batch_source *source,
 		stacks_steps(&batch->stacks, item->track, item->steps, item->count);
 }
 
-bool batch_fill(struct batch *batch)
+bool batch_fill(struct record_batch *batch)
 {
 	for (struct flow_item item; batch_size(batch) < BATCH_RECORDS;) {
 		if (!flow_next(&batch->flow, &item))
@@ -241,7 +237,7 @@ bool batch_fill(struct batch *batch)
 	return true;
 }
 
-void batch_begin_stream(struct batch *batch, uint32_t stages)
+void batch_begin_stream(struct record_batch *batch, uint32_t stages)
 {
 	static const struct stack_visitor visitor = { .enter = enter_call, .leave = add_call };
 
@@ -251,7 +247,7 @@ void batch_begin_stream(struct batch *batch, uint32_t stages)
 	batch->sources.count = batch->heads.count = batch->last_places.count = 0;
 }
 
-struct error *batch_add(struct batch *batch, const struct frame *frame, const struct record *record)
+struct error *batch_add(struct record_batch *batch, const struct frame *frame, const struct record *record)
 {
 	if (frame->type == FRAME_RESET) {
 		kept_places_begin(&batch->kept);
@@ -265,25 +261,24 @@ struct error *batch_add(struct batch *batch, const struct frame *frame, const st
 	return NULL;
 }
 
-void batch_end_stream(struct batch *batch)
+void batch_end_stream(struct record_batch *batch)
 {
 	stacks_free(&batch->stacks);
 	flow_reader_free(&batch->flow);
 	kept_places_free(&batch->kept);
 }
 
-size_t batch_size(const struct batch *batch)
+size_t batch_size(const struct record_batch *batch)
 {
-	return batch->ranges.count + batch->branches.count + batch->calls.count +
-	       batch->marks.count;
+	return batch->ranges.count + batch->branches.count + batch->calls.count + batch->marks.count;
 }
 
-void batch_empty(struct batch *batch)
+void batch_empty(struct record_batch *batch)
 {
 	batch->ranges.count = batch->branches.count = batch->calls.count = batch->marks.count = 0;
 }
 
-void batch_free(struct batch *batch)
+void batch_free(struct record_batch *batch)
 {
 	vec_free(&batch->ranges);
 	vec_free(&batch->branches);

@@ -9,7 +9,7 @@
 #include "lib/lookups.h"
 
 /* Set the first two members and leave the rest zero. It must stay where it is. */
-struct batch {
+struct record_batch {
 	unsigned kinds; /* CSPIPE_RANGES and the others */
 	struct lookups *lookups;
 
@@ -27,18 +27,17 @@ struct batch {
 	VEC(uint32_t) last_places;    /* by block */
 };
 
-void batch_begin_stream(struct batch *batch, uint32_t stages);
+void batch_begin_stream(struct record_batch *batch, uint32_t stages);
 
 /* Fails as flow_reader_add() does. */
-struct error *batch_add(struct batch *batch, const struct frame *frame,
-			const struct record *record);
+struct error *batch_add(struct record_batch *batch, const struct frame *frame, const struct record *record);
 
 /* Takes the last frame's flow. Returns true if it stopped because there are records enough. */
-bool batch_fill(struct batch *batch);
+bool batch_fill(struct record_batch *batch);
 
 /* Ends the calls that are still open, and frees the stream's state. */
-void batch_end_stream(struct batch *batch);
+void batch_end_stream(struct record_batch *batch);
 
-size_t batch_size(const struct batch *batch);
-void batch_empty(struct batch *batch);
-void batch_free(struct batch *batch);
+size_t batch_size(const struct record_batch *batch);
+void batch_empty(struct record_batch *batch);
+void batch_free(struct record_batch *batch);

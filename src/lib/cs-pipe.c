@@ -25,7 +25,7 @@ struct cspipe {
 	off_t origin; /* where the input began, or -1 for a pipe */
 	struct stream_reader reader;
 	struct lookups lookups;
-	struct batch batch;
+	struct record_batch batch;
 	struct cspipe_batch view;
 	enum status status;
 	char *message;
@@ -211,7 +211,7 @@ static void fill(struct cspipe *stream, UNUSED const void *argument)
 
 const struct cspipe_batch *cspipe_next(struct cspipe *stream)
 {
-	struct batch *batch = &stream->batch;
+	struct record_batch *batch = &stream->batch;
 
 	batch_empty(batch);
 	guarded(stream, fill, NULL);

@@ -226,10 +226,7 @@ unsigned block_instruction_size(const struct catalog *catalog, const struct bloc
 {
 	const uint8_t *code = block_code(catalog, block);
 
-	if (block->isa != ISA_T32)
-		return 4;
-	/* A 32-bit Thumb instruction begins with 0b11101, 0b11110 or 0b11111. */
-	return code && (uint64_t)at + 4 <= block->size && code[at + 1] >= 0xe8 ? 4 : 2;
+	return instruction_size(block->isa, code ? code + at : NULL, (uint32_t)subtract_saturating(block->size, at));
 }
 
 struct block_names block_names_at(const struct catalog *catalog, const struct block *block,

@@ -64,6 +64,13 @@ static inline const uint8_t *block_code(const struct catalog *catalog, const str
 	return block->flags & BLOCK_HAS_CODE ? catalog->code.items + block->code : NULL;
 }
 
+/* The size of an instruction, with `left` bytes of code from its start. The code may be NULL. */
+static inline unsigned instruction_size(enum isa isa, const uint8_t *code, uint32_t left)
+{
+	/* A 32-bit Thumb instruction begins with 0b11101, 0b11110 or 0b11111. */
+	return isa != ISA_T32 || (code && left >= 4 && code[1] >= 0xe8) ? 4 : 2;
+}
+
 /* The size of the instruction that starts `at` bytes into the block. */
 unsigned block_instruction_size(const struct catalog *catalog, const struct block *block,
 				uint32_t at);

@@ -3,7 +3,6 @@
     total = sum(int(batch["count"].sum()) for batch in cspipe.open("run.cs").ranges())
 """
 
-import ctypes
 import enum
 import os
 import warnings
@@ -161,9 +160,8 @@ class Stream:
         _library.c.cspipe_start(self._handle, 1 << kind.number)
         while arrays := _library.c.cspipe_next(self._handle):
             array = arrays[kind.number]
-            batch = numpy.empty(array.count, kind.dtype)
-            ctypes.memmove(batch.ctypes.data, array.items, batch.nbytes)
-            yield batch
+            memory = _library.copy(array.items, array.count * kind.dtype.itemsize)
+            yield numpy.frombuffer(memory, kind.dtype)
             if self._reading is not reading:
                 raise RuntimeError("another iterator has begun to read this stream")
         self._check()

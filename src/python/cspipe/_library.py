@@ -60,3 +60,7 @@ _declare("symbol_of", _pointer_to(name=c_char_p, linkage_name=c_char_p, offset=c
                                   size=c_uint64), c_void_p, c_uint32)
 _declare("line_of", _pointer_to(file=c_char_p, function=c_char_p, number=c_uint32,
                                 caller=c_uint32), c_void_p, c_uint32)
+
+# The quickest way from a pointer to memory that numpy may keep and change.
+copy = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_ssize_t)(
+    ("PyByteArray_FromStringAndSize", ctypes.pythonapi))
