@@ -69,6 +69,3 @@ struct stream_handler {
 
 /* An error that says which stage is missing or out of place, if the handler cannot take these. */
 struct error *stream_check_stages(const struct stream_handler *handler, uint32_t stages);
-
-enum status stream_read(struct input *in, const struct stream_handler *handler, void *self,
-			struct output *relay);

@@ -94,8 +94,13 @@ class Stream:
 
     def read_trace(self, payload, tables, _):
         header = payload.fields(tables[0])
+        long_count = header["piece_count"]
+        if header["compact"]:
+            long_count, _ = payload.field("u32"), payload.field("u32")
         runs = [payload.fields(tables[1]) for _ in range(header["run_count"])]
-        pieces = [payload.fields(tables[2]) for _ in range(header["piece_count"])]
+        pieces = [payload.fields(tables[2]) for _ in range(long_count)]
+        if header["compact"]:
+            pieces = expand([payload.field("u32") for _ in range(header["piece_count"])], pieces)
         for run in runs:
             chunk = run["source"], run["chunk"]
             assert run["offset"] == (0 if run["flags"] & 1 else self.chunk_sizes[chunk])
@@ -239,6 +244,22 @@ def read_stream(data, frames):
         else:
             stream.record(name, payload.fields(tables[0] if tables else []))
         assert not payload.left(), f"the page leaves out the end of a {name} frame"
+
+
+def expand(words, long_pieces):
+    """The pieces of a compact schedule."""
+    pieces, longs, time, unended = [], iter(long_pieces), 0, {}
+    for word in words:
+        is_long = word == 0xffffffff
+        piece = next(longs) if is_long else {
+            "run": word & 0x3ff, "size": word >> 10 & 0x7f, "time": time + (word >> 17)}
+        time = piece["time"]
+        if earlier := unended.pop(piece["run"], None):
+            earlier["span"] = time - earlier["time"]
+        if not is_long:
+            unended[piece["run"]] = piece
+        pieces.append(piece)
+    return pieces
 
 
 def main():
