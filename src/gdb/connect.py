@@ -117,5 +117,6 @@ def connect() -> None:
 try:
     connect()
 except gdb.error as error:
-    gdb.write(f"cs-gdb: {error}\n", gdb.STDERR)
+    if not str(error).startswith("Remote co"):  # a server that hangs up has said why
+        gdb.write(f"cs-gdb: {error}\n", gdb.STDERR)
     gdb.execute("quit 1")

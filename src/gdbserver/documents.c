@@ -104,7 +104,12 @@ void describe_libraries(const struct process *process, byte_vec *to)
 			continue;
 		append_text(to, "<library");
 		append_attribute(to, "name", object->path);
-		append_text(to, "><segment address=\"0x%" PRIx64 "\"/></library>", object->address);
+		append_text(to, ">");
+		vec_each(address, &object->sections)
+			append_text(to, "<section address=\"0x%" PRIx64 "\"/>", *address);
+		if (!object->sections.count)
+			append_text(to, "<segment address=\"0x%" PRIx64 "\"/>", object->address);
+		append_text(to, "</library>");
 	}
 	if (process->symbols_path && process->program) {
 		append_text(to, "<library");
@@ -120,5 +125,5 @@ void describe_libraries(const struct process *process, byte_vec *to)
 
 void describe_program(const struct process *process, byte_vec *to)
 {
-	append_text(to, "%s", process->program ? process->program->path : process->symbols_path ?: "");
+	append_text(to, "%s", process->program ? process->program->path : process->symbols_path);
 }

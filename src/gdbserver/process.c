@@ -109,7 +109,7 @@ static struct error *path_for_gdb(struct process *process, const struct binary *
 {
 	autofree char *printable = text_printable(file->name);
 
-	if (*file->name != '/' || strcmp(printable, file->name) != 0)
+	if (!file->on_disk || *file->name != '/' || strcmp(printable, file->name) != 0)
 		return write_file(process, name, file->bytes, path);
 	*path = xstrdup(file->name);
 	return NULL;
@@ -117,8 +117,34 @@ static struct error *path_for_gdb(struct process *process, const struct binary *
 
 static bool suits_gdb(const struct process *process, const struct binary *file)
 {
-	return file && (file->type == ET_EXEC || file->type == ET_DYN) &&
+	return file && (file->type == ET_EXEC || file->type == ET_DYN || file->type == ET_REL) &&
 	       (file->machine == EM_AARCH64) == (process->architecture == ARCHITECTURE_AARCH64);
+}
+
+/* A module has no segments: each of its sections has a place of its own, or none. */
+static void place_object(struct object *object, const struct debug_info *info)
+{
+	const struct binary *file = debug_info_file(info);
+	image_segment_vec segments = { 0 };
+
+	debug_info_segments(info, &segments);
+	object->address = file->first_address + object->bias;
+	object->low = UINT64_MAX;
+	vec_each(segment, &segments) {
+		object->low = MIN(object->low, segment->address + object->bias);
+		object->high = MAX(object->high, segment->address + segment->size + object->bias);
+	}
+	section_each(section, file->elf) {
+		GElf_Shdr header = section_header(section);
+
+		if (file->type != ET_REL || !(header.sh_flags & SHF_ALLOC))
+			continue;
+		vec_push(&object->sections, 0);
+		vec_each(segment, &segments)
+			if (segment->file_offset == header.sh_offset && segment->size == header.sh_size)
+				*vec_last(&object->sections) = segment->address + object->bias;
+	}
+	vec_free(&segments);
 }
 
 static struct error *add_use(struct process *process, const struct history_use *use)
@@ -146,14 +172,11 @@ static struct error *add_use(struct process *process, const struct history_use *
 	struct object *object = vec_at(&process->objects, index);
 
 	if (!object->path) {
-		*object = (struct object){ .address = file->first_address + bias, .image = image, .bias = bias, .low = UINT64_MAX };
+		*object = (struct object){ .image = image, .bias = bias };
+		place_object(object, info);
 		TRY(path_for_gdb(process, file, name, &object->path));
 		if (debug_file)
 			TRY(path_for_gdb(process, debug_file, name, &object->debug_path));
-		vec_each(segment, &file->segments) {
-			object->low = MIN(object->low, segment->address + bias);
-			object->high = MAX(object->high, segment->address + segment->size + bias);
-		}
 	}
 	object->last_use = MAX(object->last_use, use->last);
 	return NULL;
@@ -179,7 +202,7 @@ static void arrange_objects(struct process *process)
 
 	vec_each(object, &process->objects) {
 		const struct image_record *image = &images[object->image];
-		bool is_library = *image->path == '[' || strstr(basename(image->path), ".so");
+		bool is_library = *image->path == '[' || image->kind == IMAGE_MODULE || strstr(basename(image->path), ".so");
 		int rank = image->kind == IMAGE_KERNEL ? 1 : is_library ? 0 : 2;
 
 		object->loaded = true;
@@ -194,28 +217,76 @@ static void arrange_objects(struct process *process)
 	}
 }
 
-static struct error *write_symbols(struct process *process)
+/* Lists the symbols that ran in an object, given as its index plus one; or with 0, in none. */
+static void list_symbols(const struct process *process, uint32_t object, struct symbol_file *file)
 {
 	const struct flow_history *history = process->history;
-	bool is_64_bit = process->architecture == ARCHITECTURE_AARCH64;
-	struct symbol_file file = { .is_64_bit = is_64_bit };
-	struct error *error = NULL;
+	uint64_t bias = object ? process->objects.items[object - 1].bias : 0;
 
+	file->is_64_bit = process->architecture == ARCHITECTURE_AARCH64;
 	table_each(const struct history_symbol, entry, &history->symbols) {
 		const struct symbol_record *symbol = &history->flow.catalog.symbols.items[entry->key.symbol];
 		const struct process_mapping *own = &process->mappings.items[entry->key.mapping];
-		uint64_t address = symbol->offset + history_mapping(history, entry->key.mapping)->key.shift;
+		struct named_code code = {
+			.name = *symbol->linkage_name ? symbol->linkage_name : symbol->name,
+			.address = symbol->offset + history_mapping(history, entry->key.mapping)->key.shift - bias,
+			.size = symbol->size,
+			.image = symbol->image,
+			.thumb = entry->thumb,
+		};
 
-		if (*symbol->name && own->used && !own->object && (is_64_bit || address <= UINT32_MAX))
-			vec_push(&file.symbols, (struct named_code){ *symbol->linkage_name ? symbol->linkage_name : symbol->name,
-								     address, symbol->size, symbol->image, entry->thumb });
+		if (*code.name && own->used && own->object == object && (file->is_64_bit || code.address <= UINT32_MAX))
+			vec_push(&file->symbols, code);
 	}
-	symbol_file_make(&file);
-	if (file.symbols.count)
-		error = write_file(process, "symbols", (struct bytes){ file.bytes.items, file.bytes.count }, &process->symbols_path);
-	process->symbol_sections = file.sections.count;
-	symbol_file_free(&file);
+}
+
+/* Frees the file. */
+static struct error *write_symbols(struct process *process, struct symbol_file *file,
+				   const char *name, char **path)
+{
+	symbol_file_make(file);
+
+	struct error *error = write_file(process, name, (struct bytes){ file->bytes.items, file->bytes.count }, path);
+
+	symbol_file_free(file);
 	return error;
+}
+
+/*
+ * gdb cannot step through a function that it cannot delimit. So a stripped file gets a debug file,
+ * with its own sections and the stream's symbols.
+ */
+static struct error *name_stripped(struct process *process, struct object *object)
+{
+	const struct binary *binary = debug_info_file(image_of(process, object->image));
+	struct symbol_file file = { .entry = binary->entry };
+	Elf *elf = binary->elf;
+
+	if (object->debug_path || symbol_table_of(elf, SHT_SYMTAB).entries)
+		return NULL;
+	list_symbols(process, (uint32_t)(object - process->objects.items) + 1, &file);
+	if (!file.symbols.count)
+		return NULL;
+	section_each(section, elf) {
+		GElf_Shdr header = section_header(section);
+
+		if (header.sh_flags & SHF_ALLOC)
+			vec_push(&file.sections, (struct file_section){ section_name(elf, section), header.sh_addr, header.sh_size, header.sh_flags });
+	}
+	return write_symbols(process, &file, object->path, &object->debug_path);
+}
+
+/* gdb loads no library without a program, so with none this file stands in, even if it is empty. */
+static struct error *name_the_rest(struct process *process)
+{
+	struct symbol_file file = { 0 };
+
+	list_symbols(process, 0, &file);
+	if (!file.symbols.count && process->program)
+		return NULL;
+	symbol_file_add_sections(&file);
+	process->symbol_sections = file.sections.count;
+	return write_symbols(process, &file, "symbols", &process->symbols_path);
 }
 
 struct error *process_open(struct process *process, struct flow_history *history,
@@ -229,7 +300,9 @@ struct error *process_open(struct process *process, struct flow_history *history
 		if (process->thread_ids.items[use->key.thread])
 			TRY(add_use(process, use));
 	arrange_objects(process);
-	return write_symbols(process);
+	vec_each(object, &process->objects)
+		TRY(name_stripped(process, object));
+	return name_the_rest(process);
 }
 
 void process_close(struct process *process)
@@ -241,6 +314,7 @@ void process_close(struct process *process)
 	vec_each(object, &process->objects) {
 		free(object->path);
 		free(object->debug_path);
+		vec_free(&object->sections);
 	}
 	vec_each(info, &process->images)
 		debug_info_close(*info);
@@ -278,7 +352,7 @@ static size_t read_object(struct process *process, const struct object *object, 
 {
 	const struct binary *file = debug_info_file(image_of(process, object->image));
 
-	if (!object->loaded || address < object->low || address >= object->high || binary_has_changed(file))
+	if (!object->loaded || object->sections.count || address < object->low || address >= object->high || binary_has_changed(file))
 		return 0;
 	section_each(section, file->elf) {
 		GElf_Shdr header = section_header(section);
@@ -300,7 +374,8 @@ static size_t read_function(struct process *process, const struct history_symbol
 	uint64_t offset = address - history_mapping(process->history, entry->key.mapping)->key.shift;
 	uint64_t at = offset - symbol->offset;
 
-	if (at >= symbol->size || !own->used || own->object)
+	if (at >= symbol->size || !own->used ||
+	    (own->object && !process->objects.items[own->object - 1].sections.count))
 		return 0;
 	return debug_info_read(image_of(process, symbol->image), offset, to, MIN(size, symbol->size - at));
 }

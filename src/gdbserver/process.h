@@ -18,6 +18,7 @@ enum architecture {
 struct object {
 	char *path, *debug_path; /* the second may be NULL */
 	uint64_t address;	 /* of its first segment */
+	VEC(uint64_t) sections; /* of a module: the address of each that takes memory, or 0 */
 	bool loaded;		 /* false while another holds its addresses */
 
 	/* private */

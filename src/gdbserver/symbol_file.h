@@ -10,18 +10,23 @@ struct named_code {
 	bool thumb;
 };
 
-struct code_section {
-	uint64_t address, end;
+struct file_section {
+	const char *name;
+	uint64_t address, size, flags;
 };
 
-/* Set the first two members and leave the rest zero; call symbol_file_make(), then _free(). */
+/* Set all but `bytes`. Names are borrowed. */
 struct symbol_file {
 	bool is_64_bit;
+	uint64_t entry; /* gdb pairs the sections of two files only if they agree in this */
 	VEC(struct named_code) symbols;
-
-	VEC(struct code_section) sections; /* in the file's order */
+	VEC(struct file_section) sections;
 	byte_vec bytes;
 };
 
+/* Makes up sections that hold the symbols. */
+void symbol_file_add_sections(struct symbol_file *file);
+
+/* Sets `bytes`. A symbol that lies in no section of code is left out. */
 void symbol_file_make(struct symbol_file *file);
 void symbol_file_free(struct symbol_file *file);

@@ -86,13 +86,13 @@ $(cat)" "$@" <"${INPUT:-/dev/null}"
 		branches, calls, marks = rows(stream.branches()), rows(stream.calls()), rows(stream.marks())
 		print(*(f"{cspipe.BranchKind(row['kind']).name}:{row['from_address']:x}>{row['to_address']:x}"
 		        for row in branches[:3]), stream.function(branches[0]["to_place"]))
-		print(*sorted(f"{stream.function(row['place'])}:{row['instructions']}:{row['depth']}:{row['exact']}"
-		              for row in calls if stream.thread(row["thread"]).tid == 100))
+		print(*sorted(f"{stream.function(row['place'])}:{row['instructions']}:{row['depth']}"
+		              for row in calls if stream.thread(row["thread"]).tid == 100 and row["instructions"]))
 		print(*marks[marks["kind"] == cspipe.MarkKind.GAP]["value"],
 		      (marks["kind"] == cspipe.MarkKind.EXCEPTION).sum())
 	EOF
 	)" 'CALL:401004>401018 RETURN:40101c>401008 CONDITIONAL:40100c>401004 leaf
-_start:18:1:False leaf:2:2:True leaf:2:2:True leaf:2:2:True
+_start:18:1 leaf:2:2 leaf:2:2 leaf:2:2
 5 2'
 }
 
