@@ -208,6 +208,17 @@ struct bytes input_peek(struct input *in, size_t size)
 	return peek(in, size);
 }
 
+struct bytes input_held(const struct input *in)
+{
+	return (struct bytes){ in->window.items + in->consumed, in->window.count - in->consumed };
+}
+
+void input_align(struct input *in)
+{
+	vec_remove(&in->window, 0, in->consumed);
+	in->consumed = 0;
+}
+
 bool input_skip(struct input *in, uint64_t size)
 {
 	while (size) {

@@ -42,7 +42,7 @@ void input_close(struct input *in);
 
 /*
  * The next `size` bytes, valid until the next peek; fewer only at the end or after an error. They
- * are aligned as `position` is, up to 8.
+ * keep their alignment, up to 8, from the start of the input or from input_align().
  */
 struct bytes input_peek(struct input *in, size_t size);
 
@@ -51,6 +51,12 @@ struct bytes input_peek(struct input *in, size_t size);
  * Call this at other places where it may begin.
  */
 void input_detect_compression(struct input *in);
+
+/* All the next bytes that have been read already: no fewer than the last peek gave. */
+struct bytes input_held(const struct input *in);
+
+/* Makes the next byte aligned to 8, as the first was. */
+void input_align(struct input *in);
 
 /* Moves past bytes, peeked or not. Returns false if the input ends first. */
 bool input_skip(struct input *in, uint64_t size);

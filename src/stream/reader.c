@@ -63,6 +63,11 @@ static struct error *damaged(const struct input *in, const char *part)
 			 part, in->position);
 }
 
+static bool is_sound(const struct stream_header *header)
+{
+	return header->guard == STREAM_GUARD && header->checksum == stream_header_checksum(header);
+}
+
 static struct error *read_header(struct input *in, struct stream_header *header)
 {
 	size_t size = offsetof(struct stream_header, guard);
@@ -90,8 +95,7 @@ static struct error *read_header(struct input *in, struct stream_header *header)
 		if (bytes.size < size)
 			return cut_short(in);
 		memcpy(header, bytes.data, size);
-		if (header->guard != STREAM_GUARD ||
-		    header->checksum != stream_header_checksum(header))
+		if (!is_sound(header))
 			return damaged(in, "header");
 	}
 	input_skip(in, size);
@@ -155,7 +159,11 @@ static struct error *parse_frame(const struct frame *frame, struct record *recor
 struct error *stream_next(struct stream_reader *reader, struct frame *frame, struct record *record)
 {
 	skip_frame(reader);
-	TRY(peek_frame(reader, frame));
+
+	struct error *error = peek_frame(reader, frame);
+
+	reader->lost_place = error && !reader->between_streams;
+	TRY(error);
 	TRY(stream_locate(reader, parse_frame(frame, record)));
 	if (frame->type == FRAME_END) {
 		reader->between_streams = true;
@@ -171,7 +179,7 @@ struct error *stream_begin(struct stream_reader *reader)
 	struct frame frame = { 0 };
 	struct record record = { 0 };
 
-	reader->between_streams = false;
+	reader->between_streams = reader->lost_place = false;
 	TRY(read_header(reader->in, &reader->header));
 
 	struct bytes first = input_peek(reader->in, sizeof(frame.type));
@@ -187,8 +195,30 @@ struct error *stream_begin(struct stream_reader *reader)
 	return error_status(record.end.status);
 }
 
+/* A stream that was cut inside a frame may have others after it, at any offset. */
+static bool find_header(struct input *in)
+{
+	struct stream_header header;
+
+	for (struct bytes bytes; (bytes = input_peek(in, sizeof(header))).size == sizeof(header);) {
+		memcpy(&header, bytes.data, sizeof(header));
+		if (begins_with(bytes, STREAM_MAGIC) && is_sound(&header)) {
+			input_align(in);
+			return true;
+		}
+		bytes = input_held(in);
+
+		const uint8_t *next = memchr(bytes.data + 1, *STREAM_MAGIC, bytes.size - 1);
+
+		input_skip(in, next ? (size_t)(next - bytes.data) : bytes.size);
+	}
+	return false;
+}
+
 bool stream_follows(struct stream_reader *reader)
 {
 	skip_frame(reader);
+	if (reader->lost_place)
+		return find_header(reader->in);
 	return reader->between_streams && (input_peek(reader->in, 1).size || reader->in->error);
 }

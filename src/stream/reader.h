@@ -23,6 +23,7 @@ struct stream_reader {
 	/* private */
 	size_t frame_length;  /* of the frame last returned, which is still in the input's window */
 	bool between_streams; /* the input is at a stream's start, or at its own end */
+	bool lost_place;      /* it is at a frame that is cut or damaged */
 };
 
 /*
@@ -41,7 +42,10 @@ struct error *stream_next(struct stream_reader *reader, struct frame *frame, str
 /* Adds the place of the last frame to an error that its contents caused. Passes NULL through. */
 struct error *stream_locate(const struct stream_reader *reader, struct error *error);
 
-/* Whether stream_begin() has another stream, or an error of the input, to give. */
+/*
+ * Whether stream_begin() has another stream, or an error of the input, to give. After a cut or
+ * damaged frame, this looks for the next header that has a checksum.
+ */
 bool stream_follows(struct stream_reader *reader);
 
 /* An error that names the first stage of `needs` that is not among `stages`; NULL if none. */

@@ -40,6 +40,13 @@ large() {
 	same "$(jq .instructions <<<"$output")" 21
 }
 
+@test "a stream that is cut anywhere costs nothing of the streams after it" {
+	cs-filter --user "$SYMBOLIZED" >whole
+	for size in 41 48 101 333; do
+		same "$({ head -c $size whole && cat whole whole; } | instructions 2>/dev/null)" '[1,3,42]'
+	done
+}
+
 @test "plain and compressed streams of both versions join with cat, in any order" {
 	needs zstd python3
 	cp "$SYMBOLIZED" old
