@@ -9,6 +9,9 @@
 #define GRACE NS_PER_SECOND
 #define GRACE_UNTIMED (8 * TICKS_PER_ROUND)
 
+/* Two of Linux's sync periods. */
+#define SEARCH_BACK (8 * KIB)
+
 /* A run of the input frame. */
 struct input_run {
 	const uint8_t *bytes; /* NULL once it has begun */
@@ -22,6 +25,7 @@ struct route {
 
 	struct run rest;      /* the source's run in this frame, less what has been routed */
 	const uint8_t *bytes; /* of the rest */
+	const uint8_t *run_start;
 	bool has_pieces;      /* some are still to come in the run */
 	bool searched, synced;
 	struct overlap overlap; /* the next in the run, if one has been found */
@@ -55,6 +59,7 @@ static struct error *leave_shard(struct split *split, struct route *route)
 				 .synced = route->next.shard != NULL,
 				 .rest = route->rest,
 				 .bytes = route->bytes,
+.run_start = route->run_start,
 				 .has_pieces = route->has_pieces };
 	shard->chunks--;
 	return shards_retire(&split->shards, shard);
@@ -71,6 +76,7 @@ static struct error *begin_run(struct split *split, struct route *route, const s
 				 .synced = route->synced && route->searched && !route->overlap.end,
 				 .rest = *run,
 				 .bytes = bytes,
+.run_start = bytes,
 				 .has_pieces = true };
 	journal_meet(&split->shards.journal, run->pid, run->tid);
 	return route->current.shard ? NULL : enter_newest(split, run->source, &route->current);
@@ -111,12 +117,18 @@ static struct error *cross_edge(struct split *split, struct route *route, struct
 	return enter_newest(split, route->rest.source, &route->next);
 }
 
+/* The first sync only shows where packets begin, so a search starts before the bytes still left. */
 static void find_overlap(struct split *split, struct route *route, const uint8_t *from)
 {
-	struct bytes rest = { from, route->rest.size - (size_t)(from - route->bytes) };
+	const struct source_record *source = catalog_source(&split->catalog, route->rest.source);
+	const uint8_t *end = route->bytes + route->rest.size, *at = from;
 
-	route->overlap = overlap_find(catalog_source(&split->catalog, route->rest.source), rest,
-				      &route->synced);
+	if (!route->synced)
+		at -= MIN((size_t)(from - route->run_start), SEARCH_BACK);
+	do {
+		route->overlap = overlap_find(source, (struct bytes){ at, (size_t)(end - at) }, &route->synced);
+		at = route->overlap.end;
+	} while (at && route->overlap.start < from);
 	route->searched = true;
 }
 
