@@ -17,7 +17,7 @@ static const struct argp_option options[] = {
 	  "Wait no longer than TIME (2s, 50ms) for a quiet CPU; what comes later is out of order, and counted",
 	  0 },
 	{ "clock", OPTION_CLOCK, "CLOCK", 0,
-	  "Timestamps are on perf's clock ('perf'), or not ('trace'); by default ('auto') the metadata says",
+	  "Take timestamps for perf's counter ('perf'), or leave them as they are ('trace'); by default ('auto') they are converted or fitted to perf's clock",
 	  0 },
 	{ 0 },
 };

@@ -47,15 +47,19 @@ static inline merge_key key_of(const struct merge_input *input, size_t leaf)
 /* Returns the least key, given the new one of the leaf that had it. */
 static inline merge_key replay(merge_key *tree, size_t leaves, size_t leaf, merge_key key)
 {
+	uint64_t high = (uint64_t)(key >> 64), low = (uint64_t)key;
+
 	for (size_t node = (leaves + leaf) / 2; node; node /= 2) {
 		merge_key other = tree[node];
-		uint64_t mask = -(uint64_t)(other < key);
-		merge_key swap = (other ^ key) & ((merge_key)mask << 64 | mask);
+		uint64_t mask = -(uint64_t)(other < ((merge_key)high << 64 | low));
+		uint64_t swap_high = (high ^ (uint64_t)(other >> 64)) & mask;
+		uint64_t swap_low = (low ^ (uint64_t)other) & mask;
 
-		tree[node] = other ^ swap;
-		key ^= swap;
+		tree[node] = other ^ ((merge_key)swap_high << 64 | swap_low);
+		high ^= swap_high;
+		low ^= swap_low;
 	}
-	return key;
+	return (merge_key)high << 64 | low;
 }
 
 static void replace_first(struct merge *merge, merge_key key)

@@ -2,8 +2,8 @@
 
 #include "base/vec.h"
 
-#define PAGE_ITEMS 256
-#define RECENT_ITEMS 32768
+#define PAGE_ITEMS 128
+#define RECENT_ITEMS 8192
 
 struct error *spill_fifo_push(struct spill_fifo *fifo, struct queued item)
 {

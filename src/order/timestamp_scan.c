@@ -207,9 +207,17 @@ static inline size_t find_timestamps(uint8_t *states, size_t size, uint16_t *sta
 	memset(states + size, HEADER, 64);
 	for (size_t at = 0; at < size; at += 64) {
 		uint64_t bits = timestamp_bits(states + at);
+		uint64_t first = bits & ~(bits << 1 | carry);
 
-		for (uint64_t first = bits & ~(bits << 1 | carry); first; first &= first - 1)
-			starts[count++] = (uint16_t)(at + (size_t)__builtin_ctzll(first));
+		/* Several at a time, past the last if need be, so that the count takes few branches. */
+		while (first) {
+#pragma GCC unroll 4
+			for (int i = 0; i < 4; i++) {
+				starts[count] = (uint16_t)(at + (size_t)__builtin_ctzll(first | UINT64_C(1) << 63));
+				count += first != 0;
+				first &= first - 1;
+			}
+		}
 		carry = bits >> 63;
 	}
 	return count;
@@ -250,7 +258,7 @@ static inline const uint16_t *cut_at_short_timestamps(struct timestamp_scan *sca
 static size_t pass_common_packets(struct timestamp_scan *scan, struct bytes bytes, size_t at)
 {
 	uint8_t states[SLICE + 64];
-	uint16_t starts[SLICE / 2];
+	uint16_t starts[SLICE / 2 + 1];
 	const uint8_t *from = bytes.data + at;
 	uint32_t offset = scan->scanned + (uint32_t)at;
 	size_t size =

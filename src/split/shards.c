@@ -1,7 +1,7 @@
 #include "split/shards.h"
 
 /* Of all open shards together. The rest waits on the disk that they are going to. */
-#define SHARD_MEMORY (64 * MIB)
+#define SHARD_MEMORY (32 * MIB)
 
 /* Small frames are gathered up to this size before they are spilled. */
 #define GATHERED_SIZE (4 * KIB)
