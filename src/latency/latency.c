@@ -31,39 +31,21 @@ static struct function_latency *row_of(struct latency *latency, uint32_t id)
 	return row;
 }
 
-static uint64_t series_of(const struct latency *latency, const struct function_latency *row,
-			  bool unfinished, enum weight weight)
-{
-	return ((uint64_t)(row - latency->rows.items) * 2 + unfinished) * WEIGHT_COUNT + weight;
-}
-
-static void count_repeats(struct latency *latency, struct call_figures *figures, uint64_t series)
-{
-	if (figures->repeats && !latency->error)
-		latency->error = distribution_add(
-			&latency->distribution,
-			(struct value_count){ { series, figures->repeated }, figures->repeats });
-	figures->repeats = 0;
-}
-
-static void add_value(struct latency *latency, struct function_latency *row,
+static inline void add_value(struct latency *latency, struct function_latency *row,
 		      const struct slow_call *call, enum weight weight)
 {
 	struct call_figures *figures = &row->figures[!call->returned][weight];
+	size_t series = ((size_t)(row - latency->rows.items) * 2 + !call->returned) * WEIGHT_COUNT + weight;
 	uint64_t value = call->took[weight];
+	struct error *error = distribution_add(&latency->distribution, series, value);
 
+	if (unlikely(error))
+		latency->error = error_first(latency->error, error);
 	if (unlikely(value > figures->max || !figures->calls)) {
 		figures->max = value;
 		figures->slowest = call->number;
 	}
-	if (unlikely(value < figures->min || !figures->calls))
-		figures->min = value;
 	figures->calls++;
-	figures->total = add_saturating(figures->total, value);
-	if (value != figures->repeated)
-		count_repeats(latency, figures, series_of(latency, row, !call->returned, weight));
-	figures->repeated = value;
-	figures->repeats++;
 }
 
 static bool is_faster(const struct slow_call *a, const struct slow_call *b)
@@ -108,6 +90,7 @@ static void leave(void *self, struct stack *stack)
 	row->calls++;
 	row->with_gap += call.has_gap;
 	row->unfinished += !call.returned;
+#pragma GCC unroll 3
 	for (enum weight weight = 0; weight < WEIGHT_COUNT; weight++)
 		if (latency->known[weight])
 			add_value(latency, row, &call, weight);
@@ -211,7 +194,7 @@ static void add_to_histogram(struct latency *latency, const struct value_count *
 }
 
 /* A percentile is the least value that at least that share of the calls did not pass. */
-static struct error *find_percentiles(struct latency *latency)
+static struct error *complete_figures(struct latency *latency)
 {
 	const struct call_figures *shown = NULL; /* in the histogram */
 	uint64_t series = UINT64_MAX, seen = 0;
@@ -227,9 +210,12 @@ static struct error *find_percentiles(struct latency *latency)
 		struct call_figures *figures = &row->figures[next.key.series / WEIGHT_COUNT % 2]
 							    [next.key.series % WEIGHT_COUNT];
 
-		if (next.key.series != series)
+		if (next.key.series != series) {
+			series = next.key.series;
 			seen = 0;
-		series = next.key.series;
+			figures->min = next.key.value;
+		}
+		figures->total = add_saturating(figures->total, next.key.value * next.count);
 		if (seen < figures->calls - figures->calls / 2)
 			figures->median = next.key.value;
 		if (seen < figures->calls - figures->calls / 100)
@@ -263,13 +249,8 @@ struct error *latency_finish(struct latency *latency)
 {
 	size_t kept = 0;
 
-	vec_each(row, &latency->rows)
-		for (unsigned i = 0; i < 2 * WEIGHT_COUNT; i++)
-			count_repeats(latency, &row->figures[i / WEIGHT_COUNT][i % WEIGHT_COUNT],
-				      series_of(latency, row, i / WEIGHT_COUNT, i % WEIGHT_COUNT));
-	TRY(take_error(latency));
 	TRY(distribution_sort(&latency->distribution));
-	TRY(find_percentiles(latency));
+	TRY(complete_figures(latency));
 	vec_each(row, &latency->rows)
 		if (row->calls)
 			latency->rows.items[kept++] = *row;

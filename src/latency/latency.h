@@ -17,13 +17,10 @@ struct latency_options {
 	bool has_weight;      /* otherwise it is the last that the first stream gives */
 };
 
-/* One weight of some calls. The median and p99 are set by latency_finish(). */
+/* One weight of some calls. Until latency_finish(), only `calls`, `max` and `slowest` are set. */
 struct call_figures {
 	uint64_t calls, min, median, p99, max, total;
 	uint64_t slowest; /* the number of the first call that took `max` */
-
-	/* private: a value that has come so many times in a row, and is not yet counted */
-	uint64_t repeated, repeats;
 };
 
 /* The functions of one name. */
