@@ -79,6 +79,7 @@ int main(int argc, char **argv)
 
 	stage_parse(&command.stage, &argp, argc, argv, &command);
 	stage_open(&command.stage);
+	diff->all_weights = command.json || diff->weight != WEIGHT_INSTRUCTIONS;
 	diff_init(diff);
 
 	enum status status = read_runs(&command.stage, diff);

@@ -55,20 +55,19 @@ static void leave(void *self, struct stack *stack)
 static void run_part(struct diff *diff, const struct track *track, const uint32_t *steps,
 		     size_t count, uint64_t from, uint64_t until)
 {
-	const struct share *all = &diff->sharer.now;
-	uint64_t passed = share_of(all->duration, from, all->instructions);
+	const struct share all = diff->sharer.now;
+	uint64_t passed = share_of(all.duration, from, all.instructions);
 
-	diff->share = (struct share){
+	diff->sharer.now = (struct share){
 		.instructions = until - from,
-		.cycles = share_of(all->cycles, until, all->instructions) -
-			  share_of(all->cycles, from, all->instructions),
-		.time = all->time + passed,
-		.duration = share_of(all->duration, until, all->instructions) - passed,
+		.cycles = share_of(all.cycles, until, all.instructions) -
+			  share_of(all.cycles, from, all.instructions),
+		.time = all.time + passed,
+		.duration = share_of(all.duration, until, all.instructions) - passed,
 	};
-	diff->stacks.share = &diff->share;
 	if (count)
 		stacks_steps(&diff->stacks, track, steps, count);
-	diff->stacks.share = all;
+	diff->sharer.now = all;
 }
 
 static void take_steps(void *self, const struct track *track, const uint32_t *steps, size_t count)
@@ -121,11 +120,15 @@ static struct error *begin(void *self, uint32_t stages)
 	static const struct stack_visitor frames = { .leave = leave };
 	struct diff *diff = self;
 
-	sharer_init(&diff->sharer, stages, &flow, diff);
+	diff->sharer = (struct sharer){ 0 };
+	if (diff->all_weights)
+		sharer_init(&diff->sharer, stages, &flow, diff);
+	else
+		flow_reader_init(&diff->sharer.reader, stages, &flow, diff);
 	stacks_init(&diff->stacks, &diff->sharer.reader, &frames, diff);
 	diff->stacks.tail_calls = true;
 	diff->stacks.functions = &diff->functions;
-	diff->stacks.share = &diff->sharer.now;
+	diff->stacks.share = diff->all_weights ? &diff->sharer.now : NULL;
 	diff->has_flow = false;
 	return NULL;
 }
@@ -141,7 +144,7 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 			diff->known[weight] &= weight_is_known(catalog, weight);
 		TRY(weight_check(catalog, diff->weight));
 	}
-	return sharer_add(&diff->sharer, frame, record);
+	return diff->all_weights ? sharer_add(&diff->sharer, frame, record) : flow_read(&diff->sharer.reader, frame, record);
 }
 
 static struct error *end(void *self, UNUSED enum status status)

@@ -1,9 +1,9 @@
 #include "diff/divergence.h"
 
-#define SPILL_MEMORY (64 * MIB)
+#define SPILL_MEMORY (32 * MIB)
 
 /* Turns are stored this many at a time: enough to compress, but few for each of many threads. */
-#define PAGE_TURNS 4096
+#define PAGE_TURNS 2048
 
 /* In `block_turns`: the block does not end in a branch. Where such blocks end depends on chance. */
 #define NO_BRANCH 1

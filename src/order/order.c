@@ -7,6 +7,9 @@
 /* Past this many, each source's further queues share one. */
 #define MAX_INPUTS (MERGE_MAX_INPUTS - MAX_SOURCES)
 
+/* About what an input takes for dense trace. It counts against the memory that may be held. */
+#define INPUT_MEMORY (320 * KIB)
+
 /* The fit is updated after this much record time, or this many bounds. */
 #define FIT_INTERVAL NS_PER_SECOND
 #define FIT_BOUNDS 1024
@@ -93,8 +96,10 @@ static struct merge_input *input_of(struct order *order, const struct source_rec
 
 	struct input_entry *entry = table_get(&order->inputs, &key);
 
-	if (!entry->input)
+	if (!entry->input) {
 		entry->input = merge_input_new(source, &order->spill, &order->clock);
+		order->spill.memory_limit = subtract_saturating(order->spill.memory_limit, INPUT_MEMORY);
+	}
 	return entry->input;
 }
 
