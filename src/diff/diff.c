@@ -144,7 +144,8 @@ static struct error *take_frame(void *self, const struct frame *frame, const str
 			diff->known[weight] &= weight_is_known(catalog, weight);
 		TRY(weight_check(catalog, diff->weight));
 	}
-	return diff->all_weights ? sharer_add(&diff->sharer, frame, record) : flow_read(&diff->sharer.reader, frame, record);
+	return diff->all_weights ? sharer_add(&diff->sharer, frame, record)
+				 : flow_read(&diff->sharer.reader, frame, record);
 }
 
 static struct error *end(void *self, UNUSED enum status status)

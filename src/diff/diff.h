@@ -1,8 +1,9 @@
 /*
  * cs-diff: where two runs part ways, and what each spent in each function.
  *
- * Set the first two members and call diff_init(). For runs 0 and 1 in turn, call diff_begin_run() and read its
- * streams with diff_handler. Then call diff_finish(), write the report, and call diff_free().
+ * Set the first two members and call diff_init(). For runs 0 and 1 in turn, call diff_begin_run()
+ * and read its streams with diff_handler. Then call diff_finish(), write the report, and call
+ * diff_free().
  */
 #pragma once
 
@@ -24,7 +25,7 @@ struct function_difference {
 
 struct diff {
 	enum weight weight; /* a difference in it counts too, and ranks the functions */
-	bool all_weights; /* cycles and time are counted, which takes longer */
+	bool all_weights;   /* cycles and time are counted, which takes longer */
 
 	/* The result: the functions that differ, the greatest difference first. */
 	struct functions functions;
