@@ -16,9 +16,8 @@ void decode_context_init(struct decode_context *context, struct image_cache *ima
 	memory_init(&context->memory, &context->machine, image_cache);
 	block_cache_init(&context->block_cache, &context->memory);
 	/* Each worker has a table of paths, and a batch has too few jobs for more. */
-	pool_init(&context->pool, MIN(threads, PATH_TABLES));
-	context->workers = xcalloc(context->pool.size, sizeof(*context->workers));
-	context->no_paths = xcalloc(1, sizeof(*context->no_paths));
+	pool_init(&context->pool, MIN(threads, PATH_TABLES - 1));
+	context->workers = xcalloc(context->pool.size + 1, sizeof(*context->workers));
 	flow_writer_init(&context->writer, out);
 }
 
@@ -26,13 +25,12 @@ void decode_context_free(struct decode_context *context)
 {
 	pool_free(&context->pool);
 	for (struct decode_worker *worker = context->workers;
-	     worker < context->workers + context->pool.size; worker++) {
+	     worker <= context->workers + context->pool.size; worker++) {
 		address_cache_free(&worker->addresses);
 		huge_page_free(worker->tables);
 		path_queue_free(&worker->audit);
 	}
 	free(context->workers);
-	free(context->no_paths);
 	vec_each(source, &context->sources) {
 		if (*source)
 			source_free(*source);
@@ -58,7 +56,7 @@ struct source *decode_context_source(struct decode_context *context, uint16_t id
 }
 
 struct worker_context decode_context_worker(struct decode_context *context, unsigned worker,
-					    struct flow_buffer *buffer, bool has_table)
+					    struct flow_buffer *buffer)
 {
 	struct decode_worker *own = &context->workers[worker];
 
@@ -66,15 +64,15 @@ struct worker_context decode_context_worker(struct decode_context *context, unsi
 		own->tables = huge_page_new();
 		address_cache_init(&own->addresses, own->tables->addresses);
 	}
-	buffer->may_define = has_table;
-	buffer->paths = has_table ? &own->tables->paths : context->no_paths;
+	buffer->may_define = true;
+	buffer->paths = &own->tables->paths;
 	flow_buffer_clear(buffer);
 	return (struct worker_context){ &context->block_cache, &own->addresses, .buffer = buffer };
 }
 
 void decode_context_forget_addresses(struct decode_context *context)
 {
-	for (unsigned i = 0; i < context->pool.size; i++)
+	for (unsigned i = 0; i <= context->pool.size; i++)
 		if (context->workers[i].addresses.entries)
 			address_cache_forget(&context->workers[i].addresses);
 }
@@ -88,7 +86,7 @@ void decode_context_tidy(struct decode_context *context, uint64_t time)
 	block_cache_reset(&context->block_cache, &context->writer, code_changed);
 	decode_context_forget_addresses(context);
 	for (struct decode_worker *worker = context->workers;
-	     worker < context->workers + context->pool.size; worker++) {
+	     worker <= context->workers + context->pool.size; worker++) {
 		if (worker->tables)
 			memset(&worker->tables->paths, 0, sizeof(worker->tables->paths));
 		path_queue_free(&worker->audit);

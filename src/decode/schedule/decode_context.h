@@ -22,8 +22,8 @@ struct decode_context {
 	struct block_cache block_cache;
 	VEC(struct source *) sources; /* by ID, with holes */
 	struct pool pool;
-	struct decode_worker *workers; /* one for each of the pool's */
-	struct path_cache *no_paths;
+	struct decode_worker
+		*workers; /* one for each of the pool's, and one for jobs out of turn */
 
 	struct flow_writer writer;
 	struct losses losses;
@@ -38,11 +38,11 @@ void decode_context_free(struct decode_context *context);
 struct source *decode_context_source(struct decode_context *context, uint16_t id);
 
 /*
- * Readies an empty buffer for a worker's job; a worker may call it for itself. With `has_table` the
- * flow uses the worker's table of paths, and otherwise none.
+ * Readies an empty buffer for a worker's job; a worker may call it for itself. The buffers of one
+ * worker must be written in the order in which it filled them.
  */
 struct worker_context decode_context_worker(struct decode_context *context, unsigned worker,
-					    struct flow_buffer *buffer, bool has_table);
+					    struct flow_buffer *buffer);
 
 /* For when what an address means has changed in a way that views do not show. */
 void decode_context_forget_addresses(struct decode_context *context);

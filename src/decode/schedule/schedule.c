@@ -8,6 +8,10 @@
 
 #define JOB_SIZE (64 * KIB)
 
+/* A job that has to run again doubles its source's for this many batches, up to a whole batch. */
+#define SETBACK 8
+#define MAX_SETBACK (6 * SETBACK)
+
 /* How far before a cut its sync may lie. perf asks for one every 4 KiB. */
 #define MAX_WARM_UP (8 * KIB)
 
@@ -41,9 +45,11 @@ struct timed_portion {
 struct source_work {
 	VEC(struct timed_portion) portions;
 	struct run_progress *run; /* the one that has begun and not ended, if any */
-	bool is_open;		  /* the last portion can grow */
-	uint64_t next_change;	  /* after that portion's start */
-	ptrdiff_t until_cut;	  /* bytes, from that portion's start */
+	unsigned setback;
+	bool has_user_code;
+	bool is_open;	      /* the last portion can grow */
+	uint64_t next_change; /* after that portion's start */
+	ptrdiff_t until_cut;  /* bytes, from that portion's start */
 };
 
 struct decode_job {
@@ -127,19 +133,52 @@ static struct time_bounds bounds_of(const struct batch *batch, const struct piec
 	return (struct time_bounds){ time, MAX(MIN(until, run->before), time), .precise = true };
 }
 
-/* The last clean sync that the portion's run has shortly before it, or UNSET. */
-static uint32_t find_cut(const struct source *source, const struct portion *portion)
+/* The bytes start with a clean sync. */
+static bool syncs_in_user_code(const struct etm4_grammar *grammar, struct bytes bytes)
+{
+	struct etm4_parser parser = ETM4_PARSER_AT_SYNC;
+	struct packet_fields packet = { 0 };
+
+	for (size_t size = 1; size && bytes.size && !packet.has_context; bytes.size -= size) {
+		size = etm4_parse(grammar, &parser, bytes, &packet);
+		bytes.data += size;
+	}
+	return !(packet.context.state & CONTEXT_LEVEL);
+}
+
+/*
+ * The last clean sync that the portion's run has shortly before it, or UNSET. A sync in the kernel
+ * does not tell how user code entered it, so it serves only a source that has shown none.
+ */
+static uint32_t find_cut(const struct source *source, struct source_work *work,
+			 const struct portion *portion)
 {
 	const struct etm4_grammar *grammar = &source->decoder->engine.grammar;
 	uint32_t sync = UNSET;
 
+	work->has_user_code |= source->decoder->engine.builder.state.entered_tid != 0;
 	for (size_t at = subtract_saturating(portion->start, MAX_WARM_UP);; at += ETM4_SYNC_SIZE) {
 		at += etm4_find_sync(portion->bytes + at, portion->start - at);
-		if (at == portion->start)
+
+		struct bytes rest = { portion->bytes + at, portion->start - at };
+
+		if (!rest.size)
 			return sync;
-		if (etm4_clean_sync(grammar, portion->bytes + at, portion->start - at))
+		if (!etm4_clean_sync(grammar, rest.data, rest.size))
+			continue;
+
+		bool in_user_code = syncs_in_user_code(grammar, rest);
+
+		work->has_user_code |= in_user_code;
+		if (in_user_code || !work->has_user_code)
 			sync = (uint32_t)at;
 	}
+}
+
+/* A source whose jobs have lately had to run again is cut less often. */
+static ptrdiff_t job_size(const struct source_work *work)
+{
+	return (ptrdiff_t)JOB_SIZE << work->setback / SETBACK;
 }
 
 static void open_portion(const struct batch *batch, struct source_work *work, uint16_t index,
@@ -158,11 +197,12 @@ static void open_portion(const struct batch *batch, struct source_work *work, ui
 
 	if (!work->portions.count) {
 		vec_push(&batch->schedule->busy, run->source);
-		work->until_cut = JOB_SIZE;
+		work->setback -= work->setback > 0;
+		work->until_cut = job_size(work);
 	} else if (work->until_cut <= 0) {
 		if (!source->auditor && decoder_can_split(source->decoder))
-			timed.sync = find_cut(source, &timed.portion);
-		work->until_cut = timed.sync == UNSET ? MAX_WARM_UP / 2 : JOB_SIZE;
+			timed.sync = find_cut(source, work, &timed.portion);
+		work->until_cut = timed.sync == UNSET ? (ptrdiff_t)MAX_WARM_UP / 2 : job_size(work);
 	}
 	vec_push(&work->portions, timed);
 	work->is_open = true;
@@ -315,24 +355,20 @@ static void plan_jobs(struct schedule *schedule, struct source *source, struct s
 	}
 }
 
-static void decode_job(const struct batch *batch, struct decode_job *job, unsigned worker,
-		       bool has_table)
+static void decode_job(const struct batch *batch, struct decode_job *job, unsigned worker)
 {
 	struct source *source =
 		job->spare ? &(struct source){ .decoder = job->spare } : job->source;
-	struct worker_context place =
-		decode_context_worker(batch->context, worker, &job->buffer, has_table);
+	struct worker_context place = decode_context_worker(batch->context, worker, &job->buffer);
 
 	job->worker = worker;
 	if (job->spare) {
-		bool may_define = job->buffer.may_define;
-
 		job->buffer.may_define = false;
 		place.bounds = job->first->bounds;
 		source_move(source, &place);
 		decoder_warm_up(job->spare, &job->first->portion, job->first->sync);
 		job->warmed = job->spare->engine;
-		job->buffer.may_define = may_define;
+		job->buffer.may_define = true;
 		flow_buffer_clear(&job->buffer);
 	}
 	for (const struct timed_portion *timed = job->first; timed < job->end; timed++) {
@@ -346,12 +382,13 @@ static void run_job(void *self, size_t index, unsigned worker)
 {
 	const struct batch *batch = self;
 
-	decode_job(batch, &batch->schedule->jobs.items[index], worker, true);
+	decode_job(batch, &batch->schedule->jobs.items[index], worker);
 }
 
 /*
  * Call it once the source's decoder has reached the cut. Later jobs may have used the paths that a
- * failed one defined, so those are written; and it runs again out of turn, so it can have no table.
+ * failed one defined, so those are written; and it runs again out of turn, so with a table of its
+ * own.
  */
 static void confirm_speculation(const struct batch *batch, struct decode_job *job)
 {
@@ -364,9 +401,12 @@ static void confirm_speculation(const struct batch *batch, struct decode_job *jo
 		job->source->decoder = spare;
 		decoder_free(before);
 	} else {
+		struct source_work *work = &batch->schedule->sources.items[job->source->record.id];
+
+		work->setback = MIN(work->setback + SETBACK, MAX_SETBACK);
 		decoder_free(spare);
 		decode_context_write(batch->context, &job->buffer, NO_SOURCE, job->worker);
-		decode_job(batch, job, 0, false);
+		decode_job(batch, job, batch->context->pool.size);
 	}
 }
 
@@ -456,8 +496,7 @@ struct error *schedule_finish(struct schedule *schedule, struct decode_context *
 			continue;
 
 		struct decode_job *job = add_job(schedule, *source, NULL);
-		struct worker_context place =
-			decode_context_worker(context, 0, &job->buffer, false);
+		struct worker_context place = decode_context_worker(context, 0, &job->buffer);
 
 		place.bounds = schedule->last;
 		source_move(*source, &place);
