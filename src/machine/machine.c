@@ -1,10 +1,15 @@
 #include "machine/machine.h"
 
-/* A thread's last trace comes after its EXIT record, so it is kept for this many further exits. */
+/*
+ * A thread's last trace comes after its EXIT record, and may be dated later still. So it is kept
+ * for this many further exits or, once its time has passed, while such threads have few maps.
+ */
 #define EXITS_REMEMBERED 32768
+#define EXITED_MAPPINGS (1 << 19)
 
 struct exited_thread {
 	int32_t tid;
+	uint32_t mappings;
 	uint64_t time;
 };
 
@@ -136,25 +141,37 @@ const struct task *machine_meet(struct machine *machine, int32_t pid, int32_t ti
 		       : NULL;
 }
 
+static void forget_oldest_exit(struct machine *machine)
+{
+	struct exited_thread exited = *fifo_front(&machine->exited);
+	struct machine_thread *thread = table_find(&machine->threads, &exited.tid);
+
+	fifo_pop(&machine->exited);
+	machine->exited_mappings -= exited.mappings;
+
+	/* With another time, the ID has been used again. */
+	if (thread && thread->exit_time == exited.time) {
+		drop_tasks(machine, thread, thread->tasks.count);
+		table_remove(&machine->threads, &exited.tid);
+	}
+}
+
 static void add_exit(struct machine *machine, const struct exit_record *exit)
 {
 	struct machine_thread *thread = table_find(&machine->threads, &exit->tid);
 
 	if (!thread)
 		return;
+
+	const struct address_space *space = vec_last(&thread->tasks)->space;
+	bool counts = exit->tid == exit->pid && space->last_map;
+	uint32_t mappings = counts ? (uint32_t)maps_count(vec_last(&space->versions)->maps) : 0;
+
 	thread->exit_time = exit->time;
-
-	bool wrapped = machine->exit_count >= EXITS_REMEMBERED;
-	struct exited_thread *slot =
-		vec_at(&machine->exited, machine->exit_count++ % EXITS_REMEMBERED);
-	struct machine_thread *oldest = wrapped ? table_find(&machine->threads, &slot->tid) : NULL;
-
-	/* With another time, the ID has been used again. */
-	if (oldest && oldest->exit_time == slot->time) {
-		drop_tasks(machine, oldest, oldest->tasks.count);
-		table_remove(&machine->threads, &slot->tid);
-	}
-	*slot = (struct exited_thread){ exit->tid, exit->time };
+	machine->exited_mappings += mappings;
+	vec_push(&machine->exited, (struct exited_thread){ exit->tid, mappings, exit->time });
+	if (fifo_length(&machine->exited) > EXITS_REMEMBERED)
+		forget_oldest_exit(machine);
 }
 
 /*
@@ -407,6 +424,8 @@ void machine_settle(struct machine *machine, uint64_t settled)
 		}
 	}
 	vec_remove(&machine->changes, 0, passed);
+	while (machine->exited_mappings > EXITED_MAPPINGS && fifo_front(&machine->exited)->time < time)
+		forget_oldest_exit(machine);
 	table_each(struct cpu, cpu, &machine->cpus)
 		vec_remove(&cpu->slices, 0, index_at(&cpu->slices, time));
 }

@@ -79,8 +79,8 @@ struct machine {
 	struct image_cache *image_cache;
 	struct output *out;
 	VEC(struct machine_change) changes; /* oldest first */
-	VEC(struct exited_thread) exited;   /* a ring */
-	size_t exit_count;
+	FIFO(struct exited_thread) exited;
+	size_t exited_mappings;
 	VEC(uint32_t) free_task_ids;
 	uint32_t last_task_id;
 	uint64_t last_serial;

@@ -142,3 +142,15 @@ SPIN='start a_spin; timestamp; atoms E; timestamp'
 	(($(wc -l <names) > 3))
 	same "$(xargs -n 1 cs-decode <names | cs-print --ranges -F tid | uniq -c | xargs)" '1800 101'
 }
+
+# bats test_tags=slow
+@test "the maps of processes that have exited take bounded memory" {
+	needs time
+	rec-text --pipe <<<"repeat 4000; select pid=1000+i tid=1000+i; mmap a
+		repeat 500 j; mmap /lib addr=0x7000000000+j*0x10000 size=0x1000; end
+		$SPIN; exit; flush; round; end" | cs-demux | cs-order |
+		command time -f %M -o peak cs-decode -j 1 | cs-stat --json >report
+	grep -q '^{"instructions": \?4000,' report
+	# All of them would take 160 MiB.
+	[[ -n ${CS_VARIANT:-} ]] || (($(<peak) < 110 * 1024))
+}
