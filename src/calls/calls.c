@@ -43,6 +43,8 @@ static struct error *begin(void *self, uint32_t stages)
 
 	call_reader_init(&calls->reader, stages, &options, &calls->functions,
 			 &calls->format->visitor, calls);
+	if (calls->format->shows_no_times && calls->weight != WEIGHT_TIME)
+		calls->reader.sharer.reader.ignores |= FLOW_IGNORES_TIME;
 	calls->has_flow = false;
 	return NULL;
 }
@@ -50,7 +52,6 @@ static struct error *begin(void *self, uint32_t stages)
 static struct error *choose_weight(struct calls *calls)
 {
 	const struct catalog *catalog = call_reader_catalog(&calls->reader);
-	bool is_timeline = calls->format == &calls_timeline || calls->format == &calls_perfetto;
 
 	calls->stream_weight = calls->weight;
 	if (weight_is_known(catalog, calls->weight))
@@ -60,7 +61,7 @@ static struct error *choose_weight(struct calls *calls)
 		return NULL;
 	}
 	/* The times of chunks give no durations, but do place calls on a timeline. */
-	if (is_timeline && calls->weight == WEIGHT_TIME &&
+	if (calls->format->is_timeline && calls->weight == WEIGHT_TIME &&
 	    catalog->timebase.timebase == TIMEBASE_AUX)
 		return NULL;
 	return weight_check(catalog, calls->weight);

@@ -11,6 +11,7 @@ struct calls;
 
 /* Every function takes the struct calls as its `self`, and may be NULL. */
 struct calls_format {
+	bool is_timeline, shows_no_times;
 	struct call_visitor visitor;
 	void (*start)(struct calls *calls);
 

@@ -210,6 +210,7 @@ static void tidy(struct calls *calls)
 }
 
 const struct calls_format calls_flame_graph = {
+	.shows_no_times = true,
 	.visitor = { .frames = { stack_tree_enter, stack_tree_leave }, .mark = stack_tree_mark },
 	.start = stack_tree_start,
 	.tidy = tidy,

@@ -52,6 +52,7 @@ static void finish(struct calls *calls)
 }
 
 const struct calls_format calls_folded = {
+	.shows_no_times = true,
 	.visitor = { .frames = { stack_tree_enter, stack_tree_leave }, .mark = stack_tree_mark },
 	.start = stack_tree_start,
 	.tidy = tidy,

@@ -459,6 +459,7 @@ static void start_perfetto(struct calls *calls)
 }
 
 const struct calls_format calls_timeline = {
+	.is_timeline = true,
 	.visitor = { { enter, leave }, ran, take_mark },
 	.start = start_trace_event,
 	.end_flow = end_flow,
@@ -467,6 +468,7 @@ const struct calls_format calls_timeline = {
 };
 
 const struct calls_format calls_perfetto = {
+	.is_timeline = true,
 	.visitor = { { enter, leave }, ran, take_mark },
 	.start = start_perfetto,
 	.end_flow = end_flow,

@@ -46,7 +46,7 @@ struct calls_command {
 static void check_options(struct argp_state *state, struct calls_command *command)
 {
 	struct calls *calls = &command->calls;
-	bool is_timeline = calls->format == &calls_timeline || calls->format == &calls_perfetto;
+	bool is_timeline = calls->format->is_timeline;
 
 	if (!is_timeline && (command->has_clock || calls->has_min_duration))
 		argp_error(state, "%s applies only to --format=timeline and perfetto",

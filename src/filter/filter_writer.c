@@ -16,10 +16,10 @@ struct written_place {
 	uint32_t id;
 };
 
-void filter_writer_init(struct filter_writer *writer, const struct flow_reader *reader,
+void filter_writer_init(struct filter_writer *writer, const struct catalog *catalog,
 			struct output *out)
 {
-	*writer = (struct filter_writer){ .reader = reader,
+	*writer = (struct filter_writer){ .catalog = catalog,
 					  .regions = TABLE(struct written_region, key),
 					  .places = TABLE(struct written_place, key) };
 	flow_writer_init(&writer->flow, out);
@@ -37,7 +37,7 @@ void filter_writer_finish(struct filter_writer *writer)
 	vec_free(&writer->steps);
 }
 
-void filter_write_context(struct filter_writer *writer, const struct track *track)
+void filter_write_context(struct filter_writer *writer, const struct track *track, uint64_t time)
 {
 	struct mark *written = vec_at(&writer->contexts, track->source);
 	struct mark context = { .kind = MARK_CONTEXT,
@@ -47,8 +47,8 @@ void filter_write_context(struct filter_writer *writer, const struct track *trac
 
 	if (memcmp(written, &context, sizeof(context)) != 0)
 		flow_write_mark(&writer->flow, *written = context);
-	if (writer->reader->time > writer->time) {
-		writer->time = writer->reader->time;
+	if (time > writer->time) {
+		writer->time = time;
 		flow_write_mark(&writer->flow, (struct mark){ .kind = MARK_TIME,
 							      .source = track->source,
 							      .value = writer->time });
@@ -73,7 +73,7 @@ static uint32_t define_region(struct filter_writer *writer, struct region_record
 /* The ID can be used after flush_definitions(). */
 static uint32_t define_block(struct filter_writer *writer, uint32_t input_id)
 {
-	const struct catalog *catalog = &writer->reader->catalog;
+	const struct catalog *catalog = writer->catalog;
 	const struct block *block = &catalog->blocks.items[input_id];
 	struct block_definition definition = {
 		.address = block->address,
@@ -100,7 +100,7 @@ static uint32_t define_place(struct filter_writer *writer, struct place place, b
 	if (!place_is_known(place))
 		return 0;
 
-	const struct catalog *catalog = &writer->reader->catalog;
+	const struct catalog *catalog = writer->catalog;
 	struct written_place *written =
 		table_get(&writer->places, &(struct written_place_key){ place, is_instruction });
 
@@ -189,7 +189,7 @@ static void write_stack_frame(struct filter_writer *writer, const struct stack *
 
 	/* The return address follows a call, and is the very place that an exception left. */
 	bool caller_ran = frame->return_address !=
-			  place_site(&writer->reader->catalog, frame->caller).address;
+			  place_site(writer->catalog, frame->caller).address;
 
 	make_room(writer, 2);
 

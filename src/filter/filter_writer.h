@@ -8,7 +8,7 @@
 
 /* All members are private. */
 struct filter_writer {
-	const struct flow_reader *reader;
+	const struct catalog *catalog;
 	struct flow_writer flow;
 	uint64_t time;
 	VEC(struct mark) contexts; /* the last one written, by source */
@@ -19,14 +19,14 @@ struct filter_writer {
 	VEC(uint32_t) steps;
 };
 
-void filter_writer_init(struct filter_writer *writer, const struct flow_reader *reader,
+void filter_writer_init(struct filter_writer *writer, const struct catalog *catalog,
 			struct output *out);
 
 /* Flushes the flow, and frees the writer. */
 void filter_writer_finish(struct filter_writer *writer);
 
-/* What the track's source writes next belongs to its thread, at the reader's time. */
-void filter_write_context(struct filter_writer *writer, const struct track *track);
+/* What the track's source writes next belongs to its thread, at that time. */
+void filter_write_context(struct filter_writer *writer, const struct track *track, uint64_t time);
 
 void filter_write_steps(struct filter_writer *writer, uint16_t source, const uint32_t *steps,
 			size_t count);

@@ -68,13 +68,13 @@ static bool keeps_track(const struct flow_filter *filter, const struct track *tr
 {
 	if (filter->branch_limit)
 		return *branch_count(filter, track) <= filter->branch_limit;
-	return wants_time(filter->criteria, filter->reader.time) &&
-	       wants_track(filter->criteria, &filter->reader.catalog, track);
+	return wants_time(filter->criteria, sharer_stream_time(&filter->sharer)) &&
+	       wants_track(filter->criteria, &filter->sharer.reader.catalog, track);
 }
 
 static __attribute__((noinline)) void judge_block(struct flow_filter *filter, uint32_t id)
 {
-	const struct catalog *catalog = &filter->reader.catalog;
+	const struct catalog *catalog = &filter->sharer.reader.catalog;
 
 	filter->verdicts.items[id] =
 		wants_block(filter->criteria, catalog, &catalog->blocks.items[id]) ? WANTED
@@ -84,7 +84,7 @@ static __attribute__((noinline)) void judge_block(struct flow_filter *filter, ui
 static inline bool keeps_block(struct flow_filter *filter, const struct track *track, uint32_t id)
 {
 	const struct criteria *criteria = filter->criteria;
-	const struct catalog *catalog = &filter->reader.catalog;
+	const struct catalog *catalog = &filter->sharer.reader.catalog;
 	const uint8_t *verdict = vec_at(&filter->verdicts, id);
 
 	if (unlikely(*verdict == UNJUDGED))
@@ -102,7 +102,7 @@ static void cut(struct flow_filter *filter, const struct track *track, uint32_t 
 	/* The flow before the gap lasts until now. */
 	if (!source->cut && !is_stopped(source) && !filter->branch_limit &&
 	    keeps_track(filter, track))
-		filter_write_context(&filter->writer, track);
+		filter_write_context(&filter->writer, track, sharer_stream_time(&filter->sharer));
 	if (!source->cut)
 		filter_write_mark(&filter->writer,
 				  (struct mark){ .kind = MARK_GAP,
@@ -119,7 +119,7 @@ static void begin_keeping(struct flow_filter *filter, const struct track *track)
 	struct filtered_source *source = source_of(filter, track);
 	struct stack *stack = stacks_on(&filter->stacks, track->source);
 
-	filter_write_context(&filter->writer, track);
+	filter_write_context(&filter->writer, track, sharer_stream_time(&filter->sharer));
 	if (follows_stack(filter, track) && stack->frames.count) {
 		bool other_task = source->cut && source->rtos_task != stack->rtos_task;
 		size_t known = other_task ? 0 : stack->frames.count;
@@ -172,37 +172,67 @@ static size_t judge_steps(struct flow_filter *filter, const struct track *track,
 	return alike;
 }
 
+static void write_cycles(struct flow_filter *filter, const struct track *track, uint64_t cycles)
+{
+	if (!filter->sharer.bypassed && !track->lead_in)
+		filter_write_mark(&filter->writer, (struct mark){ .kind = MARK_CYCLES, .source = track->source, .value = cycles });
+}
+
+/* The cycles of some of the steps at hand, which follow `done` instructions of them. */
+static uint64_t take_cycles(const struct sharer *sharer, const uint32_t *steps, size_t count, uint64_t *done)
+{
+	const struct share *share = &sharer->now;
+	uint64_t before = *done ? share_of(share->cycles, *done, share->instructions) : 0;
+
+	for (size_t i = 0; i < count && share->cycles; i++)
+		*done += sharer->reader.catalog.blocks.items[step_block(steps[i])].count;
+	return share_of(share->cycles, *done, share->instructions) - before;
+}
+
+/* Runs steps, up to any that enters or leaves a call that is named. Returns how many. */
+static size_t follow_steps(struct flow_filter *filter, const struct track *track, const uint32_t *steps,
+			   size_t count, bool *kept)
+{
+	struct stack *stack = NULL;
+
+	if (follows_stack(filter, track) && *kept)
+		stack = stacks_reach(&filter->stacks, track, step_block(*steps));
+	*kept = *kept && is_in_wanted_call(filter, track);
+	if (*kept)
+		begin_keeping(filter, track);
+	if (follows_stack(filter, track))
+		count = stacks_steps(&filter->stacks, track, steps, count);
+	if (*kept && stack)
+		stack->tag = stack->clock.instructions;
+	return count;
+}
+
 static void filter_steps(void *self, const struct track *track, const uint32_t *steps, size_t count)
 {
 	struct flow_filter *filter = self;
+	uint64_t done = 0;
 	bool kept;
 
 	for (size_t alike; count; steps += alike, count -= alike) {
 		alike = judge_steps(filter, track, steps, count, &kept);
+		alike = follow_steps(filter, track, steps, alike, &kept);
 
-		struct stack *stack = NULL;
+		uint64_t cycles = take_cycles(&filter->sharer, steps, alike, &done);
 
-		if (follows_stack(filter, track) && kept)
-			stack = stacks_reach(&filter->stacks, track, step_block(*steps));
-		kept = kept && is_in_wanted_call(filter, track);
-		if (kept)
-			begin_keeping(filter, track);
-		if (follows_stack(filter, track))
-			alike = stacks_steps(&filter->stacks, track, steps, alike);
-		if (kept && stack)
-			stack->tag = stack->clock.instructions;
-		if (kept)
+		if (kept) {
 			keep_steps(filter, track, steps, alike);
-		else
+			write_cycles(filter, track, cycles);
+		} else {
 			cut(filter, track, step_block(*steps));
-		pending_leave(&source_of(filter, track)->pending, &filter->reader.catalog,
+		}
+		pending_leave(&source_of(filter, track)->pending, &filter->sharer.reader.catalog,
 			      steps[alike - 1]);
 	}
 }
 
 static void keep_mark(struct flow_filter *filter, const struct track *track, struct mark mark)
 {
-	filter_write_context(&filter->writer, track);
+	filter_write_context(&filter->writer, track, sharer_stream_time(&filter->sharer));
 	filter_write_mark(&filter->writer, mark);
 }
 
@@ -222,6 +252,8 @@ static void filter_event(struct flow_filter *filter, const struct track *track,
 	if (kept && keeps_track(filter, track) && is_in_wanted_call(filter, track)) {
 		begin_keeping(filter, track);
 		filter_write_mark(&filter->writer, *mark);
+		if (mark->kind == MARK_NO_PATH)
+			write_cycles(filter, track, filter->sharer.now.cycles);
 	} else {
 		cut(filter, track, location);
 	}
@@ -298,12 +330,12 @@ void flow_filter_begin(struct flow_filter *filter, uint32_t stages, struct outpu
 				 stages & STAGE_FILTER || criteria->cpus.count ||
 				 criteria->times.count || criteria->comms.count ||
 				 criteria->calls.count;
-	stacks_init(&filter->stacks, &filter->reader, criteria->calls.count ? &finding_calls : NULL,
+	stacks_init(&filter->stacks, &filter->sharer.reader, criteria->calls.count ? &finding_calls : NULL,
 		    filter);
 	filter->stacks.tail_calls = true;
 	filter->stacks.functions = filter->functions ?: filter->stacks.functions;
-	flow_reader_init(&filter->reader, stages, &visitors[!filter->branch_counts], filter);
-	filter_writer_init(&filter->writer, &filter->reader, out);
+	sharer_init(&filter->sharer, stages, &visitors[!filter->branch_counts], filter);
+	filter_writer_init(&filter->writer, &filter->sharer.reader.catalog, out);
 }
 
 bool flow_filter_writes(uint16_t type)
@@ -318,10 +350,15 @@ struct error *flow_filter_add(struct flow_filter *filter, const struct frame *fr
 	if (frame->type == FRAME_TIMEBASE && record->timebase.timebase == TIMEBASE_NONE &&
 	    filter->criteria->times.count)
 		return error_new("the recording has no times to filter by");
-	TRY(flow_read(&filter->reader, frame, record));
+	if (frame_is_flow(frame->type) && !filter->has_flow) {
+		filter->has_flow = true;
+		filter->sharer.bypassed = !filter->follows_stacks ||
+					  !weight_is_known(&filter->sharer.reader.catalog, WEIGHT_CYCLES);
+	}
+	TRY(sharer_add(&filter->sharer, frame, record));
 
 	/* The next stream's calls are numbered after all of this one's. */
-	if (criteria_are_past(filter->criteria, filter->reader.time) &&
+	if (criteria_are_past(filter->criteria, sharer_stream_time(&filter->sharer)) &&
 	    !filter->criteria->calls.count)
 		filter->follows_stacks = false;
 	if (frame->type == FRAME_TASK)
@@ -333,9 +370,10 @@ struct error *flow_filter_add(struct flow_filter *filter, const struct frame *fr
 
 void flow_filter_end(struct flow_filter *filter)
 {
+	sharer_finish(&filter->sharer);
 	filter_writer_finish(&filter->writer);
 	stacks_free(&filter->stacks);
-	flow_reader_free(&filter->reader);
+	sharer_free(&filter->sharer);
 	vec_free(&filter->sources);
 	vec_free(&filter->verdicts);
 }

@@ -20,11 +20,11 @@ struct flow_filter {
 	struct thread_table *branch_counts;
 	uint64_t branch_limit;
 
-	struct flow_reader reader;
 	struct filter_writer writer;
 
 	/* private */
-	bool judges_blocks, follows_stacks;
+	struct sharer sharer; /* so that what is kept has its own cycles, and no others */
+	bool has_flow, judges_blocks, follows_stacks;
 	struct stacks stacks; /* a stack's tag is its instructions when it was last kept */
 	VEC(struct filtered_source) sources;
 	VEC(uint8_t) verdicts; /* by block */

@@ -31,10 +31,9 @@ void call_reader_init(struct call_reader *reader, uint32_t stages,
 	bool shares = options->cycles || options->time;
 
 	*reader = (struct call_reader){ .visitor = visitor, .self = self };
-	if (shares)
-		sharer_init(&reader->sharer, stages, &running, reader);
-	else
-		flow_reader_init(&reader->sharer.reader, stages, &running, reader);
+	sharer_init(&reader->sharer, stages, &running, reader);
+	reader->sharer.bypassed = !shares;
+	reader->sharer.reader.ignores = shares ? 0 : FLOW_IGNORES_CYCLES;
 	stacks_init(&reader->stacks, &reader->sharer.reader, &visitor->frames, self);
 	reader->stacks.tail_calls = options->tail_calls;
 	reader->stacks.inlined = options->inlined;
@@ -45,8 +44,7 @@ void call_reader_init(struct call_reader *reader, uint32_t stages,
 struct error *call_reader_add(struct call_reader *reader, const struct frame *frame,
 			      const struct record *record)
 {
-	return reader->stacks.share ? sharer_add(&reader->sharer, frame, record)
-				    : flow_read(&reader->sharer.reader, frame, record);
+	return sharer_add(&reader->sharer, frame, record);
 }
 
 void call_reader_finish(struct call_reader *reader)

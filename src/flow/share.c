@@ -13,6 +13,7 @@ const char *const weight_names[] = { "instructions", "cycles", "time", NULL };
 /* Some steps, or a mark. */
 struct held_flow {
 	struct share share;
+	uint64_t stream_time;
 	struct track track;
 	uint32_t first_step, step_count;
 	uint32_t earlier; /* how far back its source's one before it is held; 0 for none */
@@ -133,6 +134,7 @@ static struct held_flow *hold(struct sharer *sharer, const struct track *track,
 	struct held_flow *flow = vec_reserve(&sharer->held, 1);
 
 	flow->share = (struct share){ .instructions = instructions, .time = time };
+	flow->stream_time = time;
 	flow->track = *track;
 	flow->first_step = (uint32_t)sharer->steps.count;
 	flow->step_count = 0;
@@ -176,20 +178,31 @@ static void hold_mark(void *self, const struct track *track, const struct mark *
 		share_time(sharer, source, source->time);
 }
 
-static void pass_on(struct sharer *sharer, const struct held_flow *flow)
+static inline void visit(const struct sharer *sharer, const struct flow_item *item)
 {
 	const struct flow_visitor *visitor = sharer->visitor;
 
+	if (unlikely(item->track->lead_in) && !visitor->sees_lead_in)
+		return;
+	if (!item->mark && visitor->steps)
+		visitor->steps(sharer->self, item->track, item->steps, item->count);
+	else if (item->mark && visitor->mark)
+		visitor->mark(sharer->self, item->track, item->mark);
+}
+
+static void pass_on(struct sharer *sharer, const struct held_flow *flow)
+{
+	struct flow_item item = { .track = &flow->track, .count = flow->step_count };
+
 	if (unlikely(flow->awaits_cycles))
 		sharer->sources.items[flow->track.source].undated -= flow->share.instructions;
-	if (unlikely(flow->track.lead_in) && !visitor->sees_lead_in)
-		return;
+	if (flow->step_count)
+		item.steps = sharer->steps.items + flow->first_step;
+	else
+		item.mark = &flow->mark;
 	sharer->now = flow->share;
-	if (flow->step_count && visitor->steps)
-		visitor->steps(sharer->self, &flow->track, sharer->steps.items + flow->first_step,
-			       flow->step_count);
-	else if (!flow->step_count && visitor->mark)
-		visitor->mark(sharer->self, &flow->track, &flow->mark);
+	sharer->stream_time = flow->stream_time;
+	visit(sharer, &item);
 }
 
 static void drop_passed(struct sharer *sharer)
@@ -241,9 +254,25 @@ void sharer_init(struct sharer *sharer, uint32_t stages, const struct flow_visit
 	flow_reader_init(&sharer->reader, stages, &holding, sharer);
 }
 
+static struct error *pass_at_once(struct sharer *sharer, const struct frame *frame,
+				  const struct record *record)
+{
+	const struct flow_visitor *visitor = sharer->visitor;
+
+	if (frame->type == FRAME_RESET && visitor->reset)
+		visitor->reset(sharer->self);
+	TRY(flow_reader_add(&sharer->reader, frame, record));
+	for (struct flow_item item; flow_next(&sharer->reader, &item);)
+		visit(sharer, &item);
+	return NULL;
+}
+
 struct error *sharer_add(struct sharer *sharer, const struct frame *frame,
 			 const struct record *record)
 {
+	if (sharer->bypassed)
+		return pass_at_once(sharer, frame, record);
+
 	/* Held flow means the task as it is defined now. */
 	if (frame->type == FRAME_TASK && record->task.id < sharer->reader.catalog.tasks.count)
 		release(sharer, true);
@@ -266,6 +295,7 @@ void sharer_finish(struct sharer *sharer)
 		};
 
 		sharer->sources.items[id].spare_cycles = 0;
+		spare.stream_time = sharer->reader.time;
 		spare.track.lead_in = false;
 		spare.mark.value = spare.share.cycles;
 		if (spare.share.cycles)

@@ -49,6 +49,9 @@ static inline uint64_t share_of(uint64_t amount, uint64_t done, uint64_t total)
 struct sharer {
 	struct flow_reader reader; /* for its catalog; its time and tracks run ahead */
 
+	/* The caller may set it before any flow, which then passes at once, and `now` stays zero. */
+	bool bypassed;
+
 	/*
 	 * Of the steps or mark that the visitor is being given. A mark has a time. It has cycles
 	 * only if it is MARK_NO_PATH, or MARK_CYCLES, which is passed on just for cycles that no
@@ -57,6 +60,7 @@ struct sharer {
 	struct share now;
 
 	/* private */
+	uint64_t stream_time;
 	const struct flow_visitor *visitor;
 	void *self;
 	VEC(struct held_flow) held;
@@ -72,6 +76,12 @@ void sharer_init(struct sharer *sharer, uint32_t stages, const struct flow_visit
 /* Fails as flow_read() does. */
 struct error *sharer_add(struct sharer *sharer, const struct frame *frame,
 			 const struct record *record);
+
+/* The stream's own time for the flow that the visitor is being given, bypassed or not. */
+static inline uint64_t sharer_stream_time(const struct sharer *sharer)
+{
+	return sharer->bypassed ? sharer->reader.time : sharer->stream_time;
+}
 
 /* Passes on what is still held. */
 void sharer_finish(struct sharer *sharer);

@@ -34,6 +34,12 @@ backtrace() {
 		"$(aarch64-linux-gnu-objdump -d crash | awk -v at="$address:" '$1 == at { print $3, $4, $5 }')"
 }
 
+@test "the stored example crashes where its source says, and has the instructions that QEMU ran" {
+	decode "$ROOT/fixtures/service/perf.data" --symfs "$ROOT/fixtures/service" | cs-symbolize --lines >run.cs
+	same "$(backtrace <run.cs | awk '/^#/ { sub(/\+.*/, "", $2); print $2 }' | xargs)" 'touch report main _start'
+	same "1000 $(cs-calls --format=folded run.cs | total)" "$(cat "$ROOT/fixtures/service/perf.truth")"
+}
+
 @test "a thread in a fault comes first, with the kernel's frames above the instruction" {
 	same "$(traced 'start _start; timestamp; atoms EE; exception data-fault inner
 		address vector+kernel context el=1; atoms E; timestamp

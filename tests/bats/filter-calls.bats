@@ -7,7 +7,7 @@ load stacks
 setup_file() {
 	cd "$BATS_FILE_TMPDIR" || return
 	assemble_prog
-	record_flow --irq 300 --slice 2000 --timestamps dense
+	record_flow --irq 300 --slice 2000 --timestamps dense --repeat 3
 	decode run.data --max-blocks 60 | cs-symbolize --lines >reset.cs
 }
 
@@ -45,6 +45,14 @@ three_calls() {
 	same "$(cs-filter -S inner run.cs | marked)" '_start inner outer'
 }
 
+@test "what is kept has its own share of a cycle count" {
+	needs jq
+	traced 'start outer; atoms EENE; address outer+4; atoms E; cycles 50; address handler; atoms E' \
+		'recording cycles' >run.cs
+	same "$(cs-filter --call inner:1 run.cs | cs-stat --json | jq .cycles)" 30
+	same "$(cs-filter -S outer run.cs | added --weight=cycles)" 'outer 20'
+}
+
 @test "what matches nothing is reported, and is no failure" {
 	three_calls
 	said() { cs-filter "$@" -o kept.cs run.cs 2>&1; }
@@ -57,8 +65,10 @@ three_calls() {
 	run -2 cs-filter --call inner:0 run.cs
 }
 
+# bats test_tags=slow
 @test "the parts of a trace have the stacks of the whole, across resets and a second filter" {
 	middle=$(cs-print --ns -F time "$RUN" | awk '{ time[NR] = $1 } END { print time[int(NR / 2)] }' | tr -d :)
+	cs-print --records "$BATS_FILE_TMPDIR/reset.cs" | awk '/^reset/ { reset = 1 } reset && /^step/ { n++ } END { exit !n }'
 	for options in --inline --tail-calls; do
 		added "$options" <"$RUN" >whole
 		for stream in "$RUN" "$BATS_FILE_TMPDIR/reset.cs"; do

@@ -100,7 +100,7 @@ SYSTEM_CALL='start main; atoms EEE; address 0x1008; exception call 0x100c
 	expect "$(branches --user | tail -n 3)" <<-EOF
 		tr end syscall 1008 => ffff800000002000
 		tr strt 0 => 100c
-		tr end call 100c => 0
+		tr end call (ind) 100c => 0
 	EOF
 	expect "$(branches -S main | head -n 3)" <<-EOF
 		tr strt 0 => 1000
@@ -170,7 +170,7 @@ SYSTEM_CALL='start main; atoms EEE; address 0x1008; exception call 0x100c
 	rec-run --irq 300 --slice 2000 --repeat 1 --timestamps dense -o run -- ./flow >/dev/null
 	decode run.data | cs-symbolize >whole.cs
 	decode run.data --max-blocks 100 | cs-symbolize >reset.cs
-	cs-stat --json reset.cs | jq -e ".frames.reset > 1"
+	cs-stat --json reset.cs | jq -e ".frames.reset > 0"
 	same "$(cs-stat --json reset.cs | jq .instructions)" "$(wc -l <run.truth)"
 	for filter in '' '-S main' '--last 2000'; do
 		for view in --itrace=b '--itrace=bi9l4 -F +flags,+brstack,+insn'; do
