@@ -47,8 +47,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 /* Paths go in the environment, where neither gdb nor its shell takes them for commands. */
 static struct error *run_gdb(const struct gdb_command *command)
 {
-	static char *const first[] = { "gdb", "-q", "-ex",
-				       "python import os; exec(os.environ.pop('CS_GDB_SCRIPT'), {})" };
+	static char *const first[] = {
+		"gdb", "-q", "-ex", "python import os; exec(os.environ.pop('CS_GDB_SCRIPT'), {})"
+	};
 	const struct stage *stage = &command->stage;
 	autofree char *server = stage_sibling("cs-gdbserver");
 	autofree char **arguments = xcalloc(ARRAY_SIZE(first) + stage->input_count, sizeof(char *));
@@ -56,9 +57,11 @@ static struct error *run_gdb(const struct gdb_command *command)
 	if (access(stage->inputs[0], R_OK))
 		return error_system("%s", stage->inputs[0]);
 	if (setenv("CS_GDB_SCRIPT", gdb_script, 1) || setenv("CS_GDB_SERVER", server, 1) ||
-	    setenv("CS_GDB_STREAM", stage->inputs[0], 1) || setenv("CS_GDB_PID", command->pid ?: "", 1))
+	    setenv("CS_GDB_STREAM", stage->inputs[0], 1) ||
+	    setenv("CS_GDB_PID", command->pid ?: "", 1))
 		return error_system("cannot set the environment");
-	memcpy(mempcpy(arguments, first, sizeof(first)), stage->inputs + 1, (stage->input_count - 1) * sizeof(char *));
+	memcpy(mempcpy(arguments, first, sizeof(first)), stage->inputs + 1,
+	       (stage->input_count - 1) * sizeof(char *));
 	signal(SIGXFSZ, SIG_DFL);
 
 	/* Where there are two, only gdb-multiarch knows the Arm architectures. */
@@ -75,7 +78,8 @@ int main(int argc, char **argv)
 {
 	static const struct argp_option options[] = {
 		{ "pid", 'p', "PID", 0, "Show this process, and not the one that ran last", 0 },
-		{ "gdb", OPTION_GDB, "PROGRAM", 0, "Run this gdb (default gdb-multiarch, or else gdb)", 0 },
+		{ "gdb", OPTION_GDB, "PROGRAM", 0,
+		  "Run this gdb (default gdb-multiarch, or else gdb)", 0 },
 		{ 0 },
 	};
 	static const struct argp argp = {

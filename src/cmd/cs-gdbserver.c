@@ -41,7 +41,9 @@ int main(int argc, char **argv)
 		.args_doc = "STREAM",
 		.doc = "Replay a decoded stream over gdb's remote protocol, on stdin and stdout.",
 	};
-	struct gdbserver_command command = { .stage = { .name = "cs-gdbserver", .writes = WRITES_DIALOGUE }, .pid = NONE };
+	struct gdbserver_command command = {
+		.stage = { .name = "cs-gdbserver", .writes = WRITES_DIALOGUE }, .pid = NONE
+	};
 	struct stage *stage = &command.stage;
 	struct gdb_session session = { 0 };
 

@@ -188,8 +188,8 @@ static void write_stack_frame(struct filter_writer *writer, const struct stack *
 	bool begins = frame->number && frame->start.instructions == stack->clock.instructions;
 
 	/* The return address follows a call, and is the very place that an exception left. */
-	bool caller_ran = frame->return_address !=
-			  place_site(writer->catalog, frame->caller).address;
+	bool caller_ran =
+		frame->return_address != place_site(writer->catalog, frame->caller).address;
 
 	make_room(writer, 2);
 

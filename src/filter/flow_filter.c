@@ -175,11 +175,14 @@ static size_t judge_steps(struct flow_filter *filter, const struct track *track,
 static void write_cycles(struct flow_filter *filter, const struct track *track, uint64_t cycles)
 {
 	if (!filter->sharer.bypassed && !track->lead_in)
-		filter_write_mark(&filter->writer, (struct mark){ .kind = MARK_CYCLES, .source = track->source, .value = cycles });
+		filter_write_mark(&filter->writer, (struct mark){ .kind = MARK_CYCLES,
+								  .source = track->source,
+								  .value = cycles });
 }
 
 /* The cycles of some of the steps at hand, which follow `done` instructions of them. */
-static uint64_t take_cycles(const struct sharer *sharer, const uint32_t *steps, size_t count, uint64_t *done)
+static uint64_t take_cycles(const struct sharer *sharer, const uint32_t *steps, size_t count,
+			    uint64_t *done)
 {
 	const struct share *share = &sharer->now;
 	uint64_t before = *done ? share_of(share->cycles, *done, share->instructions) : 0;
@@ -190,8 +193,8 @@ static uint64_t take_cycles(const struct sharer *sharer, const uint32_t *steps, 
 }
 
 /* Runs steps, up to any that enters or leaves a call that is named. Returns how many. */
-static size_t follow_steps(struct flow_filter *filter, const struct track *track, const uint32_t *steps,
-			   size_t count, bool *kept)
+static size_t follow_steps(struct flow_filter *filter, const struct track *track,
+			   const uint32_t *steps, size_t count, bool *kept)
 {
 	struct stack *stack = NULL;
 
@@ -330,8 +333,8 @@ void flow_filter_begin(struct flow_filter *filter, uint32_t stages, struct outpu
 				 stages & STAGE_FILTER || criteria->cpus.count ||
 				 criteria->times.count || criteria->comms.count ||
 				 criteria->calls.count;
-	stacks_init(&filter->stacks, &filter->sharer.reader, criteria->calls.count ? &finding_calls : NULL,
-		    filter);
+	stacks_init(&filter->stacks, &filter->sharer.reader,
+		    criteria->calls.count ? &finding_calls : NULL, filter);
 	filter->stacks.tail_calls = true;
 	filter->stacks.functions = filter->functions ?: filter->stacks.functions;
 	sharer_init(&filter->sharer, stages, &visitors[!filter->branch_counts], filter);
@@ -352,8 +355,9 @@ struct error *flow_filter_add(struct flow_filter *filter, const struct frame *fr
 		return error_new("the recording has no times to filter by");
 	if (frame_is_flow(frame->type) && !filter->has_flow) {
 		filter->has_flow = true;
-		filter->sharer.bypassed = !filter->follows_stacks ||
-					  !weight_is_known(&filter->sharer.reader.catalog, WEIGHT_CYCLES);
+		filter->sharer.bypassed =
+			!filter->follows_stacks ||
+			!weight_is_known(&filter->sharer.reader.catalog, WEIGHT_CYCLES);
 	}
 	TRY(sharer_add(&filter->sharer, frame, record));
 

@@ -46,8 +46,10 @@ void describe_target(const struct process *process, byte_vec *to)
 {
 	const struct core_registers *core = &core_registers[process->architecture];
 
-	append_text(to, "<target><architecture>%s</architecture><osabi>none</osabi>"
-			"<feature name=\"org.gnu.gdb.%s\">", core->architecture, core->feature);
+	append_text(to,
+		    "<target><architecture>%s</architecture><osabi>none</osabi>"
+		    "<feature name=\"org.gnu.gdb.%s\">",
+		    core->architecture, core->feature);
 	for (unsigned i = 0; i < core->numbered; i++) {
 		autofree char *name = xasprintf("%s%u", core->prefix, i);
 
@@ -57,9 +59,11 @@ void describe_target(const struct process *process, byte_vec *to)
 		append_register(to, core->named[i], core->bits, i ? "int" : "data_ptr");
 	append_register(to, "pc", core->bits, "code_ptr");
 	append_register(to, core->status, 32, "int");
-	append_text(to, "</feature><feature name=\"cs-pipe.trace\">"
-			"<reg name=\"trace_frame\" bitsize=\"32\" type=\"uint32\" group=\"system\" save-restore=\"no\"/>"
-			"</feature></target>");
+	append_text(
+		to,
+		"</feature><feature name=\"cs-pipe.trace\">"
+		"<reg name=\"trace_frame\" bitsize=\"32\" type=\"uint32\" group=\"system\" save-restore=\"no\"/>"
+		"</feature></target>");
 }
 
 void describe_registers(const struct process *process, uint64_t pc, uint32_t frame, byte_vec *to)
@@ -81,7 +85,8 @@ void describe_threads(const struct process *process, byte_vec *to)
 	append_text(to, "<threads>");
 	for (size_t i = 0; i < process->thread_ids.count; i++) {
 		const struct history_thread *thread = history_thread(history, i);
-		const struct source_record *source = &history->flow.catalog.sources.items[thread->source];
+		const struct source_record *source =
+			&history->flow.catalog.sources.items[thread->source];
 
 		if (!process->thread_ids.items[i])
 			continue;

@@ -18,7 +18,8 @@ struct recent_frame {
 
 static uint32_t add_frame(struct flow_history *history, struct history_frame frame)
 {
-	uint64_t hash = (frame.return_address ^ (uint64_t)frame.caller << 32) * UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t hash = (frame.return_address ^ (uint64_t)frame.caller << 32) *
+			UINT64_C(0x9e3779b97f4a7c15);
 	struct recent_frame *recent = &history->recent[hash >> (64 - RECENT_BITS)];
 
 	if (recent->return_address != frame.return_address || recent->caller != frame.caller) {
@@ -94,13 +95,15 @@ static void enter(void *self, struct stack *stack)
 		return;
 	}
 
-	int32_t depth = history->roots.items[stack->frames.items->tag & ~ROOT].depth + (int32_t)frame->depth - 1;
+	int32_t depth = history->roots.items[stack->frames.items->tag & ~ROOT].depth +
+			(int32_t)frame->depth - 1;
 	uint64_t address = caller_address(history, stack);
 
 	if (frame[-1].depth == frame->depth)
 		frame->tag = frame[-1].tag;
 	else if (address)
-		frame->tag = add_frame(history, (struct history_frame){ address, frame[-1].tag, depth });
+		frame->tag =
+			add_frame(history, (struct history_frame){ address, frame[-1].tag, depth });
 	else
 		frame->tag = add_root(history, depth);
 }
@@ -145,8 +148,8 @@ static uint32_t add_mapping(struct flow_history *history, const struct block *bl
 	mapping->low = mapping->high ? MIN(mapping->low, block->address) : block->address;
 	mapping->high = MAX(mapping->high, block->address + block->size);
 	for (uint32_t i = block->first_span; i < block->first_span + block->span_count; i++) {
-		struct history_symbol *symbol =
-			table_get(&history->symbols, &(struct history_symbol_key){ spans[i].symbol, index });
+		struct history_symbol *symbol = table_get(
+			&history->symbols, &(struct history_symbol_key){ spans[i].symbol, index });
 
 		symbol->thumb = block->isa == ISA_T32;
 	}
@@ -158,7 +161,8 @@ static uint32_t learn_block(struct flow_history *history, uint32_t id)
 	const struct block *block = &history->flow.catalog.blocks.items[id];
 	const uint8_t *code = block_code(&history->flow.catalog, block);
 	struct history_block_key key = { .address = block->address,
-					 .code_digest = code ? hash_bytes(code, block->size) | 1 : 0,
+					 .code_digest =
+						 code ? hash_bytes(code, block->size) | 1 : 0,
 					 .size = block->size,
 					 .mapping = add_mapping(history, block),
 					 .isa = block->isa };
@@ -179,7 +183,8 @@ static inline uint32_t block_index(struct flow_history *history, uint32_t id)
 static void set_thread(struct flow_history *history, uint16_t source, uint32_t task_id, int32_t tid)
 {
 	const struct task_record *task = &history->flow.catalog.tasks.items[task_id];
-	struct history_thread_key key = { (uint32_t)tid | (tid > 0 ? 0 : (uint64_t)source << 32), task->program };
+	struct history_thread_key key = { (uint32_t)tid | (tid > 0 ? 0 : (uint64_t)source << 32),
+					  task->program };
 	size_t index = table_index(&history->threads, &key);
 	struct history_thread *thread = history_thread(history, index);
 
@@ -203,7 +208,8 @@ static uint32_t running_thread(struct flow_history *history, uint16_t source)
 static void add_steps(struct flow_history *history, uint32_t index, uint32_t frame, size_t count)
 {
 	struct history_thread *thread = history_thread(history, index);
-	uint32_t *threads = paged_end(&history->step_threads), *frames = paged_end(&history->step_frames);
+	uint32_t *threads = paged_end(&history->step_threads),
+		 *frames = paged_end(&history->step_frames);
 	uint32_t page = (uint32_t)(history->step_blocks.count / PAGE_ITEMS);
 
 	if (!thread->pages.count || *vec_last(&thread->pages) != page)
@@ -229,7 +235,8 @@ static void note_use(struct flow_history *history, uint32_t index, uint32_t bloc
 	uint32_t mapping = history_block(history, block)->key.mapping;
 
 	if (thread->mapping != mapping + 1) {
-		struct history_use *use = table_get(&history->uses, &(struct history_use_key){ index, mapping });
+		struct history_use *use =
+			table_get(&history->uses, &(struct history_use_key){ index, mapping });
 
 		use->last = history->step_blocks.count;
 		thread->mapping = mapping + 1;
@@ -248,11 +255,13 @@ static void take_steps(struct flow_history *history, const struct flow_item *ite
 
 	thread->first = MIN(thread->first, history->step_blocks.count);
 	for (size_t count = 0; steps < end;) {
-		struct stack *stack = stacks_reach(&history->stacks, item->track, step_block(*steps));
+		struct stack *stack =
+			stacks_reach(&history->stacks, item->track, step_block(*steps));
 		uint32_t frame = vec_last(&stack->frames)->tag;
 		uint32_t *blocks = paged_end(&history->step_blocks);
 
-		count = MIN(MIN((size_t)(end - steps), paged_room(&history->step_blocks)), count + LOOK_AHEAD);
+		count = MIN(MIN((size_t)(end - steps), paged_room(&history->step_blocks)),
+			    count + LOOK_AHEAD);
 		history->left.tag = 0;
 		count = stacks_steps(&history->stacks, item->track, steps, count);
 		for (size_t i = 0; i < count; i++)
@@ -266,7 +275,8 @@ static void take_steps(struct flow_history *history, const struct flow_item *ite
 	thread->in_gap = false;
 }
 
-static void take_mark(struct flow_history *history, const struct track *track, const struct mark *mark)
+static void take_mark(struct flow_history *history, const struct track *track,
+		      const struct mark *mark)
 {
 	bool is_gap = mark->kind == MARK_GAP || mark->kind == MARK_NO_PATH;
 	bool stops = mark->value && (mark->kind == MARK_EXCEPTION ||
@@ -280,11 +290,14 @@ static void take_mark(struct flow_history *history, const struct track *track, c
 		return;
 	if (stops) {
 		thread->stop_block = block_index(history, (uint32_t)mark->value);
-		thread->stop_frame = vec_last(&stacks_on(&history->stacks, track->source)->frames)->tag;
+		thread->stop_frame =
+			vec_last(&stacks_on(&history->stacks, track->source)->frames)->tag;
 		note_use(history, index, thread->stop_block);
 	}
 	if (is_gap && !thread->in_gap) {
-		struct history_block_key key = { .gap = mark->kind == MARK_GAP && mark->detail ? mark->detail : GAP_NO_PATH };
+		struct history_block_key key = { .gap = mark->kind == MARK_GAP && mark->detail
+								? mark->detail
+								: GAP_NO_PATH };
 
 		add_step(history, index, 0, (uint32_t)table_index(&history->blocks, &key));
 		thread->in_gap = true;
@@ -308,12 +321,14 @@ struct error *history_add(struct flow_history *history, const struct frame *fram
 		else if (!item.track->lead_in)
 			take_steps(history, &item);
 		if (mark && mark->kind == MARK_CONTEXT)
-			set_thread(history, mark->source, (uint32_t)mark->value, (int32_t)(mark->value >> 32));
+			set_thread(history, mark->source, (uint32_t)mark->value,
+				   (int32_t)(mark->value >> 32));
 	}
 	return NULL;
 }
 
-/* A thread that took an exception and never ran again stands at its location: a crash, or a wait. */
+/* A thread that took an exception and never ran again stands at its location: a crash, or a wait.
+ */
 void history_finish(struct flow_history *history)
 {
 	for (uint32_t index = 0; index < history->threads.count; index++) {
@@ -326,7 +341,8 @@ void history_finish(struct flow_history *history)
 
 		key.code_digest = key.size = 0;
 		thread->final = history->step_blocks.count;
-		add_step(history, index, thread->stop_frame, (uint32_t)table_index(&history->blocks, &key));
+		add_step(history, index, thread->stop_frame,
+			 (uint32_t)table_index(&history->blocks, &key));
 	}
 }
 
@@ -382,30 +398,34 @@ uint64_t history_seek(struct flow_history *history, uint32_t thread, uint64_t st
 	if (step >= total)
 		return NO_STEP;
 
-	/* Going back from index 0 wraps to a number that is not below `count`, and so ends the loop. */
-	size_t index = PARTITION_POINT(i, count, pages[i] < step / PAGE_ITEMS + !forward) - !forward;
+	/* Going back from index 0 wraps to a number that is not below `count`, and so ends the
+	 * loop. */
+	size_t index =
+		PARTITION_POINT(i, count, pages[i] < step / PAGE_ITEMS + !forward) - !forward;
 
 	for (; index < count; index += stride) {
-		uint64_t first = (uint64_t)pages[index] * PAGE_ITEMS, size = MIN(PAGE_ITEMS, total - first);
+		uint64_t first = (uint64_t)pages[index] * PAGE_ITEMS,
+			 size = MIN(PAGE_ITEMS, total - first);
 		const uint32_t *threads = paged_at(&history->step_threads, first);
 
-		for (uint64_t i = MIN(subtract_saturating(step, first), size - 1); i < size; i += stride)
+		for (uint64_t i = MIN(subtract_saturating(step, first), size - 1); i < size;
+		     i += stride)
 			if (threads[i] == thread)
 				return first + i;
 	}
 	return NO_STEP;
 }
 
-uint32_t history_instruction_end(const struct flow_history *history, const struct history_block *block,
-				 uint32_t at)
+uint32_t history_instruction_end(const struct flow_history *history,
+				 const struct history_block *block, uint32_t at)
 {
 	const uint8_t *code = block->key.code_digest ? history->code.items + block->code : NULL;
 
 	return at + instruction_size(block->key.isa, code ? code + at : NULL, block->key.size - at);
 }
 
-uint32_t history_instruction_start(const struct flow_history *history, const struct history_block *block,
-				   uint32_t at)
+uint32_t history_instruction_start(const struct flow_history *history,
+				   const struct history_block *block, uint32_t at)
 {
 	uint32_t start = 0;
 

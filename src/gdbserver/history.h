@@ -2,8 +2,8 @@
  * A stream's flow, in a form that can be read in either direction: for each step in the order of
  * time, its block, its thread and its call stack. A gap is a step too.
  *
- * Call history_init(), give it every frame, call history_finish(), read it, and call history_free().
- * It must stay where it is.
+ * Call history_init(), give it every frame, call history_finish(), read it, and call
+ * history_free(). It must stay where it is.
  */
 #pragma once
 
@@ -76,7 +76,7 @@ struct history_frame {
 };
 
 struct flow_history {
-	struct flow_reader flow;	      /* its catalog has the images and symbols */
+	struct flow_reader flow;		/* its catalog has the images and symbols */
 	struct paged step_blocks, step_threads; /* of uint32_t: indices into the tables */
 	struct table blocks, mappings, threads, uses, symbols;
 	byte_vec code;
@@ -86,10 +86,12 @@ struct flow_history {
 	struct paged step_frames, frames;
 	VEC(struct history_frame) roots;
 	struct recent_frame *recent;
-	struct stack_frame left; /* the frame that the current step has left last, if it has a tag */
+	struct stack_frame
+		left; /* the frame that the current step has left last, if it has a tag */
 	struct stacks stacks;
 	struct names comms;
-	VEC(uint32_t) known_blocks, running; /* indices plus one: by the stream's block, by source */
+	VEC(uint32_t)
+	known_blocks, running; /* indices plus one: by the stream's block, by source */
 };
 
 void history_init(struct flow_history *history, uint32_t stages);
@@ -103,22 +105,26 @@ void history_free(struct flow_history *history);
 /* A failure of the temporary file, or NULL. After one, nothing that is read can be trusted. */
 const struct error *history_failure(const struct flow_history *history);
 
-static inline const struct history_block *history_block(const struct flow_history *history, size_t index)
+static inline const struct history_block *history_block(const struct flow_history *history,
+							size_t index)
 {
 	return (const struct history_block *)history->blocks.entries + index;
 }
 
-static inline struct history_mapping *history_mapping(const struct flow_history *history, size_t index)
+static inline struct history_mapping *history_mapping(const struct flow_history *history,
+						      size_t index)
 {
 	return (struct history_mapping *)history->mappings.entries + index;
 }
 
-static inline struct history_thread *history_thread(const struct flow_history *history, size_t index)
+static inline struct history_thread *history_thread(const struct flow_history *history,
+						    size_t index)
 {
 	return (struct history_thread *)history->threads.entries + index;
 }
 
-static inline const struct history_block *history_block_at(struct flow_history *history, uint64_t step)
+static inline const struct history_block *history_block_at(struct flow_history *history,
+							   uint64_t step)
 {
 	return history_block(history, load32(paged_at(&history->step_blocks, step)));
 }
@@ -136,7 +142,7 @@ struct history_frame history_frame(struct flow_history *history, uint32_t id);
 uint64_t history_seek(struct flow_history *history, uint32_t thread, uint64_t step, bool forward);
 
 /* Where the instruction that holds the byte `at` of a block begins, and ends. */
-uint32_t history_instruction_start(const struct flow_history *history, const struct history_block *block,
-				   uint32_t at);
-uint32_t history_instruction_end(const struct flow_history *history, const struct history_block *block,
-				 uint32_t at);
+uint32_t history_instruction_start(const struct flow_history *history,
+				   const struct history_block *block, uint32_t at);
+uint32_t history_instruction_end(const struct flow_history *history,
+				 const struct history_block *block, uint32_t at);

@@ -38,8 +38,8 @@ static bool read_packet(struct connection *connection)
 			connection->request[length] = (char)c;
 	}
 	connection->request[length <= PACKET_SIZE ? length : 0] = '\0';
-	return fread(stated, 2, 1, connection->in) && packet_number(&(const char *){ stated }, '\0', &value) &&
-	       value == sum;
+	return fread(stated, 2, 1, connection->in) &&
+	       packet_number(&(const char *){ stated }, '\0', &value) && value == sum;
 }
 
 /* Between packets, gdb's Ctrl-C is ignored like any other byte: every request is soon answered. */
@@ -79,7 +79,8 @@ void packet_send(struct connection *connection, struct bytes payload)
 	}
 	for (size_t i = 1; i < sent->count; i++)
 		sum += sent->items[i];
-	vec_append(sent, (const uint8_t *)trailer, (size_t)snprintf(trailer, sizeof(trailer), "#%02x", sum));
+	vec_append(sent, (const uint8_t *)trailer,
+		   (size_t)snprintf(trailer, sizeof(trailer), "#%02x", sum));
 	transmit(connection, sent->items, sent->count);
 }
 

@@ -29,7 +29,8 @@ static struct error *choose_threads(struct process *process, int32_t pid)
 	uint32_t highest = 0;
 
 	table_each(const struct history_thread, thread, threads)
-		if (ran(thread) && (pid == NONE || thread->pid == pid) && (!last || thread->last > last->last))
+		if (ran(thread) && (pid == NONE || thread->pid == pid) &&
+		    (!last || thread->last > last->last))
 			last = thread;
 	if (!last)
 		return pid == NONE ? error_new("no instruction was decoded; cs-stat says why")
@@ -40,7 +41,9 @@ static struct error *choose_threads(struct process *process, int32_t pid)
 		bool shown = ran(thread) && thread->pid == last->pid &&
 			     (last->pid <= 0 || thread->key.program == last->key.program);
 
-		vec_push(&process->thread_ids, !shown ? 0 : thread->tid > 0 ? (uint32_t)thread->tid : ++highest);
+		vec_push(&process->thread_ids, !shown		 ? 0
+					       : thread->tid > 0 ? (uint32_t)thread->tid
+								 : ++highest);
 		if (shown && (!first || thread->first < first->first))
 			first = thread;
 	}
@@ -57,8 +60,10 @@ static enum architecture choose_architecture(const struct process *process)
 	bool is_32_bit = history_block_at(history, thread->last)->key.isa != ISA_A64;
 
 	table_each(const struct history_block, block, &history->blocks)
-		is_32_bit |= block->key.isa != ISA_A64 && block->key.size && thread->pid > 0 &&
-			     table_find(&history->uses, &(struct history_use_key){ process->last_thread, block->key.mapping });
+		is_32_bit |=
+			block->key.isa != ISA_A64 && block->key.size && thread->pid > 0 &&
+			table_find(&history->uses, &(struct history_use_key){ process->last_thread,
+									      block->key.mapping });
 	if (history->flow.catalog.sources.items[thread->source].profile == PROFILE_M && is_32_bit)
 		return ARCHITECTURE_ARM_M;
 	return is_32_bit ? ARCHITECTURE_ARM : ARCHITECTURE_AARCH64;
@@ -68,32 +73,39 @@ static struct debug_info *image_of(struct process *process, uint64_t id)
 {
 	struct debug_info **info = vec_at(&process->images, id);
 
-	return *info = *info ?: debug_info_open(process->files, &process->history->flow.catalog.images.items[id]);
+	return *info = *info
+			       ?: debug_info_open(process->files,
+						  &process->history->flow.catalog.images.items[id]);
 }
 
 /* A path in a folder of its own, whose last part is that of `name`, in harmless characters. */
 static struct error *new_path(struct process *process, const char *name, char **path)
 {
 	if (!process->folder) {
-		autofree char *folder = xasprintf("%s/cs-gdb.XXXXXX", file_temporary_directory(NULL));
+		autofree char *folder =
+			xasprintf("%s/cs-gdb.XXXXXX", file_temporary_directory(NULL));
 
 		if (!mkdtemp(folder) || !(process->folder = realpath(folder, NULL)))
-			return error_system("cannot make a folder in %s", file_temporary_directory(NULL));
+			return error_system("cannot make a folder in %s",
+					    file_temporary_directory(NULL));
 		vec_push(&process->made, process->folder);
 	}
 
 	char *folder = xasprintf("%s/%zu", process->folder, process->made.count);
 
 	vec_push(&process->made, folder);
-	*path = xasprintf("%s/%s%.100s", folder, strchr(".", *basename(name)) ? "_" : "", basename(name));
+	*path = xasprintf("%s/%s%.100s", folder, strchr(".", *basename(name)) ? "_" : "",
+			  basename(name));
 	for (char *at = *path + strlen(folder) + 1; *at; at++)
-		if (!strchr("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.+-", *at))
+		if (!strchr("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.+-",
+			    *at))
 			*at = '_';
 	vec_push(&process->made, xstrdup(*path));
 	return mkdir(folder, S_IRWXU) ? error_system("cannot make %s", folder) : NULL;
 }
 
-static struct error *write_file(struct process *process, const char *name, struct bytes bytes, char **path)
+static struct error *write_file(struct process *process, const char *name, struct bytes bytes,
+				char **path)
 {
 	struct output out;
 
@@ -141,7 +153,8 @@ static void place_object(struct object *object, const struct debug_info *info)
 			continue;
 		vec_push(&object->sections, 0);
 		vec_each(segment, &segments)
-			if (segment->file_offset == header.sh_offset && segment->size == header.sh_size)
+			if (segment->file_offset == header.sh_offset &&
+			    segment->size == header.sh_size)
 				*vec_last(&object->sections) = segment->address + object->bias;
 	}
 	vec_free(&segments);
@@ -153,19 +166,21 @@ static struct error *add_use(struct process *process, const struct history_use *
 	struct process_mapping *own = &process->mappings.items[use->key.mapping];
 	uint32_t image = (uint32_t)mapping->key.image;
 	const struct debug_info *info = image_of(process, image);
-	const struct binary *file = debug_info_file(info), *debug_file = debug_info_debug_file(info);
+	const struct binary *file = debug_info_file(info),
+			    *debug_file = debug_info_debug_file(info);
 	const char *name = process->history->flow.catalog.images.items[image].path;
 	uint64_t linked;
 
 	own->used = true;
-	if (!suits_gdb(process, file) || !debug_info_address(info, mapping->low - mapping->key.shift, &linked))
+	if (!suits_gdb(process, file) ||
+	    !debug_info_address(info, mapping->low - mapping->key.shift, &linked))
 		return NULL;
 
 	uint64_t bias = mapping->low - linked;
 	size_t index = 0;
 
-	while (index < process->objects.count &&
-	       (process->objects.items[index].image != image || process->objects.items[index].bias != bias))
+	while (index < process->objects.count && (process->objects.items[index].image != image ||
+						  process->objects.items[index].bias != bias))
 		index++;
 	own->object = (uint32_t)index + 1;
 
@@ -202,12 +217,14 @@ static void arrange_objects(struct process *process)
 
 	vec_each(object, &process->objects) {
 		const struct image_record *image = &images[object->image];
-		bool is_library = *image->path == '[' || image->kind == IMAGE_MODULE || strstr(basename(image->path), ".so");
+		bool is_library = *image->path == '[' || image->kind == IMAGE_MODULE ||
+				  strstr(basename(image->path), ".so");
 		int rank = image->kind == IMAGE_KERNEL ? 1 : is_library ? 0 : 2;
 
 		object->loaded = true;
 		vec_each(other, &process->objects) {
-			object->loaded &= !overlap(object, other) || other->last_use <= object->last_use;
+			object->loaded &=
+				!overlap(object, other) || other->last_use <= object->last_use;
 			rank *= !overlap(object, other);
 		}
 		if (rank > best) {
@@ -225,17 +242,20 @@ static void list_symbols(const struct process *process, uint32_t object, struct 
 
 	file->is_64_bit = process->architecture == ARCHITECTURE_AARCH64;
 	table_each(const struct history_symbol, entry, &history->symbols) {
-		const struct symbol_record *symbol = &history->flow.catalog.symbols.items[entry->key.symbol];
+		const struct symbol_record *symbol =
+			&history->flow.catalog.symbols.items[entry->key.symbol];
 		const struct process_mapping *own = &process->mappings.items[entry->key.mapping];
 		struct named_code code = {
 			.name = *symbol->linkage_name ? symbol->linkage_name : symbol->name,
-			.address = symbol->offset + history_mapping(history, entry->key.mapping)->key.shift - bias,
+			.address = symbol->offset +
+				   history_mapping(history, entry->key.mapping)->key.shift - bias,
 			.size = symbol->size,
 			.image = symbol->image,
 			.thumb = entry->thumb,
 		};
 
-		if (*code.name && own->used && own->object == object && (file->is_64_bit || code.address <= UINT32_MAX))
+		if (*code.name && own->used && own->object == object &&
+		    (file->is_64_bit || code.address <= UINT32_MAX))
 			vec_push(&file->symbols, code);
 	}
 }
@@ -246,7 +266,8 @@ static struct error *write_symbols(struct process *process, struct symbol_file *
 {
 	symbol_file_make(file);
 
-	struct error *error = write_file(process, name, (struct bytes){ file->bytes.items, file->bytes.count }, path);
+	struct error *error = write_file(
+		process, name, (struct bytes){ file->bytes.items, file->bytes.count }, path);
 
 	symbol_file_free(file);
 	return error;
@@ -271,7 +292,9 @@ static struct error *name_stripped(struct process *process, struct object *objec
 		GElf_Shdr header = section_header(section);
 
 		if (header.sh_flags & SHF_ALLOC)
-			vec_push(&file.sections, (struct file_section){ section_name(elf, section), header.sh_addr, header.sh_size, header.sh_flags });
+			vec_push(&file.sections,
+				 (struct file_section){ section_name(elf, section), header.sh_addr,
+							header.sh_size, header.sh_flags });
 	}
 	return write_symbols(process, &file, object->path, &object->debug_path);
 }
@@ -330,7 +353,9 @@ struct object *process_displaced(const struct process *process, const struct his
 {
 	uint32_t index = process->mappings.items[block->key.mapping].object;
 
-	return index && !process->objects.items[index - 1].loaded ? &process->objects.items[index - 1] : NULL;
+	return index && !process->objects.items[index - 1].loaded
+		       ? &process->objects.items[index - 1]
+		       : NULL;
 }
 
 static size_t read_block(const struct process *process, const struct history_block *block,
@@ -346,13 +371,15 @@ static size_t read_block(const struct process *process, const struct history_blo
 	return size;
 }
 
-/* A section that can be written holds only first values, which must not pass for those of the run. */
+/* A section that can be written holds only first values, which must not pass for those of the run.
+ */
 static size_t read_object(struct process *process, const struct object *object, uint64_t address,
 			  uint8_t *to, size_t size)
 {
 	const struct binary *file = debug_info_file(image_of(process, object->image));
 
-	if (!object->loaded || object->sections.count || address < object->low || address >= object->high || binary_has_changed(file))
+	if (!object->loaded || object->sections.count || address < object->low ||
+	    address >= object->high || binary_has_changed(file))
 		return 0;
 	section_each(section, file->elf) {
 		GElf_Shdr header = section_header(section);
@@ -360,7 +387,8 @@ static size_t read_object(struct process *process, const struct object *object, 
 
 		if (at < header.sh_size && header.sh_type == SHT_PROGBITS &&
 		    (header.sh_flags & (SHF_ALLOC | SHF_WRITE)) == SHF_ALLOC)
-			return binary_read(file, header.sh_offset + at, to, MIN(size, header.sh_size - at));
+			return binary_read(file, header.sh_offset + at, to,
+					   MIN(size, header.sh_size - at));
 	}
 	return 0;
 }
@@ -369,15 +397,18 @@ static size_t read_object(struct process *process, const struct object *object, 
 static size_t read_function(struct process *process, const struct history_symbol *entry,
 			    uint64_t address, uint8_t *to, size_t size)
 {
-	const struct symbol_record *symbol = &process->history->flow.catalog.symbols.items[entry->key.symbol];
+	const struct symbol_record *symbol =
+		&process->history->flow.catalog.symbols.items[entry->key.symbol];
 	const struct process_mapping *own = &process->mappings.items[entry->key.mapping];
-	uint64_t offset = address - history_mapping(process->history, entry->key.mapping)->key.shift;
+	uint64_t offset =
+		address - history_mapping(process->history, entry->key.mapping)->key.shift;
 	uint64_t at = offset - symbol->offset;
 
 	if (at >= symbol->size || !own->used ||
 	    (own->object && !process->objects.items[own->object - 1].sections.count))
 		return 0;
-	return debug_info_read(image_of(process, symbol->image), offset, to, MIN(size, symbol->size - at));
+	return debug_info_read(image_of(process, symbol->image), offset, to,
+			       MIN(size, symbol->size - at));
 }
 
 /* What ran comes first, since the kernel patches its code. */

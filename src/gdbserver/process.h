@@ -18,7 +18,7 @@ enum architecture {
 struct object {
 	char *path, *debug_path; /* the second may be NULL */
 	uint64_t address;	 /* of its first segment */
-	VEC(uint64_t) sections; /* of a module: the address of each that takes memory, or 0 */
+	VEC(uint64_t) sections;	 /* of a module: the address of each that takes memory, or 0 */
 	bool loaded;		 /* false while another holds its addresses */
 
 	/* private */
@@ -29,7 +29,8 @@ struct object {
 struct process {
 	struct flow_history *history;
 	enum architecture architecture;
-	VEC(uint32_t) thread_ids; /* gdb's, by the history's thread; 0 for those of other processes */
+	VEC(uint32_t)
+	thread_ids; /* gdb's, by the history's thread; 0 for those of other processes */
 	uint32_t first_thread, last_thread; /* to run */
 	VEC(struct object) objects;
 	const struct object *program; /* NULL if none seems to be it */
@@ -58,7 +59,8 @@ void process_close(struct process *process);
 /* Whether gdb can be shown the block: it cannot show 32-bit and 64-bit code at once. */
 static inline bool process_shows(const struct process *process, const struct history_block *block)
 {
-	return !block->key.gap && (block->key.isa == ISA_A64) == (process->architecture == ARCHITECTURE_AARCH64);
+	return !block->key.gap &&
+	       (block->key.isa == ISA_A64) == (process->architecture == ARCHITECTURE_AARCH64);
 }
 
 /* The block's object if it is not loaded; otherwise NULL. */

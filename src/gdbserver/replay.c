@@ -18,12 +18,14 @@ static struct position instruction_before(const struct replay *replay, uint64_t 
 	const struct history_block *block = block_at(replay, step);
 
 	at = MIN(at, block->key.size);
-	return (struct position){ step, at ? history_instruction_start(replay->process->history, block, at - 1) : 0 };
+	return (struct position){
+		step, at ? history_instruction_start(replay->process->history, block, at - 1) : 0
+	};
 }
 
 /* A thread's nearest instruction in `step` or beyond. Sets `gap`, unless NULL, on passing one. */
-static struct position seek(const struct replay *replay, uint32_t thread, uint64_t step, bool forward,
-			    uint32_t *gap)
+static struct position seek(const struct replay *replay, uint32_t thread, uint64_t step,
+			    bool forward, uint32_t *gap)
 {
 	for (; (step = history_seek(replay->process->history, thread, step, forward)) != NO_STEP;
 	     step += forward ? 1 : UINT64_MAX) {
@@ -39,7 +41,8 @@ static struct position seek(const struct replay *replay, uint32_t thread, uint64
 
 void replay_init(struct replay *replay, struct process *process)
 {
-	const struct history_thread *thread = history_thread(process->history, process->last_thread);
+	const struct history_thread *thread =
+		history_thread(process->history, process->last_thread);
 
 	*replay = (struct replay){ .process = process };
 	replay->end = seek(replay, process->last_thread, thread->final, false, NULL);
@@ -62,24 +65,28 @@ struct position replay_position(struct replay *replay, uint32_t thread)
 	if (found.step == NO_STEP)
 		found = seek(replay, thread, cursor.step, false, NULL);
 	if (found.step == NO_STEP) /* all of its code is of the other width */
-		return (struct position){ history_thread(replay->process->history, thread)->last, 0 };
+		return (struct position){ history_thread(replay->process->history, thread)->last,
+					  0 };
 	return found.step == cursor.step ? cursor : found;
 }
 
 static size_t breakpoints_below(const struct replay *replay, uint64_t address)
 {
-	return PARTITION_POINT(i, replay->breakpoints.count, replay->breakpoints.items[i] < address);
+	return PARTITION_POINT(i, replay->breakpoints.count,
+			       replay->breakpoints.items[i] < address);
 }
 
 void replay_set_breakpoint(struct replay *replay, uint64_t address, bool set)
 {
-	size_t index = breakpoints_below(replay, address), after = replay->breakpoints.count - index;
+	size_t index = breakpoints_below(replay, address),
+	       after = replay->breakpoints.count - index;
 
 	if (set == (after && replay->breakpoints.items[index] == address))
 		return;
 	if (set) {
 		vec_push(&replay->breakpoints, address);
-		memmove(&replay->breakpoints.items[index + 1], &replay->breakpoints.items[index], after * sizeof(address));
+		memmove(&replay->breakpoints.items[index + 1], &replay->breakpoints.items[index],
+			after * sizeof(address));
 		replay->breakpoints.items[index] = address;
 	} else {
 		vec_remove(&replay->breakpoints, index, 1);
@@ -107,7 +114,9 @@ struct replay_stop replay_step(struct replay *replay, uint32_t thread, bool forw
 {
 	struct position from = replay_position(replay, thread), to;
 	const struct history_block *block = block_at(replay, from.step);
-	uint32_t end = block->key.size ? history_instruction_end(replay->process->history, block, from.at) : 0;
+	uint32_t end = block->key.size
+			       ? history_instruction_end(replay->process->history, block, from.at)
+			       : 0;
 	uint32_t gap = 0;
 
 	if (forward && end < block->key.size)
@@ -121,8 +130,10 @@ struct replay_stop replay_step(struct replay *replay, uint32_t thread, bool forw
 	if (load_object(replay, block_at(replay, to.step)))
 		return (struct replay_stop){ STOP_OBJECTS, thread, 0 };
 
-	/* What other threads ran in between stays ahead, so that a run still finds its breakpoints. */
-	move(replay, forward && !gap && to.step != from.step ? (struct position){ from.step + 1, 0 } : to);
+	/* What other threads ran in between stays ahead, so that a run still finds its breakpoints.
+	 */
+	move(replay,
+	     forward && !gap && to.step != from.step ? (struct position){ from.step + 1, 0 } : to);
 	return (struct replay_stop){ gap ? STOP_GAP : STOP_STEPPED, thread, gap };
 }
 
@@ -135,8 +146,10 @@ static bool find_breakpoint(const struct replay *replay, const struct history_bl
 
 	if (first >= end)
 		return false;
-	*at = history_instruction_start(replay->process->history, block,
-					(uint32_t)(replay->breakpoints.items[forward ? first : end - 1] - block->key.address));
+	*at = history_instruction_start(
+		replay->process->history, block,
+		(uint32_t)(replay->breakpoints.items[forward ? first : end - 1] -
+			   block->key.address));
 	return true;
 }
 
@@ -145,8 +158,11 @@ static void mark_stops(struct replay *replay)
 	uint32_t at;
 
 	table_each(const struct history_block, block, &replay->process->history->blocks)
-		vec_push(&replay->stops, block->key.gap || (process_shows(replay->process, block) &&
-			(process_displaced(replay->process, block) || find_breakpoint(replay, block, 0, UINT32_MAX, true, &at))));
+		vec_push(&replay->stops,
+			 block->key.gap ||
+				 (process_shows(replay->process, block) &&
+				  (process_displaced(replay->process, block) ||
+				   find_breakpoint(replay, block, 0, UINT32_MAX, true, &at))));
 }
 
 /* Looks at a step whose block is marked. If the run ends there, this moves the cursor. */
@@ -165,8 +181,9 @@ static bool stops_at(struct replay *replay, uint64_t step, bool forward, struct 
 
 		struct position before = seek(replay, stop->thread, step, false, NULL);
 
-		move(replay, forward ? (struct position){ step + 1, 0 }
-				     : before.step == NO_STEP ? (struct position){ step, 0 } : before);
+		move(replay, forward		      ? (struct position){ step + 1, 0 }
+			     : before.step == NO_STEP ? (struct position){ step, 0 }
+						      : before);
 	} else if (load_object(replay, block)) {
 		stop->reason = STOP_OBJECTS;
 		if (!is_current)
@@ -201,16 +218,20 @@ static uint64_t next_marked(struct replay *replay, uint64_t step, uint64_t limit
 struct replay_stop replay_run(struct replay *replay, uint32_t thread, bool forward)
 {
 	const struct process *process = replay->process;
-	uint32_t edge = thread != ALL_THREADS ? thread : forward ? process->last_thread : process->first_thread;
+	uint32_t edge = thread != ALL_THREADS ? thread
+			: forward	      ? process->last_thread
+					      : process->first_thread;
 	uint64_t limit = forward ? replay->end.step : history_thread(process->history, edge)->first;
 
 	if (!replay->stops.count)
 		mark_stops(replay);
-	for (uint64_t step = replay->cursor.step; (step = next_marked(replay, step, limit, forward)) != NO_STEP;
+	for (uint64_t step = replay->cursor.step;
+	     (step = next_marked(replay, step, limit, forward)) != NO_STEP;
 	     step += forward ? 1 : UINT64_MAX) {
 		struct replay_stop stop = { .thread = history_thread_at(process->history, step) };
 
-		if (process->thread_ids.items[stop.thread] && (thread == ALL_THREADS || thread == stop.thread) &&
+		if (process->thread_ids.items[stop.thread] &&
+		    (thread == ALL_THREADS || thread == stop.thread) &&
 		    stops_at(replay, step, forward, &stop))
 			return stop;
 	}

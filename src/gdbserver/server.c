@@ -32,17 +32,19 @@ static void reply(struct server *server, const char *text)
 
 static void send_reply(struct server *server)
 {
-	packet_send(&server->connection, (struct bytes){ server->reply.items, server->reply.count });
+	packet_send(&server->connection,
+		    (struct bytes){ server->reply.items, server->reply.count });
 	server->reply.count = 0;
 }
 
 static void negotiate(struct server *server, const char *features)
 {
 	server->reports_swbreak = strstr(features, "swbreak+");
-	append_text(&server->reply,
-		    "PacketSize=%zx;QStartNoAckMode+;ReverseStep+;ReverseContinue+;swbreak+;hwbreak+;"
-		    "qXfer:features:read+;qXfer:threads:read+;qXfer:libraries:read+;qXfer:exec-file:read+",
-		    PACKET_SIZE);
+	append_text(
+		&server->reply,
+		"PacketSize=%zx;QStartNoAckMode+;ReverseStep+;ReverseContinue+;swbreak+;hwbreak+;"
+		"qXfer:features:read+;qXfer:threads:read+;qXfer:libraries:read+;qXfer:exec-file:read+",
+		PACKET_SIZE);
 }
 
 static void stop_acknowledging(struct server *server, UNUSED const char *arguments)
@@ -106,8 +108,9 @@ static void report_stop(struct server *server, UNUSED const char *arguments)
 
 static void announce_gap(struct server *server, uint32_t gap)
 {
-	autofree char *text = xasprintf("Crossed a gap in the trace (%s): what ran there is not known.\n",
-					gap == GAP_NO_PATH ? "no path" : gap_names[gap]);
+	autofree char *text =
+		xasprintf("Crossed a gap in the trace (%s): what ran there is not known.\n",
+			  gap == GAP_NO_PATH ? "no path" : gap_names[gap]);
 
 	reply(server, "O");
 	append_hex(&server->reply, text, strlen(text));
@@ -118,8 +121,10 @@ static void resume(struct server *server, bool step, bool forward)
 {
 	uint32_t thread = server->moving_thread;
 
-	server->stop = step ? replay_step(&server->replay, thread == ALL_THREADS ? server->shown_thread : thread, forward)
-			    : replay_run(&server->replay, thread, forward);
+	server->stop =
+		step ? replay_step(&server->replay,
+				   thread == ALL_THREADS ? server->shown_thread : thread, forward)
+		     : replay_run(&server->replay, thread, forward);
 	server->shown_thread = server->stop.thread;
 	if (server->stop.reason == STOP_GAP)
 		announce_gap(server, server->stop.gap);
@@ -180,7 +185,8 @@ static void read_registers(struct server *server, UNUSED const char *arguments)
 	struct flow_history *history = server->process->history;
 	struct position position = replay_position(&server->replay, server->shown_thread);
 
-	describe_registers(server->process, history_block_at(history, position.step)->key.address + position.at,
+	describe_registers(server->process,
+			   history_block_at(history, position.step)->key.address + position.at,
 			   history_frame_at(history, position.step), &server->reply);
 }
 
@@ -198,7 +204,8 @@ static size_t read_bytes(struct server *server, uint64_t address, uint8_t *to, s
 
 	struct position position = replay_position(&server->replay, server->shown_thread);
 
-	return process_read(server->process, history_block_at(history, position.step), address, to, size);
+	return process_read(server->process, history_block_at(history, position.step), address, to,
+			    size);
 }
 
 /* ADDRESS,LENGTH */
@@ -219,7 +226,8 @@ static void read_memory(struct server *server, const char *arguments)
 static void change_breakpoint(struct server *server, const char *arguments, bool set)
 {
 	uint64_t type, address;
-	bool valid = packet_number(&arguments, ',', &type) && type <= 1 && packet_number(&arguments, ',', &address);
+	bool valid = packet_number(&arguments, ',', &type) && type <= 1 &&
+		     packet_number(&arguments, ',', &address);
 
 	if (valid)
 		replay_set_breakpoint(&server->replay, address, set);
@@ -260,7 +268,9 @@ static void report_isa(struct server *server, UNUSED const char *arguments)
 {
 	struct position position = replay_position(&server->replay, server->shown_thread);
 
-	reply(server, history_block_at(server->process->history, position.step)->key.isa == ISA_T32 ? "thumb" : "arm");
+	reply(server, history_block_at(server->process->history, position.step)->key.isa == ISA_T32
+			      ? "thumb"
+			      : "arm");
 }
 
 static void report_status(struct server *server, UNUSED const char *arguments)
@@ -304,7 +314,8 @@ static const struct request {
 
 static void answer(struct server *server, const char *packet)
 {
-	for (const struct request *request = requests; request < requests + ARRAY_SIZE(requests); request++) {
+	for (const struct request *request = requests; request < requests + ARRAY_SIZE(requests);
+	     request++) {
 		if (!starts_with(packet, request->prefix))
 			continue;
 		if (request->answer)

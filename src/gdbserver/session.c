@@ -67,11 +67,13 @@ static void warn_of_limits(const struct gdb_session *session, const struct proce
 	table_each(const struct history_thread, thread, &process->history->threads)
 		others |= thread->last != NO_STEP && thread->pid != shown->pid && thread->pid > 0;
 	if (status != STATUS_DONE)
-		warn_user("the stream is not whole (status %d); showing what could be read", status);
+		warn_user("the stream is not whole (status %d); showing what could be read",
+			  status);
 	if (session->streams > 1)
 		warn_user("the input has %zu streams; showing the last", session->streams);
 	if (others && pid == NONE)
-		warn_user("showing process %d (%s), which ran last; --pid chooses another", shown->pid, shown->comm);
+		warn_user("showing process %d (%s), which ran last; --pid chooses another",
+			  shown->pid, shown->comm);
 }
 
 struct error *gdb_session_serve(struct gdb_session *session, int32_t pid, enum status status,
@@ -82,7 +84,8 @@ struct error *gdb_session_serve(struct gdb_session *session, int32_t pid, enum s
 	if (!session->last)
 		return error_new("there is no decoded instruction to show");
 
-	struct error *error = process_open(&process, &session->last->history, session->last->files, pid);
+	struct error *error =
+		process_open(&process, &session->last->history, session->last->files, pid);
 
 	if (!error) {
 		warn_of_limits(session, &process, pid, status);

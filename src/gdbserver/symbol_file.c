@@ -28,7 +28,8 @@ static size_t section_count(const struct symbol_file *file)
 
 static int by_address(const void *a, const void *b)
 {
-	return COMPARE(((const struct named_code *)a)->address, ((const struct named_code *)b)->address);
+	return COMPARE(((const struct named_code *)a)->address,
+		       ((const struct named_code *)b)->address);
 }
 
 static void put_symbol(const struct symbol_file *file, byte_vec *table, Elf64_Sym symbol)
@@ -48,12 +49,15 @@ void symbol_file_add_sections(struct symbol_file *file)
 
 	vec_sort(&file->symbols, by_address);
 	vec_each(code, &file->symbols) {
-		bool joins = file->sections.count &&
-			     (code->address < end || file->sections.count == MAX_SECTIONS ||
-			      (code->image == code[-1].image && code->address - end < LARGEST_HOLE));
+		bool joins =
+			file->sections.count &&
+			(code->address < end || file->sections.count == MAX_SECTIONS ||
+			 (code->image == code[-1].image && code->address - end < LARGEST_HOLE));
 
 		if (!joins)
-			vec_push(&file->sections, (struct file_section){ ".text", code->address, 0, SHF_ALLOC | SHF_EXECINSTR });
+			vec_push(&file->sections,
+				 (struct file_section){ ".text", code->address, 0,
+							SHF_ALLOC | SHF_EXECINSTR });
 		end = MAX(end, add_saturating(code->address, MAX(code->size, 1)));
 		vec_last(&file->sections)->size = end - vec_last(&file->sections)->address;
 	}
@@ -75,14 +79,17 @@ static void put_symbols(struct symbol_file *file, byte_vec *table, byte_vec *str
 	put_symbol(file, table, (Elf64_Sym){ 0 });
 	vec_sort(&file->symbols, by_address);
 	vec_each(section, &file->sections) {
-		size_t index = PARTITION_POINT(i, file->symbols.count, all[i].address < section->address);
+		size_t index =
+			PARTITION_POINT(i, file->symbols.count, all[i].address < section->address);
 
 		for (; index < file->symbols.count && section->flags & SHF_EXECINSTR &&
-		       all[index].address - section->address < section->size; index++)
+		       all[index].address - section->address < section->size;
+		     index++)
 			put_symbol(file, table,
 				   (Elf64_Sym){ .st_name = put_string(strings, all[index].name),
 						.st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
-						.st_shndx = (uint16_t)(section - file->sections.items + 1),
+						.st_shndx = (uint16_t)(section -
+								       file->sections.items + 1),
 						.st_value = all[index].address | all[index].thumb,
 						.st_size = all[index].size });
 	}
@@ -109,7 +116,10 @@ static void put_section(struct symbol_file *file, Elf64_Shdr header)
 static size_t put_file_header(struct symbol_file *file)
 {
 	bool wide = file->is_64_bit;
-	const uint8_t ident[EI_NIDENT] = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, wide ? ELFCLASS64 : ELFCLASS32, ELFDATA2LSB, EV_CURRENT };
+	const uint8_t ident[EI_NIDENT] = {
+		ELFMAG0,     ELFMAG1,	ELFMAG2, ELFMAG3, wide ? ELFCLASS64 : ELFCLASS32,
+		ELFDATA2LSB, EV_CURRENT
+	};
 	size_t size = wide ? sizeof(Elf64_Ehdr) : sizeof(Elf32_Ehdr);
 	size_t section_size = wide ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
 	size_t sections = section_count(file);
@@ -143,22 +153,28 @@ void symbol_file_make(struct symbol_file *file)
 
 	put_section(file, (Elf64_Shdr){ 0 });
 	vec_each(section, &file->sections)
-		put_section(file, (Elf64_Shdr){ .sh_name = put_string(&strings, section->name),
-						.sh_type = SHT_NOBITS,
-						.sh_flags = section->flags & (SHF_ALLOC | SHF_EXECINSTR | SHF_WRITE | SHF_TLS),
-						.sh_addr = section->address,
-						.sh_size = section->size });
+		put_section(file,
+			    (Elf64_Shdr){ .sh_name = put_string(&strings, section->name),
+					  .sh_type = SHT_NOBITS,
+					  .sh_flags = section->flags & (SHF_ALLOC | SHF_EXECINSTR |
+									SHF_WRITE | SHF_TLS),
+					  .sh_addr = section->address,
+					  .sh_size = section->size });
 	put_section(file, (Elf64_Shdr){ .sh_name = put_string(&strings, ".symtab"),
 					.sh_type = SHT_SYMTAB,
 					.sh_offset = tables,
 					.sh_size = symbols.count,
 					.sh_link = (uint32_t)section_count(file) - 1,
 					.sh_info = 1,
-					.sh_entsize = file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym) });
+					.sh_entsize = file->is_64_bit ? sizeof(Elf64_Sym)
+								      : sizeof(Elf32_Sym) });
 
 	uint32_t name = put_string(&strings, ".strtab");
 
-	put_section(file, (Elf64_Shdr){ .sh_name = name, .sh_type = SHT_STRTAB, .sh_offset = tables + symbols.count, .sh_size = strings.count });
+	put_section(file, (Elf64_Shdr){ .sh_name = name,
+					.sh_type = SHT_STRTAB,
+					.sh_offset = tables + symbols.count,
+					.sh_size = strings.count });
 	vec_append(&file->bytes, symbols.items, symbols.count);
 	vec_append(&file->bytes, strings.items, strings.count);
 	vec_free(&symbols);

@@ -55,7 +55,8 @@ static bool run_precedes(const struct sorted_run *a, const struct sorted_run *b)
 	return compare_counts(vec_last(&a->page), vec_last(&b->page)) < 0;
 }
 
-static struct error *prepend(struct distribution *distribution, struct sorted_run *run, struct value_count count)
+static struct error *prepend(struct distribution *distribution, struct sorted_run *run,
+			     struct value_count count)
 {
 	if (run->page.count == PAGE_COUNTS) {
 		struct bytes bytes = { (const void *)run->page.items, PAGE_COUNTS * sizeof(count) };
@@ -96,20 +97,24 @@ static struct error *store_arrays(struct distribution *distribution)
 
 		for (size_t value = small->size; value-- && !error;)
 			if (small->counts[value])
-				error = prepend(distribution, &run, (struct value_count){ { series, value }, small->counts[value] });
+				error = prepend(distribution, &run,
+						(struct value_count){ { series, value },
+								      small->counts[value] });
 	}
 	if (run.page.count)
 		heap_push(&distribution->runs, run, run_precedes);
 	return error;
 }
 
-static void grow_to_hold(struct distribution *distribution, struct small_values *small, uint64_t value)
+static void grow_to_hold(struct distribution *distribution, struct small_values *small,
+			 uint64_t value)
 {
 	uint32_t size = MAX(small->size, SMALL_PER_MISS);
 
 	while (size <= value)
 		size *= 2;
-	if (size > ++small->misses * SMALL_PER_MISS || distribution->small_size + size > MAX_SMALL_TOTAL)
+	if (size > ++small->misses * SMALL_PER_MISS ||
+	    distribution->small_size + size > MAX_SMALL_TOTAL)
 		return;
 	small->counts = xrealloc(small->counts, size, sizeof(*small->counts));
 	memset(small->counts + small->size, 0, (size - small->size) * sizeof(*small->counts));
@@ -117,10 +122,12 @@ static void grow_to_hold(struct distribution *distribution, struct small_values 
 	small->size = size;
 }
 
-struct error *distribution_add_rare(struct distribution *distribution, size_t series, uint64_t value)
+struct error *distribution_add_rare(struct distribution *distribution, size_t series,
+				    uint64_t value)
 {
 	struct small_values *small = &distribution->series.items[series];
-	struct value_count *entry = table_get(&distribution->counts, &(struct series_value){ series, value });
+	struct value_count *entry =
+		table_get(&distribution->counts, &(struct series_value){ series, value });
 
 	entry->count++;
 	if (value < small->size) {
@@ -148,7 +155,8 @@ struct error *distribution_next(struct distribution *distribution, struct value_
 	}
 	*next = run->page.items[--run->page.count];
 	if (!run->page.count && run->pages.count) {
-		TRY(spill_take(&distribution->spill, run->pages.items[--run->pages.count], run->page.items));
+		TRY(spill_take(&distribution->spill, run->pages.items[--run->pages.count],
+			       run->page.items));
 		run->page.count = PAGE_COUNTS;
 	}
 	if (run->page.count) {

@@ -36,10 +36,12 @@ void distribution_init(struct distribution *distribution);
 void distribution_free(struct distribution *distribution);
 
 /* The slow half of distribution_add(). */
-struct error *distribution_add_rare(struct distribution *distribution, size_t series, uint64_t value);
+struct error *distribution_add_rare(struct distribution *distribution, size_t series,
+				    uint64_t value);
 
 /* Series are numbered from 0, without large holes. */
-static inline struct error *distribution_add(struct distribution *distribution, size_t series, uint64_t value)
+static inline struct error *distribution_add(struct distribution *distribution, size_t series,
+					     uint64_t value)
 {
 	const struct small_values *small = vec_at(&distribution->series, series);
 

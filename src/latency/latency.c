@@ -32,10 +32,11 @@ static struct function_latency *row_of(struct latency *latency, uint32_t id)
 }
 
 static inline void add_value(struct latency *latency, struct function_latency *row,
-		      const struct slow_call *call, enum weight weight)
+			     const struct slow_call *call, enum weight weight)
 {
 	struct call_figures *figures = &row->figures[!call->returned][weight];
-	size_t series = ((size_t)(row - latency->rows.items) * 2 + !call->returned) * WEIGHT_COUNT + weight;
+	size_t series =
+		((size_t)(row - latency->rows.items) * 2 + !call->returned) * WEIGHT_COUNT + weight;
 	uint64_t value = call->took[weight];
 	struct error *error = distribution_add(&latency->distribution, series, value);
 

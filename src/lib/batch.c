@@ -1,6 +1,7 @@
 #include "lib/batch.h"
 
-/* Few enough to stay in the processor's cache, and enough to hide the cost of a call from Python. */
+/* Few enough to stay in the processor's cache, and enough to hide the cost of a call from Python.
+ */
 #define BATCH_RECORDS 8192
 
 struct batch_source {
@@ -17,7 +18,8 @@ struct range_head {
 };
 
 _Static_assert(offsetof(struct cspipe_range, time) == sizeof(struct range_head), "a range's head");
-_Static_assert((int)CSPIPE_JUMP == BRANCH_JUMP && (int)CSPIPE_EXCEPTION_RETURN == BRANCH_EXCEPTION_RETURN,
+_Static_assert((int)CSPIPE_JUMP == BRANCH_JUMP &&
+		       (int)CSPIPE_EXCEPTION_RETURN == BRANCH_EXCEPTION_RETURN,
 	       "the kinds of branch are numbered alike");
 
 static uint32_t place_id(struct record_batch *batch, struct place place)
@@ -29,8 +31,9 @@ static void learn_head(struct record_batch *batch, uint32_t id)
 {
 	const struct block *block = &batch->flow.catalog.blocks.items[id];
 
-	batch->heads.items[id] = (struct range_head){ block->address, block->count,
-						      place_id(batch, (struct place){ .block = id }) };
+	batch->heads.items[id] =
+		(struct range_head){ block->address, block->count,
+				     place_id(batch, (struct place){ .block = id }) };
 }
 
 static inline const struct range_head *head_of(struct record_batch *batch, uint32_t block)
@@ -69,8 +72,8 @@ static inline struct batch_source *source_of(struct record_batch *batch, const s
 	return source;
 }
 
-static struct cspipe_range blank_range(const struct record_batch *batch, const struct batch_source *source,
-				       const struct track *track)
+static struct cspipe_range blank_range(const struct record_batch *batch,
+				       const struct batch_source *source, const struct track *track)
 {
 	return (struct cspipe_range){ .time = batch->flow.time,
 				      .thread = source->thread,
@@ -94,7 +97,8 @@ static void add_ranges(struct record_batch *batch, const struct batch_source *so
 		if (unlikely(!heads[step_block(step)].place))
 			learn_head(batch, step_block(step));
 		memcpy(range, &heads[step_block(step)], sizeof(*heads));
-		memcpy(&range->time, &blanks[step_taken(step)].time, sizeof(*range) - sizeof(*heads));
+		memcpy(&range->time, &blanks[step_taken(step)].time,
+		       sizeof(*range) - sizeof(*heads));
 	}
 	batch->ranges.count += item->count;
 }
@@ -131,7 +135,8 @@ static void add_branches(struct record_batch *batch, struct batch_source *source
 	for (const uint32_t *step = item->steps; step < item->steps + item->count; step++) {
 		if (pending->flags)
 			add_branch(batch, source, item->track,
-				   (struct completed_branch){ pending->flags, pending->from, step_block(*step) });
+				   (struct completed_branch){ pending->flags, pending->from,
+							      step_block(*step) });
 		pending_leave(pending, &batch->flow.catalog, *step);
 	}
 }
@@ -165,11 +170,14 @@ static void add_call(void *self, struct stack *stack)
 	vec_push(&batch->calls, call);
 }
 
-static void add_mark(struct record_batch *batch, const struct batch_source *source, const struct mark *mark)
+static void add_mark(struct record_batch *batch, const struct batch_source *source,
+		     const struct mark *mark)
 {
 	static const uint16_t kinds[MARK_KIND_COUNT] = {
-		[MARK_GAP] = CSPIPE_GAP,	     [MARK_PAUSE] = CSPIPE_PAUSE,
-		[MARK_EXCEPTION] = CSPIPE_EXCEPTION, [MARK_CYCLES] = CSPIPE_CYCLES,
+		[MARK_GAP] = CSPIPE_GAP,
+		[MARK_PAUSE] = CSPIPE_PAUSE,
+		[MARK_EXCEPTION] = CSPIPE_EXCEPTION,
+		[MARK_CYCLES] = CSPIPE_CYCLES,
 		[MARK_EVENT] = CSPIPE_EVENT,
 	};
 	struct cspipe_mark added = { .value = mark->kind == MARK_GAP	  ? mark->detail
@@ -182,14 +190,15 @@ static void add_mark(struct record_batch *batch, const struct batch_source *sour
 				     .kind = kinds[mark->kind] };
 
 	if (mark->kind == MARK_GAP || mark->kind == MARK_EXCEPTION)
-		added.place = known_place_id(batch, (struct place){ .block = (uint32_t)mark->value });
+		added.place =
+			known_place_id(batch, (struct place){ .block = (uint32_t)mark->value });
 	if (added.kind)
 		vec_push(&batch->marks, added);
 }
 
 /* A shard's lead-in is followed, but gives no records: the shard before has them. */
-static void take_mark(struct record_batch *batch, struct batch_source *source, const struct track *track,
-		      const struct mark *mark)
+static void take_mark(struct record_batch *batch, struct batch_source *source,
+		      const struct track *track, const struct mark *mark)
 {
 	unsigned kinds = track->lead_in ? 0 : batch->kinds;
 	struct completed_branch done;
@@ -205,11 +214,13 @@ static void take_mark(struct record_batch *batch, struct batch_source *source, c
 		vec_last(&batch->ranges)->count = (uint32_t)MIN(mark->value, UINT32_MAX);
 	}
 	if (mark->kind == MARK_CONTEXT)
-		source->thread = lookups_thread(batch->lookups, &batch->flow.catalog,
-						(uint32_t)mark->value, (int32_t)(mark->value >> 32));
+		source->thread =
+			lookups_thread(batch->lookups, &batch->flow.catalog, (uint32_t)mark->value,
+				       (int32_t)(mark->value >> 32));
 }
 
-static void take_steps(struct record_batch *batch, struct batch_source *source, const struct flow_item *item)
+static void take_steps(struct record_batch *batch, struct batch_source *source,
+		       const struct flow_item *item)
 {
 	unsigned kinds = item->track->lead_in ? 0 : batch->kinds;
 
@@ -247,7 +258,8 @@ void batch_begin_stream(struct record_batch *batch, uint32_t stages)
 	batch->sources.count = batch->heads.count = batch->last_places.count = 0;
 }
 
-struct error *batch_add(struct record_batch *batch, const struct frame *frame, const struct record *record)
+struct error *batch_add(struct record_batch *batch, const struct frame *frame,
+			const struct record *record)
 {
 	if (frame->type == FRAME_RESET) {
 		kept_places_begin(&batch->kept);
@@ -270,7 +282,8 @@ void batch_end_stream(struct record_batch *batch)
 
 size_t batch_size(const struct record_batch *batch)
 {
-	return batch->ranges.count + batch->branches.count + batch->calls.count + batch->marks.count;
+	return batch->ranges.count + batch->branches.count + batch->calls.count +
+	       batch->marks.count;
 }
 
 void batch_empty(struct record_batch *batch)

@@ -30,7 +30,8 @@ struct record_batch {
 void batch_begin_stream(struct record_batch *batch, uint32_t stages);
 
 /* Fails as flow_reader_add() does. */
-struct error *batch_add(struct record_batch *batch, const struct frame *frame, const struct record *record);
+struct error *batch_add(struct record_batch *batch, const struct frame *frame,
+			const struct record *record);
 
 /* Takes the last frame's flow. Returns true if it stopped because there are records enough. */
 bool batch_fill(struct record_batch *batch);
