@@ -424,7 +424,8 @@ void machine_settle(struct machine *machine, uint64_t settled)
 		}
 	}
 	vec_remove(&machine->changes, 0, passed);
-	while (machine->exited_mappings > EXITED_MAPPINGS && fifo_front(&machine->exited)->time < time)
+	while (machine->exited_mappings > EXITED_MAPPINGS &&
+	       fifo_front(&machine->exited)->time < time)
 		forget_oldest_exit(machine);
 	table_each(struct cpu, cpu, &machine->cpus)
 		vec_remove(&cpu->slices, 0, index_at(&cpu->slices, time));

@@ -285,8 +285,8 @@ static struct error *load_segments(struct context_profile *profile,
 			continue;
 		if (image->kind == IMAGE_ELF)
 			output_printf(profile->out,
-				      " PERF_RECORD_MMAP2 1/1: [%#" PRIx64 "(%#" PRIx64
-				      ") @ %#" PRIx64 " 00:00 0 0]: r-xp %s\n",
+				      " PERF_RECORD_MMAP2 1/1: [0x%" PRIx64 "(0x%" PRIx64
+				      ") @ 0x%" PRIx64 " 00:00 0 0]: r-xp %s\n",
 				      segment->address - skew, segment->size + skew,
 				      segment->file_offset - skew, path);
 		return NULL;

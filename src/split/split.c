@@ -26,7 +26,7 @@ struct route {
 	struct run rest;      /* the source's run in this frame, less what has been routed */
 	const uint8_t *bytes; /* of the rest */
 	const uint8_t *run_start;
-	bool has_pieces;      /* some are still to come in the run */
+	bool has_pieces; /* some are still to come in the run */
 	bool searched, synced;
 	struct overlap overlap; /* the next in the run, if one has been found */
 };
@@ -59,7 +59,7 @@ static struct error *leave_shard(struct split *split, struct route *route)
 				 .synced = route->next.shard != NULL,
 				 .rest = route->rest,
 				 .bytes = route->bytes,
-.run_start = route->run_start,
+				 .run_start = route->run_start,
 				 .has_pieces = route->has_pieces };
 	shard->chunks--;
 	return shards_retire(&split->shards, shard);
@@ -76,7 +76,7 @@ static struct error *begin_run(struct split *split, struct route *route, const s
 				 .synced = route->synced && route->searched && !route->overlap.end,
 				 .rest = *run,
 				 .bytes = bytes,
-.run_start = bytes,
+				 .run_start = bytes,
 				 .has_pieces = true };
 	journal_meet(&split->shards.journal, run->pid, run->tid);
 	return route->current.shard ? NULL : enter_newest(split, run->source, &route->current);
@@ -126,7 +126,8 @@ static void find_overlap(struct split *split, struct route *route, const uint8_t
 	if (!route->synced)
 		at -= MIN((size_t)(from - route->run_start), SEARCH_BACK);
 	do {
-		route->overlap = overlap_find(source, (struct bytes){ at, (size_t)(end - at) }, &route->synced);
+		route->overlap = overlap_find(source, (struct bytes){ at, (size_t)(end - at) },
+					      &route->synced);
 		at = route->overlap.end;
 	} while (at && route->overlap.start < from);
 	route->searched = true;

@@ -6,9 +6,9 @@ load images
 
 @test "a kernel is one binary wherever it was loaded, and llvm-profgen counts from its text" {
 	kernel vmlinux
-	for slide in 0 "$SLIDE"; do
-		rec-text <<<"$(kernel_map vmlinux "$slide"); start exported el=1; atoms E" >perf.data
-		decode perf.data -k vmlinux >"$slide.cs"
+	for offset in 0 "$SLIDE"; do
+		rec-text <<<"$(kernel_map vmlinux "$offset"); start exported el=1; atoms E" >perf.data
+		decode perf.data -k vmlinux >"$offset.cs"
 	done
 	at=$((0x$(address vmlinux exported)))
 	page=$(aarch64-linux-gnu-readelf -lW vmlinux | awk '$1 == "LOAD" && /E 0x/ { print $3; exit }')
