@@ -115,7 +115,9 @@ static void send_deframed(struct demux *demux, struct chunk *chunk)
 		uint8_t id = demux->deframed.ids[i];
 		struct bytes bytes = deframed_bytes(&demux->deframed, id);
 
-		if (id == ID_UNKNOWN)
+		if (id == ID_UNKNOWN && chunk->origin.keeps_unnamed)
+			send(demux, chunk, part_of(chunk, ID_OF_CPU), bytes);
+		else if (id == ID_UNKNOWN)
 			drop_without_id(demux, chunk, bytes);
 		else if (names_source(&demux->sources, id, bytes))
 			send(demux, chunk, part_of(chunk, id), bytes);

@@ -13,7 +13,8 @@ struct chunk_origin {
 	bool raw;	  /* one source's bytes, with no frames */
 	bool one_thread;  /* the buffer belongs to the thread, wherever it ran */
 	bool overwritten; /* its start is gone by design, so bytes before a trace ID are no loss */
-	uint8_t skip;	  /* bytes before the first frame */
+	bool keeps_unnamed; /* bytes before a trace ID are the first source's, and not dropped */
+	uint8_t skip;	    /* bytes before the first frame */
 };
 
 /* A zeroed one is closed. */

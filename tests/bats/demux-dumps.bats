@@ -84,7 +84,7 @@ snapshot() {
 	done
 	record --bare <<<'hex 0102030405'
 	demux 0 --raw in
-	says "give --protocol or --framing"
+	says "give --core, --protocol or --framing"
 }
 
 @test "a dump may begin at any byte of a frame" {
@@ -110,13 +110,51 @@ snapshot() {
 	done
 }
 
-@test "the ones that an empty sink reads as are not trace, unless they complete its last word" {
-	for framing in raw frames; do
-		record --bare=$framing <<<'piece 1; hex f7ffff'
+@test "the ones that an empty sink reads as are not trace, unless they complete its last frame" {
+	for pair in raw:26 frames:28; do
+		record --bare="${pair%:*}" <<<'piece 1; hex f7ffff'
 		head -c 200000 /dev/zero | tr '\0' '\377' >>in
 		clean --raw in
-		same "$(cs-stat --json out | jq .bytes)" 28
+		same "$(cs-stat --json out | jq .bytes)" "${pair#*:}"
 	done
+}
+
+@test "unwritten memory before the trace, or within it, does not hide the framing" {
+	for framing in raw frames tpiu dstream; do
+		record --bare=$framing <<<'repeat 20; piece 1; end'
+		for fill in '\0' '\377'; do
+			demux 0 --raw < <(head -c 256K /dev/zero | tr '\0' "$fill" && cat in)
+			same "$(pieces | wc -w)" 20
+		done
+		demux 0 --raw < <(cat in && head -c 8K /dev/zero && cat in)
+		(($(pieces | wc -w) >= 39))
+	done
+}
+
+@test "frames whose only trace ID was cut off are a source of their own" {
+	for framing in frames tpiu; do
+		record --bare=$framing <<<'atoms EN; ignore 100; repeat 20; piece 1; end'
+		for cut in 3 16 21; do
+			demux 0 --raw < <(tail -c +$((cut + 1)) in)
+			same "$(pieces | wc -w)" 20
+		done
+	done
+	# They may be another unit's.
+	record --bare <<<'cpu 0; cpu 1; ignore 20; piece 1; select cpu=1 queue=0; piece 2; select cpu=0; piece 3'
+	demux 0 --raw --trace-id 0x12 < <(tail -c +17 in)
+	same "$(pieces trace_id)" 0x12:2
+}
+
+@test "a dump that was saved as text is refused, with commands that convert it" {
+	record --bare <<<'piece 1'
+	od -An -v -tx1 in >hex
+	aarch64-linux-gnu-objcopy -I binary -O ihex in ihex
+	demux 1 --raw hex
+	says 'xxd -r -p'
+	demux 1 --raw ihex
+	says 'objcopy -I ihex -O binary'
+	aarch64-linux-gnu-objcopy -I ihex -O binary ihex converted
+	clean --raw converted
 }
 
 @test "random frames give each ID the bytes that the architecture's rules give it" {

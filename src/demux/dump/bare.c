@@ -1,17 +1,22 @@
 #include "demux/dump/bare.h"
 
+#include <ctype.h>
+
 #include "perf/format.h"
 
 /* Fewer bytes of 0xff than this at the end of a dump may be trace. */
 #define MIN_UNWRITTEN 64
 
-void dump_reader_open(struct dump_reader *reader, struct demux *demux, enum framing framing)
+void dump_reader_open(struct dump_reader *reader, struct demux *demux, struct found_framing found)
 {
-	struct chunk_origin origin = {
-		.queue = NONE, .cpu = NONE, .pid = NONE, .tid = NONE, .raw = framing == FRAMING_NONE
-	};
+	struct chunk_origin origin = { .queue = NONE,
+				       .cpu = NONE,
+				       .pid = NONE,
+				       .tid = NONE,
+				       .raw = found.framing == FRAMING_NONE,
+				       .keeps_unnamed = found.has_unnamed };
 
-	*reader = (struct dump_reader){ .demux = demux, .framing = framing };
+	*reader = (struct dump_reader){ .demux = demux, .framing = found.framing };
 	demux->router.ids_final = true;
 	chunk_open(demux, &reader->chunk, &origin);
 }
@@ -64,8 +69,9 @@ struct error *dump_reader_read(struct dump_reader *reader, struct input *in)
 
 void dump_reader_close(struct dump_reader *reader)
 {
-	/* A sink writes whole words or frames, so ones up to the end of the last are its own. */
-	size_t unit = reader->framing == FRAMING_NONE ? sizeof(uint32_t) : FORMATTER_FRAME;
+	/* Ones up to the end of the last frame are its own. Nothing says so of unformatted trace.
+	 */
+	size_t unit = reader->framing == FRAMING_NONE ? 1 : FORMATTER_FRAME;
 	uint64_t held = reader->held_ones;
 
 	feed_ones(reader, held < MIN_UNWRITTEN ? held : (held - reader->size) % unit);
@@ -76,17 +82,20 @@ void dump_reader_close(struct dump_reader *reader)
 }
 
 static void add_raw_sources(struct source_table *sources, const struct bare_options *options,
-			    enum framing framing)
+			    struct found_framing found)
 {
 	struct source_record unit = options->unit;
 
+	unit.trace_id = 0;
+	if (found.has_unnamed)
+		sources_add(sources, unit);
 	vec_each(id, &options->ids) {
 		unit.trace_id = *id;
 		sources_add(sources, unit);
 	}
 	if (options->ids.count)
 		return;
-	if (framing == FRAMING_NONE)
+	if (found.framing == FRAMING_NONE)
 		sources_add(sources, unit);
 	else
 		sources->undescribed = unit;
@@ -100,6 +109,26 @@ static bool found_trace(const struct source_table *sources)
 	return false;
 }
 
+/* Leaves enough zeros for a sync, and whole blocks, so that any framing keeps its alignment. */
+static void skip_unwritten(struct input *in)
+{
+	for (;; input_skip(in, DSTREAM_BLOCK)) {
+		struct bytes next = input_peek(in, DSTREAM_BLOCK + 2 * FORMATTER_FRAME);
+
+		if (count_leading(next, 0) < DSTREAM_BLOCK + 2 * FORMATTER_FRAME &&
+		    count_leading(next, 0xff) < DSTREAM_BLOCK)
+			return;
+	}
+}
+
+static bool is_ascii_text(struct bytes bytes)
+{
+	for (size_t i = 0; i < bytes.size; i++)
+		if (!isprint(bytes.data[i]) && !isspace(bytes.data[i]))
+			return false;
+	return bytes.size;
+}
+
 static struct error *find_framing(struct input *in, const struct bare_options *options,
 				  struct found_framing *found)
 {
@@ -110,9 +139,12 @@ static struct error *find_framing(struct input *in, const struct bare_options *o
 	TRY(framing_find(start, &options->unit, ids, found));
 	if (found->framing != FRAMING_UNKNOWN)
 		return NULL;
+	if (is_ascii_text(start))
+		return error_new(
+			"this is text; save the buffer as binary, or convert it: Intel HEX with `objcopy -I ihex -O binary`, and hex bytes with `xxd -r -p`");
 	warn_user(
 		"%s: no sync packet of %s trace is near its start, so it is taken for frames from "
-		"memory; if not, give --protocol or --framing",
+		"memory; if not, give --core, --protocol or --framing",
 		in->name, protocol_names[options->unit.protocol]);
 	found->framing = FRAMING_MEMORY;
 	return NULL;
@@ -128,14 +160,15 @@ struct error *bare_read(struct demux *demux, struct input *in, const struct bare
 		return input_error(in) ?: error_new("the input is empty");
 	if (perf_has_magic(start))
 		return error_new("this is perf data; leave --raw out");
+	skip_unwritten(in);
 	if (found.framing == FRAMING_UNKNOWN)
 		TRY(find_framing(in, options, &found));
 	run_writer_start(&demux->writer,
 			 &(struct recording_record){ .origin = ORIGIN_RAW, .clock_id = NONE });
-	add_raw_sources(&demux->sources, options, found.framing);
+	add_raw_sources(&demux->sources, options, found);
 	input_skip(in, found.offset);
 	demux->losses[LOSS_NO_ID] += found.offset;
-	dump_reader_open(&reader, demux, found.framing);
+	dump_reader_open(&reader, demux, found);
 
 	struct error *error = dump_reader_read(&reader, in);
 

@@ -16,7 +16,7 @@ struct dump_reader {
 };
 
 /* The stream must have been started, and have its sources. Close the dump after a failure too. */
-void dump_reader_open(struct dump_reader *reader, struct demux *demux, enum framing framing);
+void dump_reader_open(struct dump_reader *reader, struct demux *demux, struct found_framing found);
 
 /* A buffer may be saved as several files, which are read in turn. */
 struct error *dump_reader_read(struct dump_reader *reader, struct input *in);

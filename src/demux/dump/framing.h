@@ -5,6 +5,8 @@
 #include "etm/formatter.h"
 #include "stream/record.h"
 
+#define DSTREAM_BLOCK 512
+
 enum framing {
 	FRAMING_MEMORY, /* aligned frames, from an ETB, ETF or ETR */
 	FRAMING_TPIU,
@@ -24,6 +26,7 @@ struct bytes framing_align(enum framing framing, struct tpiu *tpiu, struct bytes
 struct found_framing {
 	enum framing framing; /* FRAMING_UNKNOWN if no way of reading finds a sync packet */
 	size_t offset;	      /* of the first whole frame from memory */
+	bool has_unnamed;     /* there is sound trace before the first trace ID */
 };
 
 /*

@@ -385,7 +385,7 @@ struct error *snapshot_read(struct demux *demux, const char *directory, const ch
 	run_writer_start(&demux->writer,
 			 &(struct recording_record){ .origin = ORIGIN_SNAPSHOT, .clock_id = NONE });
 	TRY(add_sources(&snapshot));
-	dump_reader_open(&reader, demux, snapshot.framing);
+	dump_reader_open(&reader, demux, (struct found_framing){ .framing = snapshot.framing });
 
 	struct error *error = read_buffer_files(&snapshot, &reader);
 
