@@ -126,7 +126,8 @@ static const char *identify(struct bytes start)
 			      : "not perf data; for a bare trace dump, use --raw";
 }
 
-static struct error *read_recording(struct demux *demux, struct demux_input *input)
+static struct error *read_recording(struct demux *demux, struct demux_input *input,
+				    bool *reached_end)
 {
 	struct input *in = &input->file;
 	struct bytes start = input_peek(in, strlen(PERF_MAGIC));
@@ -135,7 +136,7 @@ static struct error *read_recording(struct demux *demux, struct demux_input *inp
 		return input_error(in) ?: error_new("the input is empty");
 	if (memcmp(start.data, PERF_MAGIC, start.size) != 0)
 		return error_new("this is %s", identify(input_peek(in, SAMPLE_SIZE)));
-	return perf_recording_read(demux, in, input->kcore_dir);
+	return perf_recording_read(demux, in, input->kcore_dir, reached_end);
 }
 
 /* Moves to the next recording, if any. Zeros before it are padding, as dd and tar add. */
@@ -176,11 +177,12 @@ enum status demux_path(const char *path, const struct demux_options *options, st
 		} else if (options->raw) {
 			error = error ?: bare_read(&demux, &input.file, options->raw);
 		} else {
-			error = error ?: read_recording(&demux, &input);
-			more = !error && find_next_recording(&input.file);
+			error = error ?: read_recording(&demux, &input, &more);
+			more = more && find_next_recording(&input.file);
 			error = error ?: input_error(&input.file);
 		}
 		status = status_worse(status, demux_finish(&demux, name, error));
-	} while (more && status == STATUS_DONE);
+		error = NULL;
+	} while (more && status != STATUS_INTERRUPTED && !out->error);
 	return status;
 }

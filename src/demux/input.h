@@ -11,7 +11,7 @@ struct demux_options {
 
 /*
  * Writes a whole stream for each recording in the input, and at least one whatever happens. Reports
- * any error, which ends the reading, and returns the status that the last stream closed with. A
- * NULL or "-" path is stdin.
+ * any error, and reads on if the recording's end is known. Returns the worst of the streams'
+ * statuses. A NULL or "-" path is stdin.
  */
 enum status demux_path(const char *path, const struct demux_options *options, struct output *out);

@@ -366,6 +366,24 @@ kernel 0xa000 0x40 bpf_trampoline_7 "
 	says "from byte $(stat -c %s file), is not perf data"
 }
 
+@test "a recording that fails does not cost the next" {
+	record <<<'piece 2' && mv in next
+	for form in '' --pipe; do
+		for text in 'record 11 00; piece 1' 'recording no-info; comm a'; do
+			record $form <<<"$text"
+			cat in next >joined
+			demux 1 joined
+			[[ $(pieces) == *0:2 ]]
+			demux 1 - < <(cat joined)
+			[[ $(pieces) == *0:2 ]]
+		done
+	done
+	record <<<'piece 1; flush; bytes 0100000000000000; comm a'
+	demux 1 - < <(cat in next)
+	says "a damaged record, of size 0"
+	same "$(pieces)" "0:1 0:2"
+}
+
 @test "a large compressed file is expanded twice, first for its build IDs" {
 	record <<<'recording raw; buildid /bin/prog id=0102030405060708; piece 1; ignore 1<<20; piece 2'
 	zstd -q in

@@ -354,12 +354,15 @@ static struct error *read_file(struct perf_reader *reader, const struct perf_hea
 	TRY(read_events(reader, header));
 
 	/* The records are worth having even when the features after them are gone. */
-	struct error *error = reader->unfinished ? NULL : read_features(reader, header);
+	struct error *in_features = reader->unfinished ? NULL : read_features(reader, header);
+	struct error *in_records = read_records(reader, header->data);
 
-	error = error_first(read_records(reader, header->data), error);
-	if (!error)
-		input_skip(in, subtract_saturating(reader->end, in->position));
-	return error;
+	if (!in_features && !reader->unfinished) {
+		locate(reader, header->data);
+		reader->reached_end =
+			input_skip(in, subtract_saturating(reader->end, in->position));
+	}
+	return error_first(in_records, in_features);
 }
 
 /* Copies the rest of the input, but for the slices that lie within the hole. */
@@ -454,6 +457,7 @@ struct error *perf_read(struct perf_reader *reader)
 		error = read_file(reader, &header);
 	else
 		error = read_unseekable_file(reader, &header);
+	reader->reached_end |= !error;
 	ZSTD_freeDCtx(reader->zstd);
 	vec_free(&reader->expanded);
 	return error;

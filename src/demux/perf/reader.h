@@ -28,6 +28,8 @@ struct perf_reader {
 	bool simpleperf;
 	bool unfinished; /* perf was killed before it could complete the header */
 
+	bool reached_end; /* of the recording, which it may do despite an error */
+
 	/* private */
 	int sections;	     /* the input, or its copy */
 	uint64_t start, end; /* of a file in it */
@@ -38,7 +40,7 @@ struct perf_reader {
 };
 
 /*
- * Reads one recording, and unless that fails leaves the input at whatever follows it. A file keeps
+ * Reads one recording. With `reached_end`, it leaves the input at whatever follows. A file keeps
  * its features at its end, so one that cannot seek is first copied to a temporary file.
  */
 struct error *perf_read(struct perf_reader *reader);

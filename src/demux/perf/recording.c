@@ -371,7 +371,8 @@ static void free_recording(struct perf_recording *perf)
 		free(perf->texts[i]);
 }
 
-struct error *perf_recording_read(struct demux *demux, struct input *in, const char *kcore_dir)
+struct error *perf_recording_read(struct demux *demux, struct input *in, const char *kcore_dir,
+				  bool *reached_end)
 {
 	static const struct perf_handler handler = {
 		.features = 1 << PERF_FEATURE_BUILD_ID | 1 << PERF_FEATURE_HOSTNAME |
@@ -395,6 +396,7 @@ struct error *perf_recording_read(struct demux *demux, struct input *in, const c
 
 	struct error *error = perf_read(&perf.reader);
 
+	*reached_end = perf.reader.reached_end;
 	if (!demux->writer.started)
 		error = error_first(error, start_stream(&perf));
 	if (demux->writer.started && perf.reader.unfinished)
