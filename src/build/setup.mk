@@ -17,14 +17,16 @@ static_PACKAGES := g++ libbz2-dev liblzma-dev
 newest_PACKAGES := g++ debian-archive-keyring
 deb_PACKAGES := dpkg-dev
 dist_PACKAGES := git
-lint_PACKAGES := clang-format clang-tidy shellcheck mandoc
+lint_PACKAGES := clang-format clang-tidy shellcheck mandoc mypy flake8 python3-numpy
 bench_PACKAGES := $(arm64_PACKAGES) linux-perf time jq
 check_PACKAGES := $(arm64_PACKAGES) $(static_PACKAGES) $(deb_PACKAGES) $(dist_PACKAGES) \
 	bats g++-aarch64-linux-gnu gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
 	libopencsd-bin linux-perf autofdo llvm-19 bolt-19 clang lld clang-19 lld-19 lcov dwz \
-	parallel rsync mandoc libdevel-nytprof-perl python3 \
+	parallel rsync mandoc libdevel-nytprof-perl gdb-multiarch \
+	python3 python3-numpy python3-pandas e2fsprogs \
 	jq zstd xz-utils time procps protobuf-compiler libxml2-utils
 check-slow_PACKAGES := $(check_PACKAGES)
+test-programs_PACKAGES := $(check_PACKAGES)
 fuzz_PACKAGES := $(asan_PACKAGES) $(arm64_PACKAGES) zstd
 
 # Alone, setup prepares for the tests too.

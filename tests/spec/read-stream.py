@@ -60,7 +60,8 @@ class Bytes:
 
     def field(self, kind):
         if kind == "string":
-            return self.take(self.data.index(0, self.at) + 1 - self.at)[:-1].decode(errors="replace")
+            size = self.data.index(0, self.at) + 1 - self.at
+            return self.take(size)[:-1].decode(errors="replace")
         if kind == "bytes":
             return self.take(self.field("u32"))
         return struct.unpack(INTEGERS[kind], self.take(struct.calcsize(INTEGERS[kind])))[0]
@@ -74,7 +75,8 @@ class Stream:
     def __init__(self, stages, flow_layout):
         self.flow_layout = flow_layout
         self.ordered = stages & 2
-        self.defined = {name: [None] for name in ("file", "image", "region", "task", "symbol", "line")}
+        self.defined = {name: [None]
+                        for name in ("file", "image", "region", "task", "symbol", "line")}
         self.blocks = [None]
         self.time = 0
         self.paths, self.queues = {}, defaultdict(deque)
@@ -194,12 +196,14 @@ class Stream:
         emit("mark", {**mark, "kind": kind})
 
     def step(self, source, block, taken):
-        assert self.next_address.pop(source, block["address"]) == block["address"], "flow is continuous"
+        expected = self.next_address.pop(source, block["address"])
+        assert expected == block["address"], "flow is continuous"
         if not taken:
             self.next_address[source] = block["address"] + block["size"]
         at = 0
         for _ in range(block["count"]):
-            emit("instruction", {"time": self.time, **self.contexts[source], **self.place(block, at)})
+            emit("instruction", {"time": self.time, **self.contexts[source],
+                                 **self.place(block, at)})
             size = 2 if block["isa"] == 2 and block["code"][at + 1] < 0xe8 else 4
             at += size
         assert (at, size) == (block["size"], block["last_size"])
