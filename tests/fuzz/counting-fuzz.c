@@ -1,11 +1,12 @@
-/* cs-profile, cs-calls and cs-inject on any stream, and what must hold between their results. */
+/* The programs that count calls and instructions, on any stream: their results must agree. */
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "calls/calls.h"
+#include "diff/diff.h"
 #include "inject/inject.h"
+#include "latency/latency.h"
 #include "profile/input.h"
 #include "profile/output.h"
 #include "scratch.h"
@@ -73,21 +74,78 @@ static void check_partial(const struct profile *profile)
 	profile_free(&copy);
 }
 
-static char *follow_calls(int stream, const struct calls_format *format)
+static char *follow_calls(int stream, struct calls calls)
 {
 	struct output out;
-	struct calls calls = { .format = format, .out = &out };
 	int fd = scratch_open(&out);
 
+	calls.out = &out;
 	calls_start(&calls);
-	scratch_feed(stream, &calls_reading, &calls, NULL);
+
+	struct stream_handler handler = calls_reading(&calls);
+
+	scratch_feed(stream, &handler, &calls, NULL);
 	calls_finish(&calls);
 	return scratch_close(&out, fd, &(size_t){ 0 });
 }
 
+/* The bits of `choice` pick a format and its options. */
+static void write_calls(int stream, size_t choice)
+{
+	static const struct calls_format *const formats[] = { &calls_tree, &calls_flame_graph,
+							      &calls_timeline, &calls_perfetto };
+	const struct calls_format *format = formats[choice & 3];
+
+	free(follow_calls(stream, (struct calls){ .format = format,
+						  .weight = format == &calls_tree
+								    ? WEIGHT_INSTRUCTIONS
+								    : (choice >> 5) % WEIGHT_COUNT,
+						  .falls_back = true,
+						  .tail_calls = choice & 4,
+						  .inlined = choice & 8,
+						  .max_depth = choice & 16 ? 2 : SIZE_MAX }));
+	free(follow_calls(stream, (struct calls){ .format = &calls_backtrace,
+						  .tail_calls = true,
+						  .json = choice & 1,
+						  .max_depth = SIZE_MAX }));
+}
+
+static void measure_latency(int stream, const char *function)
+{
+	struct latency latency = { .options = { .function = function, .slowest = 2 } };
+	struct output out;
+
+	close(scratch_open(&out));
+	latency_init(&latency);
+	scratch_feed(stream, &latency_handler, &latency, NULL);
+	if (latency_finish(&latency))
+		abort();
+	latency_write_text(&latency, &out);
+	latency_write_json(&latency, &out);
+	latency_free(&latency);
+	error_free(output_close(&out, true));
+}
+
+/* A run does not differ from itself. */
+static void compare_with_itself(int stream)
+{
+	struct diff diff = { .all_weights = true };
+	enum status status = STATUS_DONE;
+
+	diff_init(&diff);
+	for (unsigned run = 0; run < 2 && status == STATUS_DONE; run++) {
+		diff_begin_run(&diff, run);
+		status = scratch_feed(stream, &diff_handler, &diff, NULL);
+	}
+	if (status == STATUS_DONE && (diff_finish(&diff) || diff_found_any(&diff)))
+		abort();
+	diff_free(&diff);
+}
+
 static uint64_t folded_total(int stream)
 {
-	autofree char *text = follow_calls(stream, &calls_folded);
+	autofree char *text = follow_calls(
+		stream, (struct calls){ .format = &calls_folded, .max_depth = SIZE_MAX });
 	uint64_t total = 0;
 
 	for (char *rest = text, *line; *(line = strsep(&rest, "\n"));)
@@ -177,12 +235,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 							.begin = begin,
 							.frame = take,
 							.end = end };
-	autoclose int stream = memfd_create("stream", 0);
+	autoclose int stream = scratch_stream(data, size);
 	struct census census = { 0 };
 	struct profile profile;
 
-	if (!file_write_at(stream, data, size, 0))
-		abort();
 	scratch_feed(stream, &counting, &census, NULL);
 	count(stream, &profile);
 	write_every_format(&profile);
@@ -195,8 +251,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!census.has_partial && profile.stages & STAGE_SYMBOLIZE && folded != census.named)
 		abort();
 	profile_free(&profile);
-	free(follow_calls(stream, &calls_tree));
-	free(follow_calls(stream, &calls_timeline));
+	write_calls(stream, hash_bytes(data, size));
+	measure_latency(stream, size / FRAME_ALIGNMENT % 2 ? "inner" : NULL);
+	compare_with_itself(stream);
 	inject(stream, census.stepped / MAX_SAMPLES + 1, size / FRAME_ALIGNMENT % 2);
 	return 0;
 }

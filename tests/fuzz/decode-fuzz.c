@@ -1,6 +1,4 @@
 /* cs-decode on any stream: what it defines must be sound. */
-#include <sys/mman.h>
-
 #include "base/file.h"
 #include "decode/decode.h"
 #include "scratch.h"
@@ -31,7 +29,7 @@ static struct error *end(void *self, UNUSED enum status status)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct stream_handler checker = { .begin = begin, .frame = take, .end = end };
-	autoclose int stream = memfd_create("stream", 0);
+	autoclose int stream = scratch_stream(data, size);
 	struct output out;
 	struct decode_stage stage = {
 		/* A folder with no binaries, so that only embedded ones are read. */
@@ -41,8 +39,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct catalog catalog;
 	int decoded = scratch_open(&out);
 
-	if (!file_write(stream, data, size))
-		abort();
 	scratch_feed(stream, &decode_handler, &stage, &out);
 	output_flush(&out);
 	scratch_feed(decoded, &checker, &catalog, NULL);

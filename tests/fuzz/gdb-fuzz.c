@@ -12,7 +12,8 @@
 
 static void write_packets(FILE *to, const uint8_t *text, size_t size)
 {
-	for (const uint8_t *line = text, *end; (end = memchr(line, '\n', text + size - line)); line = end + 1) {
+	for (const uint8_t *line = text, *end; (end = memchr(line, '\n', text + size - line));
+	     line = end + 1) {
 		uint8_t sum = 0;
 
 		putc('$', to);
@@ -31,14 +32,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!requests)
 		return 0;
 
-	autoclose int stream = memfd_create("stream", 0);
+	autoclose int stream = scratch_stream(data, requests - data);
 	FILE *packets = fdopen(memfd_create("packets", 0), "w+");
 	struct gdb_session session = { 0 };
 	struct output out;
 	int replies = scratch_open(&out);
 
-	if (!file_write(stream, data, requests - data))
-		abort();
 	requests += strlen(SEPARATOR);
 	write_packets(packets, requests, data + size - requests);
 

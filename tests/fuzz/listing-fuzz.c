@@ -1,5 +1,4 @@
 /* cs-print, cs-stat and cs-filter on any stream, and what must hold between their results. */
-#include <sys/mman.h>
 
 #include "base/file.h"
 #include "base/json.h"
@@ -171,12 +170,9 @@ static void compare_counts(int stream, const struct census *census, uint32_t las
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const uint32_t decoded = STAGE_ORDER | STAGE_DECODE;
-	autoclose int stream = memfd_create("stream", 0);
+	autoclose int stream = scratch_stream(data, size);
 	size_t choice = size / FRAME_ALIGNMENT;
 	bool json = choice % 2;
-
-	CHECK(file_write_at(stream, data, size, 0));
-
 	struct census census = take_census(stream, json);
 
 	free(print(stream, (struct printer){ .frames = { .records = true, .json = json } }));

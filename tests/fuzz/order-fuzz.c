@@ -1,6 +1,5 @@
 /* cs-order and cs-split on any stream: spilling changes nothing, and no trace is lost or doubled.
  */
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -70,14 +69,6 @@ static char *order(int input, uint64_t memory, uint64_t window, size_t *size)
 	return scratch_close(&out, fd, size);
 }
 
-static int file_of(const void *data, size_t size)
-{
-	int fd = memfd_create("stream", 0);
-
-	require(file_write(fd, data, size));
-	return fd;
-}
-
 static uint64_t count_and_remove(char *names)
 {
 	uint64_t bytes = 0;
@@ -110,12 +101,12 @@ static void check_split(int ordered, bool by_cpu)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	autoclose int input = file_of(data, size);
+	autoclose int input = scratch_stream(data, size);
 	uint64_t window = size & 8 ? 0 : ORDER_NO_WINDOW;
 	size_t held_size, spilled_size;
 	autofree char *held = order(input, UINT64_MAX, window, &held_size);
 	autofree char *spilled = order(input, 0, window, &spilled_size);
-	autoclose int ordered = file_of(held, held_size);
+	autoclose int ordered = scratch_file(held, held_size);
 
 	require(held_size == spilled_size && memcmp(held, spilled, held_size) == 0);
 	check_split(ordered, size & 16);

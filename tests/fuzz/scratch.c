@@ -6,6 +6,54 @@
 #include "base/file.h"
 #include "cmd/stage.h"
 
+int scratch_file(const void *data, size_t size)
+{
+	int fd = memfd_create("input", 0);
+
+	if (!file_write_at(fd, data, size, 0))
+		abort();
+	return fd;
+}
+
+size_t scratch_mend_checksums(uint8_t *data, size_t size)
+{
+	struct stream_header header;
+	size_t at = sizeof(header);
+
+	if (size < at)
+		return 0;
+	memcpy(&header, data, at);
+	if (!header.minor || memcmp(header.magic, STREAM_MAGIC, sizeof(header.magic)) != 0)
+		return 0;
+	header.checksum = stream_header_checksum(&header);
+	memcpy(data, &header, at);
+	for (struct frame_header frame = { 0 }; frame.type != FRAME_END;) {
+		if (size - at < FRAME_OVERHEAD)
+			return 0;
+		memcpy(&frame, data + at, sizeof(frame));
+
+		size_t length = FRAME_OVERHEAD + frame.size + frame_padding(frame.size);
+
+		if (size - at < length)
+			return 0;
+
+		uint64_t checksum = frame_checksum(&frame, data + at + FRAME_OVERHEAD);
+
+		memcpy(data + at + sizeof(frame), &checksum, sizeof(checksum));
+		at += length;
+	}
+	return at;
+}
+
+int scratch_stream(const uint8_t *data, size_t size)
+{
+	autofree uint8_t *mended = xmemdup(data, size);
+
+	for (size_t at = 0, length; (length = scratch_mend_checksums(mended + at, size - at));)
+		at += length;
+	return scratch_file(mended, size);
+}
+
 int scratch_open(struct output *out)
 {
 	int fd = memfd_create("output", 0);

@@ -154,48 +154,15 @@ static enum status read_all(const uint8_t *data, size_t size)
 		.takes_counts = true, .begin = begin, .frame = take, .end = end
 	};
 	struct consumer consumer;
-	autoclose int fd = memfd_create("stream", 0);
+	autoclose int fd = scratch_file(data, size);
 
-	if (!file_write_at(fd, data, size, 0))
-		abort();
 	return scratch_feed(fd, &handler, &consumer, NULL);
-}
-
-/* Gives the first stream right checksums, which no mutation would find. Returns its length. */
-static size_t mend_checksums(uint8_t *data, size_t size)
-{
-	struct stream_header header;
-	size_t at = sizeof(header);
-
-	if (size < at)
-		return 0;
-	memcpy(&header, data, at);
-	if (!header.minor || memcmp(header.magic, STREAM_MAGIC, sizeof(header.magic)) != 0)
-		return 0;
-	header.checksum = stream_header_checksum(&header);
-	memcpy(data, &header, at);
-	for (struct frame_header frame = { 0 }; frame.type != FRAME_END;) {
-		if (size - at < FRAME_OVERHEAD)
-			return 0;
-		memcpy(&frame, data + at, sizeof(frame));
-
-		size_t length = FRAME_OVERHEAD + frame.size + frame_padding(frame.size);
-
-		if (size - at < length)
-			return 0;
-
-		uint64_t checksum = frame_checksum(&frame, data + at + FRAME_OVERHEAD);
-
-		memcpy(data + at + sizeof(frame), &checksum, sizeof(checksum));
-		at += length;
-	}
-	return at;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	autofree uint8_t *mended = xmemdup(data, size);
-	size_t length = mend_checksums(mended, size);
+	size_t length = scratch_mend_checksums(mended, size);
 
 	read_all(data, size);
 	if (!length || read_all(mended, length) != STATUS_DONE)
