@@ -36,5 +36,5 @@ _cs_pipe() {
 	return 0
 }
 
-complete -o default -F _cs_pipe cs-{annotate,calls,decode,demux,diff,filter,inject,latency,order} \
-	cs-{pack,print,profile,script,split,stat,symbolize}
+complete -o default -F _cs_pipe cs-{annotate,calls,decode,demux,diff,filter,gdb,gdbserver,inject} \
+	cs-{latency,order,pack,print,profile,script,split,stat,symbolize}

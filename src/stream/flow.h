@@ -99,7 +99,6 @@ enum mark_kind {
 	MARK_STACK, /* value: how many of the thread's outermost frames stand after a filtered gap
 		     */
 	MARK_FRAME, /* one more frame on those; see cs-stream(5) */
-	MARK_UNTIL, /* value: a time by which the source's flow so far had run. It moves no clock */
 	MARK_KIND_COUNT
 };
 

@@ -24,7 +24,6 @@ const char *const mark_names[MARK_KIND_COUNT] = {
 	[MARK_HANDOFF] = "handoff",
 	[MARK_STACK] = "stack",
 	[MARK_FRAME] = "frame",
-	[MARK_UNTIL] = "until",
 };
 
 void flow_writer_init(struct flow_writer *writer, struct output *out)

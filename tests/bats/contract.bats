@@ -5,7 +5,7 @@ load helpers
 load demux
 
 RELAYS=(cs-order cs-pack cs-decode cs-symbolize cs-filter)
-READERS=("${RELAYS[@]}" cs-print cs-stat cs-profile cs-calls cs-inject)
+READERS=("${RELAYS[@]}" cs-print cs-stat cs-profile cs-annotate cs-calls cs-latency cs-inject)
 FILTERS=(cs-demux "${READERS[@]}")
 
 # The recording runs the loop's 2 instructions 3 times, and then 1 more.

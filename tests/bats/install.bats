@@ -125,7 +125,7 @@ completes() {
 	same "$(completes cs-print --itr)" "--itrace="
 	same "$(completes cs-script --sym)" "--symbols= --symfs="
 	same "$(completes cs-calls --format = t)" "tree timeline"
-	same "$(completes cs-calls --format =)" "tree folded timeline"
+	same "$(completes cs-calls --format =)" "tree backtrace folded flamegraph timeline perfetto"
 	same "$(completes cs-script --engine o)" "opencsd"
 	same "$(completes cs-print perf)" ""
 }

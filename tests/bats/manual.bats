@@ -16,8 +16,9 @@ setup_file() {
 	cd "$BATS_FILE_TMPDIR" || return
 	cp "$ROOT/fixtures/programs/demo.c" prog.c
 	aarch64-linux-gnu-gcc -O1 -gdwarf-4 -Wl,--emit-relocs -o prog prog.c
-	rec-run --build-ids mmap -o recorded -- prog 100
+	rec-run --build-ids mmap --cycles -o recorded -- prog 100
 	ln -s / sysroot
+	ln -s "$ROOT/fixtures" .
 	firmware
 }
 
@@ -43,10 +44,11 @@ blocks() {
 	fi
 }
 
-# Other blocks show output. parallel.bats runs the recipe for many machines.
+# Other blocks show output. parallel.bats runs the recipe for many machines, and kernel.bats decodes
+# a bare dump against a kcore.
 is_example() {
 	[[ $1 =~ (^|\|)[[:space:]]*cs-[a-z]+\  || $1 =~ $'\n'[[:space:]]*cs-[a-z]+\ .*\| ]] &&
-		[[ $1 != *--sshlogin* ]] && { bash -n <<<"$1"; } 2>/dev/null
+		[[ $1 != *--sshlogin* && $1 != *kcore_dir* ]] && { bash -n <<<"$1"; } 2>/dev/null
 }
 
 # examples FILE: each succeeds, in turn, and no stage complains.
@@ -72,14 +74,26 @@ consumers() {
 	needs perf clang-19 llvm-profgen-19 perf2bolt-19 llvm-bolt-19 create_llvm_prof genhtml nytprofhtml
 }
 
-@test "README" { consumers && examples README; }
+@test "README" {
+	needs gdb-multiarch jq
+	examples README
+	# The figures that it quotes, and the line at which service.c says that it crashes.
+	same "$(cs-latency -S request --json service.cs |
+		jq -c '[.calls, (.instructions | .slowest, .max, .median)]')" '[150,97,6031,73]'
+	same "$(cs-calls --format=backtrace --json service.cs | jq '.frames[0].line')" \
+		"$(grep -n 'entry->uses = 0' fixtures/programs/service.c | cut -d: -f1)"
+}
+
 @test "cs-pipe(7)" { consumers && examples man/cs-pipe.7; }
 @test "cs-annotate(1)" { needs jq && examples man/cs-annotate.1; }
 @test "cs-calls(1)" { consumers && examples man/cs-calls.1; }
 @test "cs-decode(1)" { examples man/cs-decode.1; }
 @test "cs-demux(1)" { examples man/cs-demux.1; }
+@test "cs-diff(1)" { needs jq && examples man/cs-diff.1; }
 @test "cs-filter(1)" { examples man/cs-filter.1; }
+@test "cs-gdb(1)" { needs gdb-multiarch && examples man/cs-gdb.1; }
 @test "cs-inject(1)" { consumers && examples man/cs-inject.1; }
+@test "cs-latency(1)" { needs jq && examples man/cs-latency.1; }
 @test "cs-order(1)" { examples man/cs-order.1; }
 @test "cs-pack(1)" { examples man/cs-pack.1; }
 @test "cs-print(1)" { needs jq && examples man/cs-print.1; }
