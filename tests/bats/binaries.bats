@@ -92,7 +92,7 @@ refused() {
 	perf --buildid-dir "$PWD/cache" buildid-cache --add prog
 	program prog rebuilt
 	same "$(decode run.data --buildid-dir cache | named)" "$(ran)"
-	mkdir home root
+	mkdir -p home root
 	mv cache home/.debug
 	same "$(decode run.data | named)" "$(ran)"
 	refused run.data missing --symfs root

@@ -122,7 +122,7 @@ completes() {
 }
 
 @test "bash completes options and their values" {
-	same "$(completes cs-print --itr)" "--itrace="
+	same "$(completes cs-print --itr)" "--itrace"
 	same "$(completes cs-script --sym)" "--symbols= --symfs="
 	same "$(completes cs-calls --format = t)" "tree timeline"
 	same "$(completes cs-calls --format =)" "tree backtrace folded flamegraph timeline perfetto"

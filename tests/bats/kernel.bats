@@ -203,6 +203,15 @@ patchable() {
 	same "$(decode run.data -k vmlinux | named)" "$(kernel_ran && patched_ran && kernel_ran)"
 }
 
+@test "a bare dump of the kernel ends in its stack, from a kcore and its kallsyms alone" {
+	kernel vmlinux
+	saved kcore_dir vmlinux "$SLIDE"
+	rec-text --bare >dump.bin <<<"symbols vmlinux base=$SLIDE; start vector el=1; timestamp; atoms EE"
+	cs-demux --raw --core neoverse-n1 --reg TRCCONFIGR=0x840 dump.bin | cs-order |
+		cs-decode --kcore kcore_dir | cs-symbolize | cs-calls --format=backtrace --json >stack
+	same "$(jq -r '.frames[].function' stack | xargs)" 'handler vector'
+}
+
 @test "a module's calls are linked, within it and to the kernel, and it has names and lines" {
 	kernel vmlinux
 	module root/lib/modules/my-mod.ko

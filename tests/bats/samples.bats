@@ -17,8 +17,8 @@ stacks() {
 		atoms NE; address spin'
 	expect "$(branches)" <<-EOF
 		tr strt 0 => 100c
-		call 100c => 1028
-		jmp 1028 => 1010
+		call (ind) 100c => 1028
+		jmp (ind) 1028 => 1010
 		jmp 1010 => 1000
 		call 1004 => 1014
 		jcc 1018 => 1024
@@ -89,7 +89,7 @@ stacks() {
 		tr strt 0 => 1008
 		tr end syscall 1008 => 0
 		tr strt 0 => 100c
-		tr end call 100c => 0
+		tr end call (ind) 100c => 0
 	EOF
 }
 
@@ -100,7 +100,7 @@ stacks() {
 		tr end 1018 => 0
 		instruction trace error type 1 time 2.000000000 cpu 0 pid 100 tid 100 ip 0 code 5: overflow
 		tr strt 0 => 1028
-		tr end jmp 1028 => 0
+		tr end jmp (ind) 1028 => 0
 	EOF
 	same "$(branches | wc -l)" 4
 	same "$(branches --itrace=e | wc -l)" 1

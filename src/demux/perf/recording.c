@@ -6,6 +6,7 @@
 #include "demux/perf/recording.h"
 
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "demux/perf/aux_queues.h"
 #include "demux/perf/events.h"
@@ -205,6 +206,15 @@ static struct error *follow(void *self, const struct perf_record *record)
 	return demux_flush(perf->demux);
 }
 
+/* Elsewhere a file's time is that of a copy, and would only make equal recordings differ. */
+static bool is_this_kernel(const struct perf_recording *perf)
+{
+	const char *release = perf->texts[PERF_FEATURE_OSRELEASE];
+	struct utsname here;
+
+	return release && uname(&here) == 0 && strcmp(release, here.release) == 0;
+}
+
 static struct error *start_stream(struct perf_recording *perf)
 {
 	struct demux *demux = perf->demux;
@@ -238,7 +248,7 @@ static struct error *start_stream(struct perf_recording *perf)
 		.kcore_dir = perf->kcore_dir,
 		.clock_id = event->use_clockid ? event->clockid : NONE,
 		.cpus = perf->cpu_count,
-		.end_time = perf->end_time,
+		.end_time = is_this_kernel(perf) ? perf->end_time : 0,
 	};
 
 	run_writer_start(&demux->writer, &recording);
