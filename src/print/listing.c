@@ -193,10 +193,10 @@ static void list_events(struct listing *listing, uint64_t until)
 	}
 }
 
-/* Maps alone are listed as they come, so that each is ahead of all the flow that may be in it. */
+/* Sideband comes well ahead of the flow, so it waits for its time. */
 static bool events_wait(const struct listing_options *options)
 {
-	return options->show_tasks || options->show_switches;
+	return options->show_maps || options->show_tasks || options->show_switches;
 }
 
 static void list_sample(void *self, const struct sample *sample)

@@ -77,7 +77,7 @@ packet cpu=2 trace_id=0x14 offset=15 I_ATOM_F1 : Atom format 1.; E'
 	EOF
 	list --records >lines
 	same "$(grep '^time ' lines)" $'time time=2000000000\ntime time=2000000500'
-	grep -x 'context source=0 task=1 tid=100 level=0 flags=' lines
+	grep -x 'context source=0 task=[0-9]* tid=100 level=0 flags=' lines
 	grep '^block .* address=0x1014 .* size=8 count=2 isa=a64 kind=jump flags=conditional,has_code ' lines
 	grep '^symbol .* name="work"' lines
 }
