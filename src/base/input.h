@@ -8,7 +8,8 @@
 
 struct input;
 
-/* Called before each read(), which may wait. An error ends the input. A zeroed hook does nothing.
+/*
+ * Called before each read(), which may wait. An error ends the input. A zeroed hook does nothing.
  */
 struct input_hook {
 	struct error *(*before_read)(void *self, const struct input *in);

@@ -10,7 +10,8 @@
 #define FIRST_SOURCE_TID (1 << 22)
 #define RTOS_TRACKS 65536
 
-/* Instants have no duration to choose them by. Gaps and exceptions each get this part of the room.
+/*
+ * Instants have no duration to choose them by. Gaps and exceptions each get this part of the room.
  */
 #define INSTANTS_PART 8
 

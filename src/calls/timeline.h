@@ -6,8 +6,8 @@
 
 enum timeline_track_kind {
 	TRACK_CALLS, /* of a thread */
-	TRACK_STATE, /* of a thread: the time that it was off its CPU, and its exceptions and gaps
-		      */
+	/* Of a thread: the time that it was off its CPU, and its exceptions and gaps. */
+	TRACK_STATE,
 	TRACK_CPU,
 };
 

@@ -61,8 +61,10 @@ static void check_options(struct argp_state *state, struct calls_command *comman
 		calls->weight = WEIGHT_TIME;
 		calls->falls_back = true;
 	}
-	/* A backtrace takes inlined functions from its addresses' lines, and shows all that led to
-	 * it. */
+	/*
+	 * A backtrace takes inlined functions from its addresses' lines, and shows all that led to
+	 * it.
+	 */
 	if (calls->format == &calls_backtrace) {
 		calls->inlined = false;
 		calls->tail_calls = true;

@@ -28,7 +28,8 @@ void process_init(const char *name)
 
 	program_name = name;
 
-	/* Otherwise a file would take a closed descriptor's number, and messages could land in it.
+	/*
+	 * Otherwise a file would take a closed descriptor's number, and messages could land in it.
 	 */
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (fcntl(fd, F_GETFD) < 0)

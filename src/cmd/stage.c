@@ -83,7 +83,8 @@ void stage_parse(struct stage *stage, const struct argp *argp, int argc, char **
 	process_init(stage->name);
 	argv[0] = (char *)stage->name;
 	argp_err_exit_status = STATUS_USAGE;
-	argp_parse(&whole, argc, argv, ARGP_NO_HELP | (dialogue ? ARGP_IN_ORDER : 0), NULL, &(struct parsing){ stage, options });
+	argp_parse(&whole, argc, argv, ARGP_NO_HELP | (dialogue ? ARGP_IN_ORDER : 0), NULL,
+		   &(struct parsing){ stage, options });
 	if (!stage->input_count && isatty(STDIN_FILENO)) {
 		warn_user("no input: name a file or pipe one in; see %s --help", stage->name);
 		exit(STATUS_USAGE);

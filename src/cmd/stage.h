@@ -10,9 +10,9 @@
 
 enum stage_output {
 	WRITES_TEXT,
-	WRITES_STREAM, /* takes -z; on a terminal, cs-print shows it */
-	WRITES_BINARY, /* takes -z; refused on a terminal */
-	WRITES_FILES,  /* takes -z; the program opens its own outputs, and `out` is stdout */
+	WRITES_STREAM,	 /* takes -z; on a terminal, cs-print shows it */
+	WRITES_BINARY,	 /* takes -z; refused on a terminal */
+	WRITES_FILES,	 /* takes -z; the program opens its own outputs, and `out` is stdout */
 	WRITES_DIALOGUE, /* takes neither -z nor -o, and no option after its first input */
 };
 
@@ -21,8 +21,8 @@ struct stage {
 	const char *name;
 	enum stage_output writes;
 	const char *output_help; /* for -o, where it means more than "FILE" */
-	bool reads_live; /* a piped input is a recorder's: spool the output, and keep a failed file
-			  */
+	/* A piped input is a recorder's: spool the output, and keep a failed file. */
+	bool reads_live;
 
 	/* Set by stage_parse(). No input means stdin. */
 	char **inputs;

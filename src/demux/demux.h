@@ -13,8 +13,10 @@ struct demux {
 	struct deframed deframed;
 	uint64_t chunk_count;
 
-	/* With no timestamps, only the order of a sink's bytes says on which CPU a thread ran
-	 * first. */
+	/*
+	 * With no timestamps, only the order of a sink's bytes says on which CPU a thread ran
+	 * first.
+	 */
 	bool keeps_sink_order;
 
 	/* For the summary. */

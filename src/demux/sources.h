@@ -20,9 +20,9 @@ struct demux_source {
 /* Pointers to sources last until the next one is added. */
 struct source_table {
 	VEC(struct demux_source) all;
-	struct source_record
-		undescribed; /* the configuration of a trace ID that nothing describes */
-	bool overflowed;     /* one more than MAX_SOURCES was asked for */
+	/* The configuration of a trace ID that nothing describes. */
+	struct source_record undescribed;
+	bool overflowed; /* one more than MAX_SOURCES was asked for */
 
 	uint16_t legacy_users[ID_COUNT]; /* how many CPUs have each ID in perf's metadata */
 
@@ -61,7 +61,8 @@ struct demux_source *sources_guess_id(struct source_table *sources, int32_t cpu,
  */
 void sources_count_legacy_ids(struct source_table *sources);
 
-/* Tell of each ITRACE_START record, and each AUX record that is not empty, in their ring's order.
+/*
+ * Tell of each ITRACE_START record, and each AUX record that is not empty, in their ring's order.
  */
 void sources_note_start(struct source_table *sources, int32_t cpu, uint64_t time);
 void sources_note_drain(struct source_table *sources, int32_t cpu);

@@ -266,7 +266,8 @@ static void take_exception(struct analyzer *analyzer, const struct packet_fields
 	uint64_t address = code_address(analyzer, packet->address);
 	bool returns = has_return_address(analyzer, packet->number, address);
 
-	/* Correction, until 1.8.3 (issue 88): with its target given, a return pops nothing.
+	/*
+	 * Correction, until 1.8.3 (issue 88): with its target given, a return pops nothing.
 	 */
 	if (packet->at_branch_target)
 		set_address(analyzer, packet->address);
@@ -408,7 +409,8 @@ static void apply(struct analyzer *analyzer, const struct packet_fields *packet)
 		take_source_address(analyzer, packet);
 		break;
 	case PACKET_INFO:
-		/* Correction, until 1.8.3 (issue 88): a return just traced needs the stack.
+		/*
+		 * Correction, until 1.8.3 (issue 88): a return just traced needs the stack.
 		 */
 		pop_if_pending(analyzer);
 		return_stack_flush(&analyzer->returns);

@@ -61,7 +61,8 @@ void etm3_flush(struct etm3_corrector *corrector)
 	release(corrector);
 }
 
-/* OpenCSD may give a packet's last element during the next one, so its address takes effect late.
+/*
+ * OpenCSD may give a packet's last element during the next one, so its address takes effect late.
  */
 void etm3_take_packet(struct etm3_corrector *corrector, struct etm3_packet packet)
 {

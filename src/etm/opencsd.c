@@ -319,7 +319,8 @@ struct opencsd *opencsd_open_parser(const struct source_record *source)
 
 void opencsd_parse(struct opencsd *opencsd, struct bytes bytes, struct packet_fields *fields)
 {
-	/* OpenCSD's releases differ in whether they start in AArch64, as ETM4_PARSER_AT_SYNC does.
+	/*
+	 * OpenCSD's releases differ in whether they start in AArch64, as ETM4_PARSER_AT_SYNC does.
 	 */
 	static const uint8_t start[] = { [ETM4_SYNC_SIZE - 1] = 0x80, 0x01, 0x00, 0x81, 0x10 };
 

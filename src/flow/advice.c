@@ -88,8 +88,10 @@ static const char *remedy_with_perf(const struct circumstances *known, unsigned 
 		       : known->has_unverified	   ? RECORD_BUILD_IDS ", to find the wrong file"
 						   : NULL;
 	case CAUSE_UNMAPPED_KERNEL:
-		/* The trampolines, BPF programs and other code that the kernel makes are in no
-		 * file. */
+		/*
+		 * The trampolines, BPF programs and other code that the kernel makes are in no
+		 * file.
+		 */
 		return !known->has_kernel ? "try -k VMLINUX, or " USE_KCORE
 		       : known->has_kcore ? NULL
 					  : USE_KCORE;
@@ -145,7 +147,8 @@ char *image_advice(const struct circumstances *circumstances, const struct image
 	if (!is_unverified(image))
 		return NULL;
 
-	/* An unverified image's build ID is the file's own. The kernel records none for the vdso.
+	/*
+	 * An unverified image's build ID is the file's own. The kernel records none for the vdso.
 	 */
 	if (!image->build_id.size)
 		return xasprintf("%s: no build ID to verify, so it may not be the code that ran; "

@@ -9,7 +9,8 @@ struct code_walk {
 	struct debug_info *info;
 	uint64_t next, end; /* offsets in the image; `next` is where an instruction begins */
 
-	/* The current instruction. Its site has no image, no names, and its offset as its address.
+	/*
+	 * The current instruction. Its site has no image, no names, and its offset as its address.
 	 */
 	struct site site;
 	uint8_t it_state;

@@ -3,7 +3,8 @@
 
 #include "stream/flow.h"
 
-/* An enum gap, except that GAP_UNREADABLE is only for an address in an image. These are the rest.
+/*
+ * An enum gap, except that GAP_UNREADABLE is only for an address in an image. These are the rest.
  */
 enum {
 	CAUSE_UNMAPPED_USER = GAP_COUNT,

@@ -187,8 +187,10 @@ static void take_steps(void *self, const struct track *track, const uint32_t *st
 	}
 }
 
-/* Those of `count` steps that the next step completes. Whether one was taken cannot be predicted,
- * so each is stored, and counted only if it is wanted. */
+/*
+ * Those of `count` steps that the next step completes. Whether one was taken cannot be predicted,
+ * so each is stored, and counted only if it is wanted.
+ */
 static size_t gather_branches(const struct sampler *sampler, const uint32_t *steps, size_t count,
 			      struct branch *branches)
 {

@@ -49,7 +49,8 @@ static inline uint64_t share_of(uint64_t amount, uint64_t done, uint64_t total)
 struct sharer {
 	struct flow_reader reader; /* for its catalog; its time and tracks run ahead */
 
-	/* The caller may set it before any flow, which then passes at once, and `now` stays zero.
+	/*
+	 * The caller may set it before any flow, which then passes at once, and `now` stays zero.
 	 */
 	bool bypassed;
 

@@ -36,7 +36,8 @@ void frames_replace(const struct arrival *at, size_t index, enum entry entry)
 		    entry == ENTRY_JUMP && at->site->starts_symbol);
 }
 
-/* A PLT's stubs, its header, which has no symbol, and the dynamic linker only lead to a function.
+/*
+ * A PLT's stubs, its header, which has no symbol, and the dynamic linker only lead to a function.
  */
 static bool is_linkage(const struct arrival *at, const struct stack_frame *frame)
 {

@@ -327,7 +327,8 @@ struct error *history_add(struct flow_history *history, const struct frame *fram
 	return NULL;
 }
 
-/* A thread that took an exception and never ran again stands at its location: a crash, or a wait.
+/*
+ * A thread that took an exception and never ran again stands at its location: a crash, or a wait.
  */
 void history_finish(struct flow_history *history)
 {
@@ -398,8 +399,10 @@ uint64_t history_seek(struct flow_history *history, uint32_t thread, uint64_t st
 	if (step >= total)
 		return NO_STEP;
 
-	/* Going back from index 0 wraps to a number that is not below `count`, and so ends the
-	 * loop. */
+	/*
+	 * Going back from index 0 wraps to a number that is not below `count`, and so ends the
+	 * loop.
+	 */
 	size_t index =
 		PARTITION_POINT(i, count, pages[i] < step / PAGE_ITEMS + !forward) - !forward;
 

@@ -86,8 +86,8 @@ struct flow_history {
 	struct paged step_frames, frames;
 	VEC(struct history_frame) roots;
 	struct recent_frame *recent;
-	struct stack_frame
-		left; /* the frame that the current step has left last, if it has a tag */
+	/* The frame that the current step has left last, if it has a tag. */
+	struct stack_frame left;
 	struct stacks stacks;
 	struct names comms;
 	VEC(uint32_t)

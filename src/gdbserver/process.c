@@ -371,7 +371,8 @@ static size_t read_block(const struct process *process, const struct history_blo
 	return size;
 }
 
-/* A section that can be written holds only first values, which must not pass for those of the run.
+/*
+ * A section that can be written holds only first values, which must not pass for those of the run.
  */
 static size_t read_object(struct process *process, const struct object *object, uint64_t address,
 			  uint8_t *to, size_t size)

@@ -130,7 +130,8 @@ struct replay_stop replay_step(struct replay *replay, uint32_t thread, bool forw
 	if (load_object(replay, block_at(replay, to.step)))
 		return (struct replay_stop){ STOP_OBJECTS, thread, 0 };
 
-	/* What other threads ran in between stays ahead, so that a run still finds its breakpoints.
+	/*
+	 * What other threads ran in between stays ahead, so that a run still finds its breakpoints.
 	 */
 	move(replay,
 	     forward && !gap && to.step != from.step ? (struct position){ from.step + 1, 0 } : to);

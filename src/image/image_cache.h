@@ -15,8 +15,10 @@ struct image_cache;
 struct error *image_cache_new(struct image_cache **cache, const struct finding_options *options);
 void image_cache_free(struct image_cache *cache);
 
-/* Takes in RECORDING, CLOCK, BUILD_ID, FILE and FILE_DATA records. Fails as embedded_files_add()
- * does. */
+/*
+ * Takes in RECORDING, CLOCK, BUILD_ID, FILE and FILE_DATA records. Fails as embedded_files_add()
+ * does.
+ */
 struct error *image_cache_add(struct image_cache *cache, const struct record *record);
 
 /*
@@ -33,7 +35,7 @@ struct error *image_cache_add(struct image_cache *cache, const struct record *re
 bool image_cache_next_map(struct image_cache *cache, uint64_t until, struct map_record *map);
 
 /* The image that a map shows: the same one for the same code. Touches no file. */
-struct image *image_cache_image(struct image_cache *cache, const struct map_record *map);
+struct image *image_cache_image(struct image_cache *cache, const struct map_record *recorded);
 
 /* Looks for the image's files, the first time. Its status tells the result. */
 void image_cache_open(struct image_cache *cache, struct image *image);

@@ -151,8 +151,10 @@ static void tell_region(struct injector *injector, const struct track *track,
 	}
 	*identified = true;
 
-	/* The kernel's and modules' maps belong to no process, and are copied as they were
-	 * recorded. */
+	/*
+	 * The kernel's and modules' maps belong to no process, and are copied as they were
+	 * recorded.
+	 */
 	if (is_kernel || region->start >= region->end ||
 	    (maps_find(*maps, region->start, &told) && told.end >= region->end &&
 	     mappings_agree(&told, &mapping)))
@@ -164,7 +166,8 @@ static void tell_region(struct injector *injector, const struct track *track,
 				  .offset = region->offset,
 				  .path = image->path };
 
-	/* perf cannot read a jitdump as a binary. It names anonymous code from /tmp/perf-PID.map.
+	/*
+	 * perf cannot read a jitdump as a binary. It names anonymous code from /tmp/perf-PID.map.
 	 */
 	if (image->kind == IMAGE_JIT) {
 		map.path = "//anon";

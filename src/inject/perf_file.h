@@ -43,7 +43,8 @@ struct perf_file {
 /* Comes before any record. Only the first call counts, since a file has one header. */
 void perf_file_begin(struct perf_file *file, const struct recording_record *recording);
 
-/* Says that the machine has at least this many CPUs. The pipe form takes it only before it begins.
+/*
+ * Says that the machine has at least this many CPUs. The pipe form takes it only before it begins.
  */
 void perf_file_count_cpus(struct perf_file *file, uint32_t cpus);
 

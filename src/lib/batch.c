@@ -1,6 +1,7 @@
 #include "lib/batch.h"
 
-/* Few enough to stay in the processor's cache, and enough to hide the cost of a call from Python.
+/*
+ * Few enough to stay in the processor's cache, and enough to hide the cost of a call from Python.
  */
 #define BATCH_RECORDS 8192
 

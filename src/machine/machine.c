@@ -424,7 +424,7 @@ void machine_settle(struct machine *machine, uint64_t settled)
 		}
 	}
 	vec_remove(&machine->changes, 0, passed);
-	while (machine->exited_mappings > EXITED_MAPPINGS &&
+	while (machine->exited_mappings > EXITED_MAPPINGS && fifo_length(&machine->exited) &&
 	       fifo_front(&machine->exited)->time < time)
 		forget_oldest_exit(machine);
 	table_each(struct cpu, cpu, &machine->cpus)

@@ -9,7 +9,8 @@
 struct view {
 	const struct map_version *versions[2]; /* searched in turn; either may be NULL */
 
-	/* If not 0, the first one's successors are searched too, up to the one with this serial.
+	/*
+	 * If not 0, the first one's successors are searched too, up to the one with this serial.
 	 */
 	uint64_t until;
 	bool doubtful; /* any of these may be in force; otherwise they only fill holes */

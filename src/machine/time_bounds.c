@@ -175,7 +175,8 @@ static void set_versions(const struct time_bounds *bounds, const struct machine 
 		uint32_t returns = counted ? progress->returns : 0;
 		bool exact = bounds->precise && !machine->clock_error;
 
-		/* Between two timestamps, the thread's first system call is taken to be its mmap.
+		/*
+		 * Between two timestamps, the thread's first system call is taken to be its mmap.
 		 */
 		bool has_mapped = exact && returns == 1 && first[1].tid == tid;
 
@@ -236,7 +237,8 @@ void time_bounds_kernel(const struct time_bounds *bounds, const struct machine *
 	view->doubtful = true;
 }
 
-/* Whether the entry belongs to the task after this one. `presumed` holds if it could be either's.
+/*
+ * Whether the entry belongs to the task after this one. `presumed` holds if it could be either's.
  */
 static bool enters_next(const struct time_bounds *bounds, struct memory *memory,
 			const struct task *task, const struct user_entry *entry, bool has_run,

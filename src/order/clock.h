@@ -41,7 +41,8 @@ static inline bool clock_uses_timestamps(const struct clock *clock)
 	return clock->timebase.timebase >= TIMEBASE_TRACE;
 }
 
-/* The full count behind a timestamp of 48 bits: the one nearest to the first that was seen; or 0.
+/*
+ * The full count behind a timestamp of 48 bits: the one nearest to the first that was seen; or 0.
  */
 uint64_t clock_unwrap(struct clock *clock, uint64_t timestamp);
 

@@ -251,7 +251,8 @@ static struct fit_line solve(const point_vec *points, double prior, const double
 	bool has_least = periods[0] > roomiest / 2 && periods[0] > 1.01 * SHORTEST_PERIOD;
 	bool has_most = periods[2] < LONGEST_PERIOD / 2;
 
-	/* Chunks that all overlap in time give no least period. They most likely fill their time.
+	/*
+	 * Chunks that all overlap in time give no least period. They most likely fill their time.
 	 */
 	struct fit_line line = { .period = !has_most   ? MAX(periods[0], 1)
 					   : has_least ? roomiest

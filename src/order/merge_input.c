@@ -210,7 +210,8 @@ static void date_piece(struct merge_input *input, struct dated_piece *piece, siz
 	bool ends_in_stamp = until != UNTIL_CHUNK_ENDS && cut->kind == CUT_TIME;
 	bool can_hold_flow = size > (piece->place & DATED_FIRST ? LONGEST_PREAMBLE : 0);
 
-	/* After a restart, a piece ran shortly before the next timestamp, however old the last is.
+	/*
+	 * After a restart, a piece ran shortly before the next timestamp, however old the last is.
 	 */
 	if (input->restarted && until != UNTIL_CHUNK_ENDS) {
 		input->time = until;

@@ -24,8 +24,8 @@ enum {
 struct dated_piece {
 	uint64_t time; /* what it is merged by */
 	uint32_t span; /* as in a struct piece */
-	uint32_t
-		place; /* where its bytes begin in the input's window; they end at the next one's */
+	/* Where its bytes begin in the input's window; they end at the next one's. */
+	uint32_t place;
 };
 
 static inline uint16_t dated_piece_size(const struct dated_piece *piece)

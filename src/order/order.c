@@ -98,7 +98,8 @@ static struct merge_input *input_of(struct order *order, const struct source_rec
 
 	if (!entry->input) {
 		entry->input = merge_input_new(source, &order->spill, &order->clock);
-		order->spill.memory_limit = subtract_saturating(order->spill.memory_limit, INPUT_MEMORY);
+		order->spill.memory_limit =
+			subtract_saturating(order->spill.memory_limit, INPUT_MEMORY);
 	}
 	return entry->input;
 }

@@ -209,11 +209,13 @@ static inline size_t find_timestamps(uint8_t *states, size_t size, uint16_t *sta
 		uint64_t bits = timestamp_bits(states + at);
 		uint64_t first = bits & ~(bits << 1 | carry);
 
-		/* Several at a time, past the last if need be, so that the count takes few branches. */
+		/* Several at a time, past the last if need be, so that the count takes few
+		 * branches. */
 		while (first) {
 #pragma GCC unroll 4
 			for (int i = 0; i < 4; i++) {
-				starts[count] = (uint16_t)(at + (size_t)__builtin_ctzll(first | UINT64_C(1) << 63));
+				starts[count] = (uint16_t)(at + (size_t)__builtin_ctzll(
+									first | UINT64_C(1) << 63));
 				count += first != 0;
 				first &= first - 1;
 			}
@@ -270,8 +272,10 @@ static size_t pass_common_packets(struct timestamp_scan *scan, struct bytes byte
 		if (start == end)
 			break;
 
-		/* A ninth byte has no continuation bit, so the automaton may have gone astray
-		 * there. */
+		/*
+		 * A ninth byte has no continuation bit, so the automaton may have gone astray
+		 * there.
+		 */
 		struct packet packet = etm4_packet(&scan->grammar, from + *start, size - *start);
 
 		if (packet.size > 1 + LONGEST_PAYLOAD)

@@ -106,7 +106,8 @@ static bool is_new(struct packer *packer, const struct image_file *file)
 	return packer->packed.table.count > before && !name_is_embedded(binary->name);
 }
 
-/* The vdso and what the kernel loads are always mapped and seldom run, so their absence is no news.
+/*
+ * The vdso and what the kernel loads are always mapped and seldom run, so their absence is no news.
  */
 static bool is_lacking(const struct image_record *image)
 {

@@ -144,7 +144,8 @@ const site_vec *tracker_chain(struct tracker *tracker, const struct sample *samp
 
 		if (!frame->return_address)
 			continue;
-		/* It keeps the call's names, since a call may be its function's last instruction.
+		/*
+		 * It keeps the call's names, since a call may be its function's last instruction.
 		 */
 		site.offset += frame->return_address - site.address;
 		site.address = frame->return_address;

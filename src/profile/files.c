@@ -38,8 +38,8 @@ struct source_reader {
 	struct debug_info *info;
 	struct disassembler disassembler;
 	source_line_vec lines;
-	struct names
-		out_of_line; /* the linkage names of the functions that have code of their own */
+	/* The linkage names of the functions that have code of their own. */
+	struct names out_of_line;
 };
 
 static void add_function(struct source_reader *reader, struct symbol_record symbol,

@@ -257,7 +257,8 @@ struct error *shards_retire(struct shards *shards, struct shard *shard)
 
 struct error *shards_finish(struct shards *shards, enum status status)
 {
-	/* The stream's status and losses need a shard to travel in, as does a stream with no trace.
+	/*
+	 * The stream's status and losses need a shard to travel in, as does a stream with no trace.
 	 */
 	bool needed = status != STATUS_DONE || !shards->newest.count;
 	struct error *error = NULL;

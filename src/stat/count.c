@@ -110,7 +110,8 @@ static inline void add_up(uint64_t *restrict sums, const uint64_t *restrict weig
 							      : ((const uint32_t *)flow->steps)[i]];
 }
 
-/* Marks can be a few steps apart. With running sums, none needs a loop whose end is mispredicted.
+/*
+ * Marks can be a few steps apart. With running sums, none needs a loop whose end is mispredicted.
  */
 static const uint64_t *running_sums(struct stream_count *count, const struct flow_frame *flow)
 {
@@ -175,7 +176,8 @@ static const uint16_t *add_replays(struct source_count *source, const struct pat
 	struct path_weight sum = { 0 };
 	uint64_t cycles = 0;
 
-	/* Ends and cycle counts come at random, so they take no branch, and weigh as an empty slot.
+	/*
+	 * Ends and cycle counts come at random, so they take no branch, and weigh as an empty slot.
 	 */
 	for (; at < end && *at < CODE_MARK; at++) {
 		size_t is_event = *at / CODE_END;

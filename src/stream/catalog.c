@@ -226,7 +226,8 @@ unsigned block_instruction_size(const struct catalog *catalog, const struct bloc
 {
 	const uint8_t *code = block_code(catalog, block);
 
-	return instruction_size(block->isa, code ? code + at : NULL, (uint32_t)subtract_saturating(block->size, at));
+	return instruction_size(block->isa, code ? code + at : NULL,
+				(uint32_t)subtract_saturating(block->size, at));
 }
 
 struct block_names block_names_at(const struct catalog *catalog, const struct block *block,

@@ -17,8 +17,8 @@ enum isa {
 
 /* A block's last instruction. */
 enum block_kind {
-	BLOCK_PLAIN, /* not a branch: a barrier, or the last before an exception or unreadable code
-		      */
+	/* Not a branch: a barrier, or the last before an exception or unreadable code. */
+	BLOCK_PLAIN,
 	BLOCK_JUMP,
 	BLOCK_CALL,
 	BLOCK_INDIRECT_JUMP,
@@ -85,9 +85,9 @@ enum mark_kind {
 	MARK_TIME,	/* value: the time from here on, for all sources. Never decreases */
 	MARK_CONTEXT,	/* value: TID << 32 | task, 0 if it has none. detail: CONTEXT_* */
 	MARK_EXCEPTION, /* value: where it returns to, as a location or 0. detail: its class */
-	MARK_EXCEPTION_RETURN, /* the step before, if it is a taken one, returned from an exception
-				*/
-	MARK_PAUSE,	       /* trace stopped by design, or ended. value: as for a gap */
+	/* The step before, if it is a taken one, returned from an exception. */
+	MARK_EXCEPTION_RETURN,
+	MARK_PAUSE,	  /* trace stopped by design, or ended. value: as for a gap */
 	MARK_GAP,	  /* detail: enum gap. value: the location that the flow reached, or 0 */
 	MARK_SKIPPED,	  /* value: the bytes of trace that the source's last gap cost */
 	MARK_NO_PATH,	  /* value: a number of instructions that ran, by an unknown path */
@@ -96,8 +96,8 @@ enum mark_kind {
 	MARK_TRANSACTION, /* detail: enum transaction */
 	MARK_LEAD_IN,	  /* detail 1: the source's flow is another shard's, until detail 0 */
 	MARK_HANDOFF,	  /* the source's flow goes on in another shard; nothing ends here */
-	MARK_STACK, /* value: how many of the thread's outermost frames stand after a filtered gap
-		     */
+	/* value: how many of the thread's outermost frames stand after a filtered gap. */
+	MARK_STACK,
 	MARK_FRAME, /* one more frame on those; see cs-stream(5) */
 	MARK_KIND_COUNT
 };

@@ -19,8 +19,8 @@ enum {
 	CODE_CYCLES = 0x8001, /* plus n: a MARK_CYCLES of n */
 	CODE_MARK = 0xff00,   /* the next mark */
 	CODE_STEPS = 0xff00,  /* plus n, from 1: the next n steps */
-	CODE_DEFINE =
-		0xff80, /* plus n: the next n steps fill the slot that the next code replays */
+	/* Plus n: the next n steps fill the slot that the next code replays. */
+	CODE_DEFINE = 0xff80,
 };
 
 #define CODE_MAX_CYCLES (CODE_MARK - CODE_CYCLES - 1)
@@ -86,7 +86,8 @@ static inline const void *paths_take(struct paths *paths, uint16_t code)
 	return paths->steps - count;
 }
 
-/* The flow of PATHS frames, held until it is read. A zeroed one is empty; all fields are private.
+/*
+ * The flow of PATHS frames, held until it is read. A zeroed one is empty; all fields are private.
  */
 struct path_queue {
 	uint32_t *tables[PATH_TABLES]; /* of entries, by slot */

@@ -233,8 +233,8 @@ refused() {
 
 	record run.data 'mmap /bin/../../bin/./prog elf=outside/prog'
 	aarch64-linux-gnu-strip -o root/bin/prog outside/prog
-	printf '../../outside/prog\0\0\0\0\0\0' >link
-	aarch64-linux-gnu-objcopy --add-section .gnu_debuglink=link root/bin/prog
+	printf '../../outside/prog\0\0\0\0\0\0' >debuglink
+	aarch64-linux-gnu-objcopy --add-section .gnu_debuglink=debuglink root/bin/prog
 	same "$(decode run.data --symfs root | records image '.status, .debug_file')" unverified
 }
 
@@ -267,7 +267,7 @@ refused() {
 		iconv -t UTF-16 plain >wide
 		for file in marked wide@0 plain@400000; do
 			run -1 --separate-stderr cs-decode --image $file -o decoded ordered
-			[[ $stderr =~ \`(objcopy -I $format[^\`]*)\` ]]
+			[[ $stderr =~ \`(objcopy -I ${format}[^\`]*)\` ]]
 		done
 		# shellcheck disable=SC2086 # the words of the command
 		aarch64-linux-gnu-${BASH_REMATCH[1]}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Kernel trace through the whole pipeline, with small stand-ins for kernels and modules.
-# shellcheck disable=SC2154 # run sets stderr
+# shellcheck disable=SC2153,SC2154 # images.bash sets SLIDE, and run sets stderr
 
 load helpers
 load images

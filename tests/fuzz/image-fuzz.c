@@ -78,8 +78,10 @@ static void read_jit_files(const struct binary *file)
 	jitdump_free(&dump);
 }
 
-/* The input is each kind of text, and a jitdump, up to the first ELF magic, and a binary from there
- * on. */
+/*
+ * The input is each kind of text, and a jitdump, up to the first ELF magic, and a binary from there
+ * on.
+ */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const uint8_t *elf = memmem(data, size, ELFMAG, SELFMAG) ?: data + size;

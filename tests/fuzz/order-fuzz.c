@@ -1,4 +1,5 @@
-/* cs-order and cs-split on any stream: spilling changes nothing, and no trace is lost or doubled.
+/*
+ * cs-order and cs-split on any stream: spilling changes nothing, and no trace is lost or doubled.
  */
 #include <unistd.h>
 

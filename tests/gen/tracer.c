@@ -187,7 +187,8 @@ void tracer_branch(struct tracer *tracer, const struct branch *branch, struct lo
 		put_atoms(tracer);
 		put_address_context(tracer, TIMESTAMPS_SYNC);
 	} else if (sync_is_due(tracer)) {
-		/* A sync empties the return stack, and with it the target of a return just traced.
+		/*
+		 * A sync empties the return stack, and with it the target of a return just traced.
 		 */
 		synchronize(tracer, !indirect);
 	}

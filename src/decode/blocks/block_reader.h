@@ -1,4 +1,5 @@
-/* Finds out about blocks from their code. Each decoding thread has a reader, so it takes no lock.
+/*
+ * Finds out about blocks from their code. Each decoding thread has a reader, so it takes no lock.
  */
 #pragma once
 

@@ -69,6 +69,8 @@ bool engines_agree(const struct engine *a, const struct engine *b);
 /* The untaken step of the block at an address; negated, or 0, where there is no code. */
 int32_t engine_find_block(struct engine *engine, uint64_t address, enum isa isa);
 
-/* Takes the atoms that are left and the packets that follow, while they are common. It may take
- * none. */
+/*
+ * Takes the atoms that are left and the packets that follow, while they are common. It may take
+ * none.
+ */
 void engine_fast_path(struct engine *engine, struct piece_ends *ends);

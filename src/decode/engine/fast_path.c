@@ -25,8 +25,10 @@ enum {
  */
 #define KEY_PARTIAL (UINT64_C(1) << 63)
 
-/* This bit of the first atom packet is cleared if an address follows. Such a path ends awaiting
- * one. */
+/*
+ * This bit of the first atom packet is cleared if an address follows. Such a path ends awaiting
+ * one.
+ */
 #define KEY_NO_ADDRESS 0x80u
 
 /* In place of a block: while an address is awaited, and for one that the analyzer must see. */
@@ -297,7 +299,8 @@ static bool has_address(const struct packet_scan *scan, const struct scan_target
 	return group ? !(scan->atoms[group - 1] & KEY_NO_ADDRESS) : targets->first_has_address;
 }
 
-/* Gives each group that follows an address its block, up to the first that the analyzer must see.
+/*
+ * Gives each group that follows an address its block, up to the first that the analyzer must see.
  */
 static __attribute__((noinline)) void find_targets(struct engine *engine, struct packet_scan *scan,
 						   struct scan_targets *targets)
@@ -370,7 +373,8 @@ static inline __attribute__((always_inline)) size_t replay(struct fast_state *st
 	return next;
 }
 
-/* Takes what comes before a group's atoms, unless it holds an address that the analyzer must see.
+/*
+ * Takes what comes before a group's atoms, unless it holds an address that the analyzer must see.
  */
 static bool reach_group(struct fast_state *state, const struct packet_scan *scan,
 			struct scan_targets *targets, size_t group)
@@ -413,7 +417,8 @@ static bool take_group(struct fast_state *state, uint32_t packets)
 	return true;
 }
 
-/* Brings the parser and the pieces up to date, once this many groups of a scan have been reached.
+/*
+ * Brings the parser and the pieces up to date, once this many groups of a scan have been reached.
  */
 static void pass_groups(struct fast_state *state, const struct packet_scan *scan,
 			const struct scan_targets *targets, size_t count)
@@ -466,7 +471,8 @@ static bool take_common_packets(struct fast_state *state, struct packet_scan *sc
 			struct bytes bytes = trace_window_between(&engine->window, state->position,
 								  state->ends.last->end);
 
-			/* Where the analyzer is often needed, little of a long scan would be used.
+			/*
+			 * Where the analyzer is often needed, little of a long scan would be used.
 			 */
 			bytes.size = MIN(bytes.size, 2 * scan->size + FIRST_SCAN);
 			packet_scan_measure(scan, &engine->grammar, counts_cycles, bytes,

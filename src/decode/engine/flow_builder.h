@@ -21,13 +21,13 @@ struct flow_builder_state {
 	uint32_t gap_index;  /* where the loss began, while `skipping` */
 	uint8_t context, shown_context;
 	bool is_64_bit;
-	bool has_shown;	  /* a context mark, in this chunk */
-	bool running;	  /* there has been flow since the last break */
-	bool sequential;  /* the last step did not branch */
-	bool skipping;	  /* trace is being lost to the last gap */
-	bool entering;	  /* the next code that is read is the first since the kernel ran */
-	bool interrupted; /* the kernel was entered, but by no system call that may have mapped code
-			   */
+	bool has_shown;	 /* a context mark, in this chunk */
+	bool running;	 /* there has been flow since the last break */
+	bool sequential; /* the last step did not branch */
+	bool skipping;	 /* trace is being lost to the last gap */
+	bool entering;	 /* the next code that is read is the first since the kernel ran */
+	/* The kernel was entered, but by no system call that may have mapped code. */
+	bool interrupted;
 	bool host_at_el2, in_guest;
 	bool left_guest_user; /* the guest code that ran last was at EL0 */
 };

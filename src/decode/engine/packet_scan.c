@@ -5,7 +5,8 @@
 /* Bytes are measured in whole multiples of the widest vector. */
 #define VECTOR 32
 
-/* A hop is a group of atom packets and one other packet; either may be missing. These are its kind.
+/*
+ * A hop is a group of atom packets and one other packet; either may be missing. These are its kind.
  */
 enum {
 	HOP_ATOMS = 7, /* how many packets */
@@ -14,8 +15,10 @@ enum {
 	OTHER_SIZE = 0xf, /* beside those two, while the other packet is measured */
 };
 
-/* The loops over bytes select with masks and never branch, so that the compiler makes vectors of
- * them. */
+/*
+ * The loops over bytes select with masks and never branch, so that the compiler makes vectors of
+ * them.
+ */
 INLINE uint8_t when(bool condition, uint8_t value)
 {
 	return (uint8_t)-condition & value;
@@ -26,7 +29,8 @@ INLINE bool is_between(uint8_t byte, uint8_t first, uint8_t last)
 	return (uint8_t)(byte - first) <= (uint8_t)(last - first);
 }
 
-/* The size of a packet that has `before` bytes and then a field of one or two; 0 if that is longer.
+/*
+ * The size of a packet that has `before` bytes and then a field of one or two; 0 if that is longer.
  */
 INLINE uint8_t size_with_field(const uint8_t *packet, uint8_t before)
 {
@@ -101,7 +105,8 @@ struct cycle_packet {
 	uint16_t start, event;
 };
 
-/* Marks the ends of pieces that a hop may pass: not the last, nor one that an empty piece follows.
+/*
+ * Marks the ends of pieces that a hop may pass: not the last, nor one that an empty piece follows.
  */
 static void mark_ends(struct packet_scan *scan, struct piece_ends ends)
 {

@@ -24,8 +24,10 @@ struct packet_scan {
 	const uint8_t *bytes;
 	uint32_t first, size; /* the index of the first byte, and how many are measured */
 
-	/* Groups of atom packets. One more follows, which has none and starts where the scan
-	 * stopped. */
+	/*
+	 * Groups of atom packets. One more follows, which has none and starts where the scan
+	 * stopped.
+	 */
 	size_t group_count;
 	uint16_t starts[SCAN_SIZE + 1];	       /* in the bytes */
 	uint16_t events_before[SCAN_SIZE + 1]; /* how many */

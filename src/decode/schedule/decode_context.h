@@ -22,8 +22,8 @@ struct decode_context {
 	struct block_cache block_cache;
 	VEC(struct source *) sources; /* by ID, with holes */
 	struct pool pool;
-	struct decode_worker
-		*workers; /* one for each of the pool's, and one for jobs out of turn */
+	/* One for each of the pool's, and one for jobs out of turn. */
+	struct decode_worker *workers;
 
 	struct flow_writer writer;
 	struct losses losses;

@@ -33,8 +33,10 @@ struct run_progress {
 	const uint8_t *bytes;
 };
 
-/* Consecutive pieces of a run. Either it is one piece, or no thread or map changes within it, so
- * that its first piece's bounds serve for all. */
+/*
+ * Consecutive pieces of a run. Either it is one piece, or no thread or map changes within it, so
+ * that its first piece's bounds serve for all.
+ */
 struct timed_portion {
 	struct portion portion;
 	struct time_bounds bounds;

@@ -69,7 +69,8 @@ struct error *dump_reader_read(struct dump_reader *reader, struct input *in)
 
 void dump_reader_close(struct dump_reader *reader)
 {
-	/* Ones up to the end of the last frame are its own. Nothing says so of unformatted trace.
+	/*
+	 * Ones up to the end of the last frame are its own. Nothing says so of unformatted trace.
 	 */
 	size_t unit = reader->framing == FRAMING_NONE ? 1 : FORMATTER_FRAME;
 	uint64_t held = reader->held_ones;

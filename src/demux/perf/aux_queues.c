@@ -56,8 +56,8 @@ struct aux_queue {
 	int64_t placed, received; /* the ends of the bytes that were passed on, and that came */
 	int64_t reached;	  /* in the first record, once it is `begun` */
 	bool begun;
-	struct chunk
-		chunk; /* open for the first record if that is begun, or else for unclaimed bytes */
+	/* Open for the first record if that is begun, or else for unclaimed bytes. */
+	struct chunk chunk;
 };
 
 static struct chunk_origin origin_of(const struct aux_queue *queue, const struct aux_record *record)
@@ -449,8 +449,10 @@ struct error *aux_queues_add_record(struct aux_queues *queues, const struct perf
 		if (!record.overwrite)
 			return error_new("more than %u AUX records wait for their trace",
 					 MAX_WAITING_RECORDS);
-		/* Snapshots can be hours apart, and then the oldest bytes were overwritten long
-		 * ago. */
+		/*
+		 * Snapshots can be hours apart, and then the oldest bytes were overwritten long
+		 * ago.
+		 */
 		drop_record(queue);
 	}
 	return watch(queue);

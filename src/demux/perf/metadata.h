@@ -11,7 +11,8 @@ struct etm_metadata {
 	VEC(struct source_record) units;
 };
 
-/* From AUXTRACE_INFO. Fails, naming it, for trace that is not CoreSight. The caller frees `units`.
+/*
+ * From AUXTRACE_INFO. Fails, naming it, for trace that is not CoreSight. The caller frees `units`.
  */
 struct error *metadata_parse(struct bytes body, struct etm_metadata *metadata);
 

@@ -58,7 +58,8 @@ struct error *preamble_add(struct preamble *preamble, const struct perf_record *
 	struct subject_key key;
 	struct spilled block;
 
-	/* The tail stands for the recording's start, so what changed since then is left out.
+	/*
+	 * The tail stands for the recording's start, so what changed since then is left out.
 	 */
 	if (find_subject(record, &key)) {
 		if (part == BEFORE_METADATA && preamble->changed.count < MAX_CHANGED)

@@ -67,7 +67,8 @@ static const char *linkage_name_of(Dwarf_Die *die)
 	return string_of(die, DW_AT_linkage_name) ?: string_of(die, DW_AT_MIPS_linkage_name) ?: "";
 }
 
-/* Returns whether the entry has any code. It has some at address 0 only if it `may_start_at_zero`.
+/*
+ * Returns whether the entry has any code. It has some at address 0 only if it `may_start_at_zero`.
  */
 static bool add_ranges(const struct lines *lines, range_vec *ranges, Dwarf_Die *die, size_t value,
 		       bool may_start_at_zero)

@@ -107,7 +107,8 @@ static uint64_t end_of_section_at(const struct binary *binary, uint64_t address)
 	return address;
 }
 
-/* An entry lasts until the next. The linker gives one that cannot unwind to all code without one.
+/*
+ * An entry lasts until the next. The linker gives one that cannot unwind to all code without one.
  */
 static void add_exidx(range_vec *functions, const struct binary *binary)
 {

@@ -143,7 +143,8 @@ static struct error *add_segments(struct given_maps *maps, const char *path,
 						 : error_new("%s: no segment holds code", path);
 }
 
-/* objcopy's name for the file's format, if its first line is a record of Intel HEX or an S-record.
+/*
+ * objcopy's name for the file's format, if its first line is a record of Intel HEX or an S-record.
  */
 static const char *text_format_of(const struct binary *file)
 {

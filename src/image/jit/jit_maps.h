@@ -1,4 +1,5 @@
-/* Turns the events in the jitdumps that processes have mapped into maps, on the recording's clock.
+/*
+ * Turns the events in the jitdumps that processes have mapped into maps, on the recording's clock.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The /tmp/perf-PID.map in which a JIT compiler names its code: lines of START SIZE NAME, in hex.
+/*
+ * The /tmp/perf-PID.map in which a JIT compiler names its code: lines of START SIZE NAME, in hex.
  */
 #pragma once
 

@@ -168,8 +168,8 @@ struct binary *module_link(const struct module *module, range_vec *known)
 			continue;
 		(void)vec_at(&code, place + bytes.size - 1);
 		(void)vec_at(&certain, code.count / 4);
-		memcpy(code.items + place, bytes.data, bytes.size);
-		memset(certain.items + place / 4, true, bytes.size / 4);
+		memcpy(vec_at(&code, place), bytes.data, bytes.size);
+		memset(vec_at(&certain, place / 4), true, bytes.size / 4);
 	}
 	section_each(section, module->file->elf)
 		apply_relocations(module, section, &code, certain.items);
