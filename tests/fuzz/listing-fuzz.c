@@ -120,7 +120,7 @@ static void compare_paths(int stream, bool only_calls)
 	CHECK(strcmp(in_bulk, singly) == 0);
 }
 
-/* The census of what is kept, which is a sound stream if the input was. */
+/* The census of what is kept, which is a sound stream if the input was. It frees the criteria. */
 static struct census filter(int stream, const struct census *input, struct criteria criteria)
 {
 	struct output out;
@@ -129,6 +129,7 @@ static struct census filter(int stream, const struct census *input, struct crite
 	struct stream_handler handler = filter_handler(&filter);
 	enum status status = scratch_feed(stream, &handler, &filter, &out);
 
+	filter_finish(&filter, false);
 	error_free(output_close(&out, true));
 
 	struct census census = take_census(kept, false);
@@ -150,7 +151,6 @@ static void filter_by_names(int stream, const struct census *census)
 	if (census->stages & STAGE_SYMBOLIZE)
 		CHECK(parse_names("outer,inner", &criteria.symbols));
 	filter(stream, census, criteria);
-	criteria_free(&criteria);
 }
 
 static void compare_counts(int stream, const struct census *census, uint32_t last)

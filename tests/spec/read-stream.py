@@ -223,9 +223,10 @@ class Stream:
     def read_counts(self, payload, tables, kinds):
         header = payload.fields(tables[0])
         kind, *words = kinds[header["kind"]]
+        image = self.defined["image"][header["image"]]
         while payload.left():
             entry = Bytes(payload.take(header["entry_size"]))
-            emit(kind, {"path": self.defined["image"][header["image"]]["path"],
+            emit(kind, {"path": image and image["path"],
                         "words": [entry.field("u64") for _ in words]})
 
 
