@@ -121,8 +121,7 @@ static void add_mapping(struct block_cache *block_cache, const struct viewpoint 
 	recent->mapping = INDEX_OF(&block_cache->mappings, mapping);
 }
 
-/* The result lasts until the thread's next call. Its region is 0 if it has no image. */
-static const struct recent_extent *find_extent(struct block_cache *block_cache,
+const struct recent_extent *block_cache_extent(struct block_cache *block_cache,
 					       const struct viewpoint *from, uint64_t address)
 {
 	struct block_reader *reader = from->reader;
@@ -262,7 +261,7 @@ static bool may_have_shape(const struct extent *extent, uint64_t address, enum i
 uint32_t block_cache_block_at(struct block_cache *block_cache, const struct viewpoint *from,
 			      uint64_t address, enum isa isa)
 {
-	const struct recent_extent *recent = find_extent(block_cache, from, address);
+	const struct recent_extent *recent = block_cache_extent(block_cache, from, address);
 	const struct extent *extent = &recent->extent;
 	bool is_shared = may_have_shape(extent, address, isa);
 	uint64_t place = code_place(extent, address, isa);
@@ -305,7 +304,7 @@ uint32_t block_cache_define(struct block_cache *block_cache, const struct viewpo
 	    !((whole->flags ^ range.flags) & BLOCK_CONDITIONAL))
 		return id;
 
-	const struct recent_extent *recent = find_extent(block_cache, from, range.address);
+	const struct recent_extent *recent = block_cache_extent(block_cache, from, range.address);
 	struct known_block block = { .definition = range };
 
 	block.definition.region = recent->region;

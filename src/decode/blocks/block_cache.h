@@ -44,7 +44,7 @@ struct block_cache {
 void block_cache_init(struct block_cache *block_cache, struct memory *memory);
 void block_cache_free(struct block_cache *block_cache);
 
-/* Any thread may call these four. A block neither moves nor changes until a reset. */
+/* Any thread may call these five. A block neither moves nor changes until a reset. */
 
 /* ID 0 is a location that stands for none. */
 static inline const struct known_block *block_cache_block(const struct block_cache *block_cache,
@@ -59,6 +59,10 @@ static inline int32_t *block_cache_link(const struct block_cache *block_cache, u
 	return &block_cache->pages[step_block(step) / BLOCKS_PER_PAGE]
 			->links[step % (2 * BLOCKS_PER_PAGE)];
 }
+
+/* The result lasts until the thread's next call. Its region is 0 if it has no image. */
+const struct recent_extent *block_cache_extent(struct block_cache *block_cache,
+					       const struct viewpoint *from, uint64_t address);
 
 /*
  * The ID of the block that an atom at this address ends, or of a location if there is no code. It

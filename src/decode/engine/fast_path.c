@@ -19,8 +19,8 @@ enum {
 };
 
 /*
- * A path's key is its first block above the bytes of a group of atom packets. Such a path takes all
- * their atoms, and its link is not special. Any other has this bit, and in place of the bytes what
+ * A path's key is its first block, or the code number of the address packet that led there, above
+ * the bytes of a group of atom packets. Such a path takes all their atoms, and its link is not special. Any other has this bit, and in place of the bytes what
  * is left of one packet's atoms.
  */
 #define KEY_PARTIAL (UINT64_C(1) << 63)
@@ -117,7 +117,7 @@ static int32_t find_link(struct engine *engine, uint32_t step)
 	    (taken ? from->definition.kind == BLOCK_EXCEPTION_RETURN : from->must_branch))
 		return LINK_SLOW;
 	if (taken && from->definition.kind >= BLOCK_INDIRECT_JUMP)
-		return has_return_stack ? LINK_SPECIAL : LINK_INDIRECT;
+		return has_return_stack || !from->contained ? LINK_SPECIAL : LINK_INDIRECT;
 
 	enum isa isa = taken ? from->target_isa : from->definition.isa;
 	uint64_t address = taken ? from->target : block_end(from);
@@ -234,7 +234,7 @@ static void follow_special_link(struct fast_state *state)
 		return_stack_push(&analyzer->returns, next_address(from, false),
 				  analyzer->is_64_bit);
 	if (taken && from->definition.kind >= BLOCK_INDIRECT_JUMP) {
-		analyzer->returns.pop_pending = true;
+		analyzer->returns.pop_pending = analyzer->has_return_stack;
 		state->block = NO_BLOCK;
 	} else {
 		analyzer->address = next_address(from, taken);
@@ -287,9 +287,13 @@ static bool follow_atoms(struct fast_state *state)
 /* What a scan's addresses are, and the blocks that its groups start from. */
 struct scan_targets {
 	uint64_t addresses[3 + SCAN_SIZE]; /* after the history, oldest first */
+	uint16_t address_of[SCAN_SIZE + 1]; /* an index into those, by group */
 	bool first_has_address;
 
-	/* In the first row, each group's block. The second takes the links that nothing needs. */
+	/*
+	 * In the first row, each group's block or code number. The second takes the links that
+	 * nothing needs.
+	 */
 	uint32_t blocks[2][2 * SCAN_SIZE];
 };
 
@@ -299,15 +303,14 @@ static bool has_address(const struct packet_scan *scan, const struct scan_target
 	return group ? !(scan->atoms[group - 1] & KEY_NO_ADDRESS) : targets->first_has_address;
 }
 
-/*
- * Gives each group that follows an address its block, up to the first that the analyzer must see.
- */
+/* Gives each group that follows an address its code number or block, or else BAD_TARGET. */
 static __attribute__((noinline)) void find_targets(struct engine *engine, struct packet_scan *scan,
 						   struct scan_targets *targets)
 {
-	const struct address_cache cache = { .entries = engine->builder.place.cache->entries };
+	const struct flow_builder *builder = &engine->builder;
+	struct address_tables *tables = builder->place.cache->tables;
 	const uint8_t *bytes = scan->bytes;
-	uint32_t view = engine->builder.view_number;
+	uint32_t view = builder->view_number;
 	size_t previous = SIZE_MAX;
 
 	for (size_t i = 0; i < 3; i++)
@@ -317,24 +320,49 @@ static __attribute__((noinline)) void find_targets(struct engine *engine, struct
 		uint64_t address = packet_scan_address(bytes + scan->address_starts[i],
 						       targets->addresses + 2 + i);
 		size_t group = scan->address_groups[i];
-		int32_t step = address_cache_find(&cache, view, address);
+		const struct code_window *window = code_window_set(tables, view, address);
+
+		if (unlikely(!code_window_covers(window, view, address)))
+			window = address_cache_window(builder->place.cache,
+						      builder->place.block_cache,
+						      &builder->viewpoint, address);
+
+		uint32_t target = likely(window->number)
+					  ? window->number + (uint32_t)(address - window->start)
+					  : find_code(engine, address);
 
 		targets->addresses[3 + i] = address;
+		targets->address_of[group] = (uint16_t)(3 + i);
 		scan->atoms[group ? group - 1 : scan->group_count] &= ~KEY_NO_ADDRESS;
-		if (unlikely(group == previous) ||
-		    (unlikely(step <= 0) &&
-		     (step = (int32_t)find_code(engine, address)) == NO_BLOCK)) {
+		if (unlikely(group == previous || target == NO_BLOCK)) {
 			targets->blocks[0][group] = BAD_TARGET;
 			return;
 		}
-		targets->blocks[0][group] = (uint32_t)step;
+		targets->blocks[0][group] = target;
 		previous = group;
 	}
 }
 
 /*
- * The hot loop, from a group whose block is set. Returns the first group that is not in the cache,
- * or has too many events; or the scan's last. The buffer has room for the rest of the scan.
+ * The block at the address before a group, or NO_BLOCK. Where replay() will take the group, its
+ * code number serves as well, and saves a lookup that would miss the processor's cache.
+ */
+static uint32_t find_target_block(const struct fast_state *state, const struct packet_scan *scan,
+				  const struct scan_targets *targets, size_t group)
+{
+	uint32_t target = targets->blocks[0][group];
+	uint64_t key = path_key(target, scan->atoms[group]);
+
+	if (target < FIRST_CODE_NUMBER)
+		return target == BAD_TARGET ? NO_BLOCK : target;
+	if (state->buffer->paths->slots[path_slot(key)].key == key)
+		return target;
+	return find_code(state->engine, targets->addresses[targets->address_of[group]]);
+}
+
+/*
+ * The hot loop, from a group that has been reached. Returns the first group that is not in the
+ * cache, or has too many events; or the scan's last. The buffer has room for the rest of the scan.
  *
  * A link goes to the next group through memory, and elsewhere if that has an address. So the
  * processor sees that such a group does not wait for the one before, and overlaps their cache
@@ -381,16 +409,18 @@ static bool reach_group(struct fast_state *state, const struct packet_scan *scan
 {
 	size_t first = group ? scan->events_before[group - 1] : 0,
 	       count = scan->events_before[group] - first;
-	uint32_t target = has_address(scan, targets, group) ? targets->blocks[0][group] : 0;
 
-	if (target && (state->block != NO_BLOCK || target == BAD_TARGET)) {
+	if (!has_address(scan, targets, group)) {
+		targets->blocks[0][group] = state->block;
+	} else if (state->block == NO_BLOCK &&
+		   (state->block = find_target_block(state, scan, targets, group)) != NO_BLOCK) {
+		state->engine->analyzer.returns.pop_pending = false;
+	} else {
 		if (group)
 			state->position = scan->first + scan->starts[group - 1] +
 					  packet_count(scan->atoms[group - 1]);
 		return false;
 	}
-	state->engine->analyzer.returns.pop_pending &= !target;
-	targets->blocks[0][group] = state->block = target ?: state->block;
 	state->position = scan->first + scan->starts[group];
 
 	uint16_t *out = vec_reserve(&state->buffer->codes, 3 * SCAN_SIZE + GROUP_EVENTS);
@@ -403,10 +433,10 @@ static bool reach_group(struct fast_state *state, const struct packet_scan *scan
 }
 
 /* Takes a group that replay() would not. Returns whether the fast path can go on. */
-static bool take_group(struct fast_state *state, uint32_t packets)
+static bool take_group(struct fast_state *state, uint32_t start, uint32_t packets)
 {
 	if (state->block != NO_BLOCK && !state->engine->analyzer.has_return_stack &&
-	    learn_packets(state, path_key(state->block, packets)))
+	    learn_packets(state, path_key(start, packets)))
 		return true;
 	for (; packets; packets >>= 8) {
 		state->atoms = etm4_atoms[packets % 64];
@@ -443,17 +473,14 @@ static __attribute__((noinline)) bool take_scan(struct fast_state *state, struct
 	bool goes_on = true, has_events = scan->events_before[scan->group_count];
 
 	find_targets(state->engine, scan, &targets);
-	while (goes_on && reached <= scan->group_count) {
+	while (goes_on && reached <= scan->group_count &&
+	       (goes_on = reach_group(state, scan, &targets, reached))) {
 		size_t group = reached;
 
-		if (!(goes_on = reach_group(state, scan, &targets, group)))
-			break;
 		reached = has_events ? replay(state, scan, &targets, group, true)
 				     : replay(state, scan, &targets, group, false);
-		if (reached > group && !(goes_on = reach_group(state, scan, &targets, reached)))
-			break;
-		if (reached++ < scan->group_count)
-			goes_on = take_group(state, scan->atoms[reached - 1]);
+		if (reached == group && reached++ < scan->group_count)
+			goes_on = take_group(state, targets.blocks[0][group], scan->atoms[group]);
 	}
 	pass_groups(state, scan, &targets, reached);
 	return goes_on;

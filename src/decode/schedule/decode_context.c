@@ -3,7 +3,7 @@
 #include "decode/blocks/huge_page.h"
 
 struct worker_tables {
-	struct cached_address addresses[1 << ADDRESS_CACHE_BITS];
+	struct address_tables addresses;
 	struct path_cache paths;
 };
 
@@ -62,7 +62,7 @@ struct worker_context decode_context_worker(struct decode_context *context, unsi
 
 	if (!own->tables) {
 		own->tables = huge_page_new();
-		address_cache_init(&own->addresses, own->tables->addresses);
+		address_cache_init(&own->addresses, &own->tables->addresses);
 	}
 	buffer->may_define = true;
 	buffer->paths = &own->tables->paths;
@@ -73,7 +73,7 @@ struct worker_context decode_context_worker(struct decode_context *context, unsi
 void decode_context_forget_addresses(struct decode_context *context)
 {
 	for (unsigned i = 0; i <= context->pool.size; i++)
-		if (context->workers[i].addresses.entries)
+		if (context->workers[i].tables)
 			address_cache_forget(&context->workers[i].addresses);
 }
 
@@ -84,11 +84,12 @@ void decode_context_tidy(struct decode_context *context, uint64_t time)
 	if (!code_changed && !block_cache_exceeds(&context->block_cache, context->max_blocks))
 		return;
 	block_cache_reset(&context->block_cache, &context->writer, code_changed);
-	decode_context_forget_addresses(context);
 	for (struct decode_worker *worker = context->workers;
 	     worker <= context->workers + context->pool.size; worker++) {
-		if (worker->tables)
+		if (worker->tables) {
+			address_cache_reset(&worker->addresses);
 			memset(&worker->tables->paths, 0, sizeof(worker->tables->paths));
+		}
 		path_queue_free(&worker->audit);
 	}
 }
