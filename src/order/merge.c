@@ -332,17 +332,22 @@ static void write_plain_pieces(struct merge *merge)
 		struct merge_input *input = inputs[leaf];
 		const struct dated_piece *piece = input->piece;
 
-		if (unlikely(piece->place > DATED_OFFSET || piece->span > MAX_SPAN ||
-			     piece->time < time || piece->time >= limit ||
-			     piece->span >= limit - piece->time || piece + 1 == input->end ||
+		const struct dated_piece *next = piece + 1;
+
+		/* A plain piece ends where the next begins. */
+		if (unlikely(piece->place > DATED_OFFSET || piece->time < time ||
+			     next == input->end || next->time >= limit ||
+			     next->time - piece->time != piece->span || piece->span > MAX_SPAN ||
 			     input->frame_serial != serial))
 			break;
-		input->piece++;
-		key = replay(tree, leaves, leaf, make_key(piece[1].time, input->rank, leaf));
+		input->piece = next;
 		time = piece->time;
 		size += dated_piece_size(piece);
-		*to++ = (struct piece){ (uint16_t)input->frame_run, dated_piece_size(piece),
-					(uint32_t)(time - base), piece->span };
+		to->run = (uint16_t)input->frame_run;
+		to->size = dated_piece_size(piece);
+		to->time = (uint32_t)(time - base);
+		to++->span = piece->span;
+		key = replay(tree, leaves, leaf, (merge_key)next->time << 64 | (uint64_t)key);
 	}
 	tree[0] = key;
 	merge->time = time;

@@ -9,28 +9,37 @@
 #define SLICE (4 * KIB)
 
 /*
- * The common ETMv4 packets (atoms, addresses, short cycle counts and timestamps) are passed at
- * about a byte a cycle, by a finite automaton whose states are shift counts. A byte's row holds, at
- * each state's bit, the state that follows. Loading a row does not wait for the state, so a step is
- * only one shift, and no branch depends on the kind of a packet. The states are written down, and a
- * second pass finds the timestamps among them.
+ * The common ETMv4 packets (atoms, addresses, cycle counts and timestamps) are passed at about a
+ * byte a cycle, by a finite automaton whose states are shift counts. A byte's row holds, at each
+ * state's bit, the state that follows. Loading a row does not wait for the state, so a step is only
+ * one shift, and no branch depends on the kind of a packet. The states are written down, and a
+ * second pass checks the packets whose fields have no fixed length, and cuts at the timestamps.
  */
-#define STATE_BITS 6
 #define STATE_MASK 63
 #define LONGEST_PAYLOAD 8
-#define STRIDE 16
+#define STRIDE 32
+#define STARTS_AT_ONCE 12
+#define TOP_BIT (UINT64_C(1) << 63)
 
-/* The last state has only four bits of a row, which is enough for the HEADER that follows it. */
-#define BYTES_LEFT(count) ((11 - (count)) * STATE_BITS)
+/* Headers. */
+#define TIMESTAMP_ALONE 0x02
+#define LONG_CYCLE_COUNT 0x0e
 
 enum state {
 	HEADER = 0,
-	IN_SHORT_ADDRESS = STATE_BITS,
-	IN_TIMESTAMP = 2 * STATE_BITS,
+	IN_SHORT_ADDRESS = 6,
+	IN_LAST_FIELD = 12,  /* of any length, in a timestamp or a cycle count */
+	IN_FIRST_FIELD = 18, /* in a timestamp that has both */
 	RARE_HEADER = 1, /* the only odd one: it stops the automaton */
 };
 
-#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+/*
+ * The states that count off a payload's bytes. They share half a row, so each is placed where the
+ * six bits of its successor agree with those of its neighbours.
+ */
+static const uint8_t bytes_left[1 + LONGEST_PAYLOAD] = { HEADER, 62, 56, 54, 48, 38, 44, 40, 32 };
+
+#define INLINE static inline __attribute__((always_inline))
 
 bool timestamps_wrap(const struct source_record *source)
 {
@@ -129,13 +138,15 @@ static uint64_t after_header(const struct etm4_grammar *grammar, uint8_t header)
 	case PACKET_ADDRESS_SHORT:
 		return IN_SHORT_ADDRESS;
 	case PACKET_ADDRESS_32:
-		return BYTES_LEFT(4);
+		return bytes_left[4];
 	case PACKET_ADDRESS_64:
-		return BYTES_LEFT(8);
+		return bytes_left[8];
 	case PACKET_TIMESTAMP:
-		return header & 1 ? RARE_HEADER : IN_TIMESTAMP;
+		return header & 1 ? IN_FIRST_FIELD : IN_LAST_FIELD;
 	case PACKET_CYCLES:
-		return header >= 0x10 ? HEADER : header <= 0x0d ? BYTES_LEFT(1) : RARE_HEADER;
+		if (header == LONG_CYCLE_COUNT && !grammar->cycles_commit)
+			return IN_LAST_FIELD;
+		return header >= 0x10 ? HEADER : header <= 0x0d ? bytes_left[1] : RARE_HEADER;
 	default:
 		return RARE_HEADER;
 	}
@@ -146,77 +157,97 @@ static uint64_t *build_automaton(const struct etm4_grammar *grammar)
 	uint64_t *rows = xcalloc(256, sizeof(*rows));
 	uint64_t countdown = 0;
 
-	for (int left = 2; left <= LONGEST_PAYLOAD; left++)
-		countdown |= (uint64_t)BYTES_LEFT(left - 1) << BYTES_LEFT(left);
+	for (int left = 1; left <= LONGEST_PAYLOAD; left++)
+		countdown |= (uint64_t)bytes_left[left - 1] << bytes_left[left];
 	for (unsigned byte = 0; byte < 256; byte++) {
-		uint64_t in_address = byte & 0x80 ? BYTES_LEFT(1) : HEADER;
-		uint64_t in_timestamp = byte & 0x80 ? IN_TIMESTAMP : HEADER;
+		bool more = byte & 0x80;
 
-		rows[byte] = after_header(grammar, (uint8_t)byte) << HEADER |
-			     in_address << IN_SHORT_ADDRESS | in_timestamp << IN_TIMESTAMP |
-			     countdown;
+		rows[byte] = countdown | after_header(grammar, (uint8_t)byte) << HEADER |
+			     (uint64_t)bytes_left[more] << IN_SHORT_ADDRESS |
+			     (uint64_t)(more ? IN_LAST_FIELD : HEADER) << IN_LAST_FIELD |
+			     (uint64_t)(more ? IN_FIRST_FIELD : IN_LAST_FIELD) << IN_FIRST_FIELD;
 	}
 	return rows;
+}
+
+INLINE bool has_rare_header(const uint8_t *stride)
+{
+	return (load64(stride) | load64(stride + 8) | load64(stride + 16) | load64(stride + 24)) &
+	       UINT64_C(0x0101010101010101) * RARE_HEADER;
 }
 
 /*
  * Steps until a rare header or the stride that reaches `limit`, and writes down the state after
  * each byte. Returns the size of the whole packets that it passed.
  */
-static inline size_t walk(const uint64_t *rows, const uint8_t *bytes, size_t limit, uint8_t *states)
+INLINE size_t walk(const uint64_t *rows, const uint8_t *bytes, size_t limit, uint8_t *states)
 {
 	uint64_t state = HEADER; /* with other states above it: a shift masks its count for free */
 	size_t at = 0;
 
 	for (; at < limit; at += STRIDE) {
-#pragma GCC unroll 16
+#pragma GCC unroll 32
 		for (size_t i = 0; i < STRIDE; i++) {
 			state = rows[bytes[at + i]] >> (state & STATE_MASK);
-			if (unlikely(state & RARE_HEADER))
-				return at + i;
-			states[at + i] = (uint8_t)state;
+
+			/* Volatile, or the compiler packs the bytes into words, which is slower. */
+			((volatile uint8_t *)states)[at + i] = (uint8_t)state;
 		}
+
+		/* The stride before, whose bytes have by now been stored. */
+		if (unlikely(at && has_rare_header(states + at - STRIDE)))
+			break;
 	}
+	for (size_t i = subtract_saturating(at, STRIDE); i < at; i++)
+		if (states[i] & RARE_HEADER)
+			return i;
 	while (at && (states[at - 1] & STATE_MASK) != HEADER)
 		at--;
 	return at;
 }
 
-/* A bit for each of 64 states that is IN_TIMESTAMP. */
-static inline uint64_t timestamp_bits(const uint8_t *states)
+typedef uint8_t state_vector __attribute__((vector_size(16)));
+typedef uint64_t word_vector __attribute__((vector_size(16)));
+
+/* A bit for each of 64 states that is in a field. */
+INLINE uint64_t field_bits(const uint8_t *states)
 {
 	uint64_t bits = 0;
 
-#pragma GCC unroll 8
-	for (size_t i = 0; i < 64; i += 8) {
-		uint64_t differs =
-			(load64(states + i) ^ EACH_BYTE(IN_TIMESTAMP)) & EACH_BYTE(STATE_MASK);
-		uint64_t equal = (EACH_BYTE(0x80) - differs) & EACH_BYTE(0x80);
+#pragma GCC unroll 4
+	for (size_t i = 0; i < 64; i += sizeof(state_vector)) {
+		state_vector state;
 
-		bits |= (equal * UINT64_C(0x0002040810204081) >> 56) << i;
+		memcpy(&state, states + i, sizeof(state));
+		state &= STATE_MASK;
+
+		word_vector flags =
+			(word_vector)(((state == IN_LAST_FIELD) | (state == IN_FIRST_FIELD)) & 1);
+
+		/* The product has each byte's flag in its top byte. */
+		bits |= (flags[0] * UINT64_C(0x0102040810204080) >> 56) << i |
+			(flags[1] * UINT64_C(0x0102040810204080) >> 56) << (i + 8);
 	}
 	return bits;
 }
 
-/* Lists where the timestamp packets among `size` states begin, and returns how many there are. */
-static inline size_t find_timestamps(uint8_t *states, size_t size, uint16_t *starts)
+/* Lists where the packets with such fields begin, and returns how many there are. */
+INLINE size_t find_fields(uint8_t *states, size_t size, uint16_t *starts)
 {
 	uint64_t carry = 0;
 	size_t count = 0;
 
 	memset(states + size, HEADER, 64);
 	for (size_t at = 0; at < size; at += 64) {
-		uint64_t bits = timestamp_bits(states + at);
+		uint64_t bits = field_bits(states + at);
 		uint64_t first = bits & ~(bits << 1 | carry);
+		volatile uint16_t *to = starts + count;
 
-		/* Several at a time, past the last if need be, so that the count takes few
-		 * branches. */
-		while (first) {
-#pragma GCC unroll 4
-			for (int i = 0; i < 4; i++) {
-				starts[count] = (uint16_t)(at + (size_t)__builtin_ctzll(
-									first | UINT64_C(1) << 63));
-				count += first != 0;
+		/* Many at a time, past the last if need be, so that the count takes few branches. */
+		for (count += (size_t)__builtin_popcountll(first); first; to += STARTS_AT_ONCE) {
+#pragma GCC unroll 16
+			for (int i = 0; i < STARTS_AT_ONCE; i++) {
+				to[i] = (uint16_t)(at + (size_t)__builtin_ctzll(first | TOP_BIT));
 				first &= first - 1;
 			}
 		}
@@ -226,12 +257,28 @@ static inline size_t find_timestamps(uint8_t *states, size_t size, uint16_t *sta
 }
 
 /*
+ * Reads a timestamp or cycle count whose fields have one or two bytes. Returns its size, or 0 for
+ * any other.
+ */
+INLINE uint32_t read_short_fields(const uint8_t *packet, uint64_t *timestamp)
+{
+	uint32_t field = load16(packet + 1), is_long = field >> 7 & 1, size = 2 + is_long;
+	uint64_t mask = *packet == LONG_CYCLE_COUNT ? 0 : 0x7f | (0x3f80 & -is_long);
+	uint32_t second = *packet & 1 ? load16(packet + size) : 0;
+
+	if ((field & 0x8080) == 0x8080 || (second & 0x8080) == 0x8080)
+		return 0;
+	*timestamp = (*timestamp & ~mask) | (((field & 0x7f) | (field >> 1 & 0x3f80)) & mask);
+	return size + (*packet & 1) + (second >> 7 & 1);
+}
+
+/*
  * Cuts after each timestamp of one or two bytes that moves the time on, up to the first that needs
  * found_time(). `offset` is that of `bytes` in the chunk.
  */
-static inline const uint16_t *cut_at_short_timestamps(struct timestamp_scan *scan,
-						      const uint8_t *bytes, uint32_t offset,
-						      const uint16_t *start, const uint16_t *end)
+INLINE const uint16_t *cut_at_short_timestamps(struct timestamp_scan *scan, const uint8_t *bytes,
+					       uint32_t offset, const uint16_t *start,
+					       const uint16_t *end)
 {
 	if (!scan->dated || scan->base != scan->timestamp || scan->tid != NONE)
 		return start;
@@ -240,14 +287,20 @@ static inline const uint16_t *cut_at_short_timestamps(struct timestamp_scan *sca
 	uint64_t time = scan->timestamp;
 
 	for (; start < end; start++) {
-		uint64_t value = load16(bytes + *start + 1);
-		uint64_t is_long = value >> 7 & 1, mask = 0x7f | (0x3f80 & -is_long);
-		uint64_t next = (time & ~mask) | (((value & 0x7f) | (value >> 1 & 0x3f80)) & mask);
+		const uint8_t *packet = bytes + *start;
+		uint64_t next = time;
+		uint32_t size = 2, head = load16(packet);
 
-		if (unlikely((value & 0x8080) == 0x8080 || next < time))
+		if (likely((head & 0x80ff) == TIMESTAMP_ALONE))
+			next = (time & ~UINT64_C(0x7f)) | head >> 8;
+		else if (!(size = read_short_fields(packet, &next)))
 			break;
-		*cut = (struct cut){ .at = offset + *start + 2 + (uint32_t)is_long,
-				     .timestamp = next };
+		if (unlikely(next < time))
+			break;
+		cut->at = offset + *start + size;
+		cut->kind = CUT_TIME;
+		cut->ahead = 0;
+		cut->timestamp = next;
 		cut += next != time;
 		time = next;
 	}
@@ -257,15 +310,15 @@ static inline const uint16_t *cut_at_short_timestamps(struct timestamp_scan *sca
 }
 
 /* Returns the offset of a packet that the automaton cannot pass, or of one near the end. */
-static size_t pass_common_packets(struct timestamp_scan *scan, struct bytes bytes, size_t at)
+INLINE size_t pass_common_packets(struct timestamp_scan *scan, struct bytes bytes, size_t at)
 {
 	uint8_t states[SLICE + 64];
-	uint16_t starts[SLICE / 2 + 1];
+	uint16_t starts[SLICE / 2 + STARTS_AT_ONCE];
 	const uint8_t *from = bytes.data + at;
 	uint32_t offset = scan->scanned + (uint32_t)at;
 	size_t size =
 		walk(scan->rows, from, subtract_saturating(bytes.size - at, STRIDE + 1), states);
-	const uint16_t *end = starts + find_timestamps(states, size, starts);
+	const uint16_t *end = starts + find_fields(states, size, starts);
 
 	for (const uint16_t *start = starts; start < end; start++) {
 		start = cut_at_short_timestamps(scan, from, offset, start, end);
@@ -278,11 +331,29 @@ static size_t pass_common_packets(struct timestamp_scan *scan, struct bytes byte
 		 */
 		struct packet packet = etm4_packet(&scan->grammar, from + *start, size - *start);
 
-		if (packet.size > 1 + LONGEST_PAYLOAD)
+		if (packet.size > 1 + LONGEST_PAYLOAD || packet.kind == PACKET_BAD)
 			return at + *start;
-		found_timestamp_packet(scan, from + *start, offset + *start + packet.size);
+		if (packet.kind == PACKET_TIMESTAMP)
+			found_timestamp_packet(scan, from + *start, offset + *start + packet.size);
 	}
 	return at + size;
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2,bmi,bmi2,popcnt"))) static size_t
+pass_with_bmi2(struct timestamp_scan *scan, struct bytes bytes, size_t at)
+{
+	return pass_common_packets(scan, bytes, at);
+}
+#endif
+
+static size_t pass_with_best(struct timestamp_scan *scan, struct bytes bytes, size_t at)
+{
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+		return pass_with_bmi2(scan, bytes, at);
+#endif
+	return pass_common_packets(scan, bytes, at);
 }
 
 static void on_packet(void *self, const struct opencsd_packet *packet)
@@ -385,7 +456,11 @@ static size_t scan_etm4(struct timestamp_scan *scan, struct bytes bytes)
 			at += skipped;
 			scan->synced = true;
 		}
-		at = pass_common_packets(scan, bytes, at);
+		at = pass_with_best(scan, bytes, at);
+
+		/* The next slice takes the last few bytes faster. */
+		if (bytes.size == SLICE && bytes.size - at <= STRIDE + 1)
+			break;
 
 		struct packet packet =
 			etm4_packet(&scan->grammar, bytes.data + at, bytes.size - at);

@@ -5,10 +5,18 @@
 /* A step's weight is its instructions, and this if it branched. One mark's steps cannot carry. */
 #define BRANCH_WEIGHT (UINT64_C(1) << 47)
 
-/* Two words, which one vector instruction adds. Within a frame the halves cannot carry. */
-struct path_weight {
-	uint64_t instructions;
-	uint64_t branches_and_ranges;
+/*
+ * A path's weight is one word: its instructions, branches and ranges, from the low bits up. This
+ * many add up with no carry, unless one of them has HEAVY_PATH instructions or more.
+ */
+#define PATHS_AT_ONCE 64
+#define HEAVY_PATH (UINT64_C(1) << 32)
+#define INSTRUCTION_BITS 38
+#define STEP_BITS 13
+
+struct path_weights {
+	bool any_heavy;
+	uint64_t by_code[CODE_MARK]; /* 0 for ends and cycle counts */
 };
 
 static void forget_blocks(struct stream_count *count)
@@ -149,46 +157,55 @@ static struct error *count_flow(struct stream_count *count, const struct frame *
 	return NULL;
 }
 
-static struct path_weight weigh_path(const struct stream_count *count, const uint32_t *steps,
-				     size_t size)
+static uint64_t weigh_path(const struct stream_count *count, struct path_weights *table,
+			   const uint32_t *steps, size_t size)
 {
 	uint64_t sum = 0;
 
 	for (size_t i = 0; i < size; i++)
 		sum += count->weights.items[steps[i]];
-	return (struct path_weight){ sum % BRANCH_WEIGHT, sum / BRANCH_WEIGHT << 32 | size };
+	table->any_heavy |= sum % BRANCH_WEIGHT >= HEAVY_PATH;
+	return (size << STEP_BITS | sum / BRANCH_WEIGHT) << INSTRUCTION_BITS | sum % BRANCH_WEIGHT;
 }
 
-static void add_weight(struct source_count *source, struct path_weight weight, uint64_t cycles)
+static void add_weight(struct source_count *source, uint64_t weight)
 {
 	if (source->lead_in)
 		return;
-	source->tally.instructions += weight.instructions;
-	source->tally.branches += weight.branches_and_ranges >> 32;
-	source->tally.ranges += (uint32_t)weight.branches_and_ranges;
-	source->tally.cycles += cycles;
+	source->tally.instructions += weight % (UINT64_C(1) << INSTRUCTION_BITS);
+	source->tally.branches += (weight >> INSTRUCTION_BITS) % (1 << STEP_BITS);
+	source->tally.ranges += weight >> (INSTRUCTION_BITS + STEP_BITS);
 }
 
 /* Adds up the codes before the next that takes a mark or steps, and returns that. */
-static const uint16_t *add_replays(struct source_count *source, const struct path_weight *table,
+static const uint16_t *add_replays(struct source_count *source, const struct path_weights *table,
 				   const uint16_t *at, const uint16_t *end)
 {
-	struct path_weight sum = { 0 };
-	uint64_t cycles = 0;
+	while (at < end && *at < CODE_MARK) {
+		const uint16_t *stop = at + MIN(end - at, table->any_heavy ? 1 : PATHS_AT_ONCE);
+		uint64_t sum = 0;
 
-	/*
-	 * Ends and cycle counts come at random, so they take no branch, and weigh as an empty slot.
-	 */
-	for (; at < end && *at < CODE_MARK; at++) {
-		size_t is_event = *at / CODE_END;
-		const struct path_weight *path = &table[*at & ~((CODE_END - 1) & -is_event)];
-
-		sum.instructions += path->instructions;
-		sum.branches_and_ranges += path->branches_and_ranges;
-		cycles += (uint64_t)(*at - CODE_CYCLES) & -(uint64_t)(*at > CODE_CYCLES);
+		for (; at < stop && *at < CODE_MARK; at++)
+			sum += table->by_code[*at];
+		add_weight(source, sum);
 	}
-	add_weight(source, sum, cycles);
 	return at;
+}
+
+/* It has no branch, so that the compiler uses vectors. */
+static void add_cycles(struct source_count *source, const uint16_t *codes, const uint16_t *end)
+{
+	for (size_t count; !source->lead_in && (count = MIN((size_t)(end - codes), UINT16_MAX));) {
+		uint32_t sum = 0;
+
+		for (size_t i = 0; i < count; i++) {
+			uint16_t cycles = (uint16_t)(codes[i] - CODE_CYCLES);
+
+			sum += (uint16_t)(cycles <= CODE_MAX_CYCLES ? cycles : 0);
+		}
+		source->tally.cycles += sum;
+		codes += count;
+	}
 }
 
 /* Totals need no order, so this does not wait for the schedule. */
@@ -199,27 +216,32 @@ static struct error *count_paths(struct stream_count *count, const struct frame 
 	TRY(paths_parse(frame, &count->catalog, &paths));
 	weigh_new_blocks(count);
 
-	struct path_weight **table = &count->paths[paths.header.table];
+	struct path_weights *table = count->paths[paths.header.table];
 	struct source_count *source = paths.header.source == NO_SOURCE
 					      ? &(struct source_count){ 0 }
 					      : vec_at(&count->sources, paths.header.source);
-	const uint16_t *at = paths.codes, *end = at + paths.header.code_count;
+	const uint16_t *at = paths.codes, *end = at + paths.header.code_count, *cycles = at;
 
-	if (!*table)
-		*table = xcalloc(CODE_END + 1, sizeof(**table));
-	while ((at = add_replays(source, *table, at, end)) < end) {
+	if (!table)
+		table = count->paths[paths.header.table] = xcalloc(1, sizeof(*table));
+	while ((at = add_replays(source, table, at, end)) < end) {
 		uint16_t code = *at++;
 		const void *taken = paths_take(&paths, code);
 
 		if (!taken || (code >= CODE_DEFINE && (at == end || *at >= CODE_END)))
 			return error_new("bad code in a paths frame");
-		if (code >= CODE_DEFINE)
-			(*table)[*at] = weigh_path(count, taken, code_step_count(code));
-		else if (code != CODE_MARK)
-			add_weight(source, weigh_path(count, taken, code_step_count(code)), 0);
-		else if (paths.header.source != NO_SOURCE && mark_is_event(taken))
+		if (code >= CODE_DEFINE) {
+			table->by_code[*at] = weigh_path(count, table, taken, code_step_count(code));
+		} else if (code != CODE_MARK) {
+			add_weight(source, weigh_path(count, table, taken, code_step_count(code)));
+		} else if (paths.header.source != NO_SOURCE && mark_is_event(taken)) {
+			/* The mark may begin or end a lead-in. */
+			add_cycles(source, cycles, at);
+			cycles = at;
 			count_event(count, source, taken);
+		}
 	}
+	add_cycles(source, cycles, end);
 	return NULL;
 }
 

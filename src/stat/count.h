@@ -30,7 +30,7 @@ struct stream_count {
 	/* private */
 	VEC(uint64_t) weights;			/* by step */
 	VEC(uint64_t) sums;			/* of the weights before each step of a frame */
-	struct path_weight *paths[PATH_TABLES]; /* by slot */
+	struct path_weights *paths[PATH_TABLES];
 };
 
 void stream_count_init(struct stream_count *count, uint32_t stages);
