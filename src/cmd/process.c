@@ -1,6 +1,7 @@
 #include "cmd/process.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -36,19 +37,14 @@ static void prepare_heap(void)
 {
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_TRIM_THRESHOLD, 2 * HEAP_RESERVE);
-
-	int parts = HEAP_RESERVE / MIB;
-	void *reserve[HEAP_RESERVE / MIB];
-
 	mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
-	(void)parts; (void)reserve;
 	mallopt(M_MMAP_MAX, 0);
 
 	uint8_t *start = malloc(HEAP_RESERVE);
 
-	mallopt(M_MMAP_MAX, 65536);
+	mallopt(M_MMAP_MAX, INT_MAX);
 	if (start)
-		madvise(start + MIB - (uintptr_t)start % MIB, HEAP_RESERVE - MIB, MADV_HUGEPAGE);
+		madvise(start + 2 * MIB - (uintptr_t)start % MIB, HEAP_RESERVE - 2 * MIB, MADV_HUGEPAGE);
 	free(start);
 }
 

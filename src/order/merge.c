@@ -2,9 +2,14 @@
 
 #include "base/vec.h"
 
-/* Enough to keep several decoding threads busy, and little enough to stay in their caches. */
-#define FRAME_BYTES MIB
-#define FRAME_PIECES 131072
+/*
+ * Two frames should fit in a pipe, or this stage and the next take turns. Many sources need more,
+ * since each costs something in every frame.
+ */
+#define LEAST_FRAME_BYTES (320 * KIB)
+#define FRAME_BYTES_PER_INPUT (16 * KIB)
+#define MOST_FRAME_BYTES MIB
+#define BYTES_PER_PIECE 8 /* a frame has room for pieces that are this small on average */
 
 /* Only this many large buffers are used again, since each can grow to the size of a frame. */
 #define KEPT_BUFFERS 16
@@ -239,7 +244,7 @@ static uint64_t settled_time(const struct merge *merge)
 /* False too when no frame has been started. */
 static inline bool frame_has_room(const struct merge *merge)
 {
-	return merge->size < FRAME_BYTES && merge->pieces.count - 1 < FRAME_PIECES - 1 &&
+	return merge->size < merge->room && merge->pieces.count - 1 < merge->room / BYTES_PER_PIECE - 1 &&
 	       merge->runs.count < TRACE_MAX_RUNS && merge->time - merge->header.time <= UINT32_MAX;
 }
 
@@ -249,7 +254,8 @@ static void start_frame(struct merge *merge)
 	merge->header.settled = settled_time(merge);
 	merge->header.time = merge->time;
 	merge->serial++;
-	vec_reserve(&merge->pieces, FRAME_PIECES);
+	merge->room = MIN(MAX(merge->active * FRAME_BYTES_PER_INPUT, LEAST_FRAME_BYTES), MOST_FRAME_BYTES);
+	vec_reserve(&merge->pieces, merge->room / BYTES_PER_PIECE);
 }
 
 static void start_run(struct merge *merge, struct merge_input *input)
@@ -317,8 +323,8 @@ static void write_plain_pieces(struct merge *merge)
 	struct merge_input **inputs = merge->inputs.items;
 	merge_key *tree = merge->tree.items, key = tree[0];
 	struct piece *to = merge->pieces.items + merge->pieces.count;
-	const struct piece *end = merge->pieces.items + FRAME_PIECES;
-	const size_t leaves = merge->inputs.count;
+	const size_t leaves = merge->inputs.count, room = merge->room;
+	const struct piece *end = merge->pieces.items + room / BYTES_PER_PIECE;
 	const uint64_t base = merge->header.time;
 	const uint32_t serial = merge->serial;
 	uint64_t time = merge->time, limit = add_saturating(base, UINT32_MAX);
@@ -327,7 +333,7 @@ static void write_plain_pieces(struct merge *merge)
 	/* Without a shared clock, the records that had come went ahead of a chunk's first piece. */
 	if (merge->clock->timebase.dates_sideband || !merge->record_due)
 		limit = MIN(limit, subtract_saturating(merge->record_due, merge->error));
-	while (to < end && size < FRAME_BYTES) {
+	while (to < end && size < room) {
 		size_t leaf = leaf_of(key);
 		struct merge_input *input = inputs[leaf];
 		const struct dated_piece *piece = input->piece;

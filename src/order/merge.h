@@ -32,7 +32,7 @@ struct merge {
 	/* The frame being filled. */
 	struct trace_header header;
 	uint32_t serial;
-	size_t size;
+	size_t size, room; /* in bytes of trace */
 	VEC(struct run) runs;
 	VEC(struct run_bytes) run_bytes;
 	VEC(struct piece) pieces;
