@@ -66,6 +66,12 @@ static inline char *output_reserve(struct output *out, size_t size)
 	return (char *)vec_reserve(&out->buffer, size);
 }
 
+/* Where the room that the last output_reserve() gave really ends. */
+static inline char *output_limit(const struct output *out)
+{
+	return (char *)out->buffer.items + out->buffer.capacity;
+}
+
 static inline void output_commit(struct output *out, const char *end)
 {
 	out->buffer.count = (size_t)(end - (char *)out->buffer.items);

@@ -26,8 +26,9 @@ static char *rewrite(const char *name, int (*keep)(wint_t), int (*replace)(char 
 	locale_t previous = uselocale(utf8);
 
 	while (left) {
-		wchar_t character;
-		size_t size = mbrtowc(&character, name, left, &(mbstate_t){ 0 });
+		wchar_t character = (uint8_t)*name;
+		size_t size =
+			isascii(*name) ? 1 : mbrtowc(&character, name, left, &(mbstate_t){ 0 });
 
 		if (size <= left && keep((wint_t)character)) {
 			end = mempcpy(end, name, size);

@@ -44,7 +44,8 @@ static void prepare_heap(void)
 
 	mallopt(M_MMAP_MAX, INT_MAX);
 	if (start)
-		madvise(start + 2 * MIB - (uintptr_t)start % MIB, HEAP_RESERVE - 2 * MIB, MADV_HUGEPAGE);
+		madvise(start + 2 * MIB - (uintptr_t)start % MIB, HEAP_RESERVE - 2 * MIB,
+			MADV_HUGEPAGE);
 	free(start);
 }
 

@@ -1,5 +1,7 @@
 #include "flow/sample.h"
 
+#define EVERY_KIND UINT32_MAX
+
 struct sampled_thread {
 	uint64_t program;
 	uint64_t counted; /* instructions since its last sample */
@@ -194,20 +196,22 @@ static void take_steps(void *self, const struct track *track, const uint32_t *st
 static size_t gather_branches(const struct sampler *sampler, const uint32_t *steps, size_t count,
 			      struct branch *branches)
 {
-	const struct block *blocks = sampler->reader.catalog.blocks.items;
-	unsigned wanted_kinds = sampler->wanted_kinds;
-	size_t gathered = 0;
+	size_t taken = 0, wanted = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		uint32_t from = step_block(steps[i]), to = step_block(steps[i + 1]);
-		unsigned flags = branch_flags_at(block_branch_flags(&blocks[from]), &blocks[to]);
-
-		branches[gathered] =
-			(struct branch){ from, blocks[from].size - blocks[from].last_size, to,
-					 flags };
-		gathered += step_taken(steps[i]) & wanted_kinds >> (flags & BRANCH_KIND);
+		branches[taken].from = step_block(steps[i]);
+		branches[taken].to = step_block(steps[i + 1]);
+		taken += step_taken(steps[i]);
 	}
-	return gathered;
+	if (sampler->wanted_kinds == EVERY_KIND)
+		return taken;
+	for (size_t i = 0; i < taken; i++) {
+		unsigned kind = branch_flags(&sampler->reader.catalog, branches[i]) & BRANCH_KIND;
+
+		branches[wanted] = branches[i];
+		wanted += sampler->wanted_kinds >> kind & 1;
+	}
+	return wanted;
 }
 
 /* take_steps(), for a client that takes branches in bulk and nothing else. */
@@ -216,7 +220,7 @@ static void take_branches(void *self, const struct track *track, const uint32_t 
 {
 	struct sampler *sampler = self;
 	struct sampled_source *source = source_of(sampler, track->source);
-	struct branch branches[128];
+	struct branch branches[256];
 
 	enter(sampler, source, track, step_block(steps[0]));
 	for (size_t first = 0; first < count - 1 && !source->muted; first += ARRAY_SIZE(branches)) {
@@ -290,7 +294,7 @@ static unsigned wanted_kinds(const struct itrace *itrace)
 
 	if (itrace->calls || itrace->returns)
 		return (itrace->calls ? calls : 0) | (itrace->returns ? returns : 0);
-	return itrace->branches ? ~0u : 0;
+	return itrace->branches ? EVERY_KIND : 0;
 }
 
 void sampler_init(struct sampler *sampler, uint32_t stages, const struct sample_client *client,

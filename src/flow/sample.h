@@ -58,11 +58,16 @@ struct sample {
 	uint64_t period;
 };
 
-/* A branch sample in brief: from `at` bytes into one block, to another. */
+/* A branch sample in brief: from the end of one block, to another. */
 struct branch {
-	uint32_t from, at, to;
-	unsigned flags;
+	uint32_t from, to;
 };
+
+static inline unsigned branch_flags(const struct catalog *catalog, struct branch branch)
+{
+	return branch_flags_at(block_branch_flags(&catalog->blocks.items[branch.from]),
+			       &catalog->blocks.items[branch.to]);
+}
 
 struct sample_client {
 	struct itrace itrace;

@@ -244,7 +244,8 @@ static uint64_t settled_time(const struct merge *merge)
 /* False too when no frame has been started. */
 static inline bool frame_has_room(const struct merge *merge)
 {
-	return merge->size < merge->room && merge->pieces.count - 1 < merge->room / BYTES_PER_PIECE - 1 &&
+	return merge->size < merge->room &&
+	       merge->pieces.count - 1 < merge->room / BYTES_PER_PIECE - 1 &&
 	       merge->runs.count < TRACE_MAX_RUNS && merge->time - merge->header.time <= UINT32_MAX;
 }
 
@@ -254,7 +255,8 @@ static void start_frame(struct merge *merge)
 	merge->header.settled = settled_time(merge);
 	merge->header.time = merge->time;
 	merge->serial++;
-	merge->room = MIN(MAX(merge->active * FRAME_BYTES_PER_INPUT, LEAST_FRAME_BYTES), MOST_FRAME_BYTES);
+	merge->room = MIN(MAX(merge->active * FRAME_BYTES_PER_INPUT, LEAST_FRAME_BYTES),
+			  MOST_FRAME_BYTES);
 	vec_reserve(&merge->pieces, merge->room / BYTES_PER_PIECE);
 }
 

@@ -30,7 +30,7 @@ enum state {
 	IN_SHORT_ADDRESS = 6,
 	IN_LAST_FIELD = 12,  /* of any length, in a timestamp or a cycle count */
 	IN_FIRST_FIELD = 18, /* in a timestamp that has both */
-	RARE_HEADER = 1, /* the only odd one: it stops the automaton */
+	RARE_HEADER = 1,     /* the only odd one: it stops the automaton */
 };
 
 /*
@@ -243,7 +243,8 @@ INLINE size_t find_fields(uint8_t *states, size_t size, uint16_t *starts)
 		uint64_t first = bits & ~(bits << 1 | carry);
 		volatile uint16_t *to = starts + count;
 
-		/* Many at a time, past the last if need be, so that the count takes few branches. */
+		/* Many at a time, past the last if need be, so that the count takes few branches.
+		 */
 		for (count += (size_t)__builtin_popcountll(first); first; to += STARTS_AT_ONCE) {
 #pragma GCC unroll 16
 			for (int i = 0; i < STARTS_AT_ONCE; i++) {

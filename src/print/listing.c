@@ -13,6 +13,8 @@
 	(COLUMNS_OF_RANGES | COLUMN_SRCLINE | COLUMNS_OF_HISTORY | COLUMNS_OF_CODE | TRACKED)
 
 #define SHORT_TEXT 32
+#define USUAL_PLACE 96 /* an address, a name and a path */
+#define MANY_BRANCHES 3
 
 struct listing {
 	struct sampler sampler;
@@ -213,25 +215,97 @@ static void list_sample(void *self, const struct sample *sample)
 	PUT(listing, listing->cache.closing);
 }
 
+static struct cached_text from_text(struct text_cache *cache, uint32_t id)
+{
+	const struct block *block = &cache->fmt.catalog->blocks.items[id];
+
+	return part_text(cache, (struct place){ id, block->size - block->last_size, NULL },
+			 PART_BRANCH_FROM);
+}
+
+static inline char *copy_place(char *to, const uint8_t *row, struct cached_text text)
+{
+	memcpy(to, row + text.start, USUAL_PLACE);
+	if (unlikely(text.size > USUAL_PLACE))
+		memcpy(to, row + text.start, text.size);
+	return to + text.size;
+}
+
+/*
+ * Writes the lines of the branches whose places have been formatted, while they fit in the output's
+ * buffer, and returns how many. `start` is all that precedes the places in a line.
+ */
+static size_t copy_branches(struct listing *listing, struct cached_text start,
+			    const struct branch *branches, size_t count)
+{
+	const struct block_texts *blocks = listing->cache.blocks.items;
+	const uint8_t *row = listing->cache.fmt.row.text.items;
+	struct cached_text closing = listing->cache.closing;
+	size_t fixed = start.size + closing.size + TEXT_SLACK, done = 0;
+	char *to = output_reserve(listing->out, fixed), *end = output_limit(listing->out);
+
+	for (; done < count; done++) {
+		struct cached_text from = blocks[branches[done].from].parts[PART_BRANCH_FROM];
+		struct cached_text target = blocks[branches[done].to].parts[PART_BRANCH_TO];
+
+		if (unlikely(!from.start || !target.start ||
+			     fixed + from.size + target.size > (size_t)(end - to)))
+			break;
+		to = copy_place(copy_place(copy(to, row, start), row, from), row, target);
+		to = copy(to, row, closing);
+	}
+	output_commit(listing->out, to);
+	return done;
+}
+
+/* Joins texts into a new one, for text_cache_drop(). */
+static struct cached_text join(struct text_cache *cache, const struct cached_text *texts,
+			       size_t count)
+{
+	byte_vec *row = &cache->fmt.row.text;
+
+	return FORMATTED(
+		cache, for (size_t i = 0; i < count; i++) {
+			(void)vec_reserve(row, texts[i].size + TEXT_SLACK);
+			memmove(row->items + row->count, row->items + texts[i].start,
+				texts[i].size);
+			row->count += texts[i].size;
+		});
+}
+
 /* The same lines as list_sample() writes, where there are no details. */
 static void list_branches(void *self, const struct actor *actor, const struct branch *branches,
 			  size_t count)
 {
 	struct listing *listing = self;
 	struct text_cache *cache = &listing->cache;
+	const struct catalog *catalog = cache->fmt.catalog;
 
 	text_cache_trim(cache);
+	(void)vec_at(&cache->blocks, catalog->blocks.count - 1);
 
 	struct line_head head = *head_of(cache, SAMPLE_BRANCH, actor);
 	struct cached_text time = time_text(cache, listing->sampler.reader.time, 0);
 
-	for (const struct branch *branch = branches; branch < branches + count; branch++)
-		PUT(listing, head.opening, time, head.trace_id,
-		    event_text(cache, SAMPLE_BRANCH, branch->flags),
-		    part_text(cache, (struct place){ branch->from, branch->at, NULL },
-			      PART_BRANCH_FROM),
-		    part_text(cache, (struct place){ .block = branch->to }, PART_BRANCH_TO),
+	for (size_t i = 0; i < count; i++) {
+		struct cached_text event =
+			event_text(cache, SAMPLE_BRANCH, branch_flags(catalog, branches[i]));
+
+		/* Only the flags make the start of one line differ from that of the next. */
+		if (count - i >= MANY_BRANCHES && !(cache->fmt.columns & COLUMN_FLAGS)) {
+			struct cached_text parts[] = { head.opening, time, head.trace_id, event };
+			struct cached_text start = join(cache, parts, ARRAY_SIZE(parts));
+
+			i += copy_branches(listing, start, branches + i, count - i);
+			text_cache_drop(cache, start);
+			if (i == count)
+				break;
+		}
+		PUT(listing, head.opening, time, head.trace_id, event,
+		    from_text(cache, branches[i].from),
+		    part_text(cache, (struct place){ .block = branches[i].to }, PART_BRANCH_TO),
 		    cache->closing);
+	}
 }
 
 static void list_header(struct listing *listing, const struct recording_record *recording)

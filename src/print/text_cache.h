@@ -44,11 +44,11 @@ struct text_cache {
 	struct formatter fmt;
 	const struct style *style;
 	struct cached_text closing;
+	VEC(struct block_texts) blocks; /* by ID, as far as they have been asked for */
 
 	/* private */
 	VEC(struct line_head) heads; /* by source, and kind of sample */
 	struct cached_text events[BRANCH_FLAGS_END + 1];
-	VEC(struct block_texts) blocks;
 	VEC(struct cached_text) instructions;
 	uint64_t time, origin;
 	struct cached_text time_text;

@@ -231,7 +231,8 @@ static struct error *count_paths(struct stream_count *count, const struct frame 
 		if (!taken || (code >= CODE_DEFINE && (at == end || *at >= CODE_END)))
 			return error_new("bad code in a paths frame");
 		if (code >= CODE_DEFINE) {
-			table->by_code[*at] = weigh_path(count, table, taken, code_step_count(code));
+			table->by_code[*at] =
+				weigh_path(count, table, taken, code_step_count(code));
 		} else if (code != CODE_MARK) {
 			add_weight(source, weigh_path(count, table, taken, code_step_count(code)));
 		} else if (paths.header.source != NO_SOURCE && mark_is_event(taken)) {

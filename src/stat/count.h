@@ -28,8 +28,8 @@ struct stream_count {
 	struct loss_count losses;
 
 	/* private */
-	VEC(uint64_t) weights;			/* by step */
-	VEC(uint64_t) sums;			/* of the weights before each step of a frame */
+	VEC(uint64_t) weights; /* by step */
+	VEC(uint64_t) sums;    /* of the weights before each step of a frame */
 	struct path_weights *paths[PATH_TABLES];
 };
 

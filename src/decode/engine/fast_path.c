@@ -20,8 +20,8 @@ enum {
 
 /*
  * A path's key is its first block, or the code number of the address packet that led there, above
- * the bytes of a group of atom packets. Such a path takes all their atoms, and its link is not special. Any other has this bit, and in place of the bytes what
- * is left of one packet's atoms.
+ * the bytes of a group of atom packets. Such a path takes all their atoms, and its link is not
+ * special. Any other has this bit, and in place of the bytes what is left of one packet's atoms.
  */
 #define KEY_PARTIAL (UINT64_C(1) << 63)
 
@@ -286,7 +286,7 @@ static bool follow_atoms(struct fast_state *state)
 
 /* What a scan's addresses are, and the blocks that its groups start from. */
 struct scan_targets {
-	uint64_t addresses[3 + SCAN_SIZE]; /* after the history, oldest first */
+	uint64_t addresses[3 + SCAN_SIZE];  /* after the history, oldest first */
 	uint16_t address_of[SCAN_SIZE + 1]; /* an index into those, by group */
 	bool first_has_address;
 
