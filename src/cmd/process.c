@@ -1,12 +1,9 @@
 #include "cmd/process.h"
 
 #include <fcntl.h>
-#include <limits.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -15,9 +12,6 @@
 #define QUIET_SECONDS 1.0
 #define REDRAW_SECONDS 0.2
 #define BAR_WIDTH 24
-
-#define HEAP_RESERVE (64 * MIB)
-#define LARGE_ALLOCATION (4 * MIB)
 
 static const char *program_name = "cs-pipe";
 static atomic_bool interrupt_seen, bar_drawn;
@@ -28,33 +22,11 @@ static void on_interrupt(UNUSED int number)
 		_exit(STATUS_INTERRUPTED);
 }
 
-/*
- * Page faults are a tenth of a pipeline's time, and more in a virtual machine. So the start of the
- * heap is kept once it has been used, and lies in huge pages where the kernel grants them. Its
- * first megabyte does not, which is all that a small input needs.
- */
-static void prepare_heap(void)
-{
-	mallopt(M_ARENA_MAX, 1);
-	mallopt(M_TRIM_THRESHOLD, 2 * HEAP_RESERVE);
-	mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
-	mallopt(M_MMAP_MAX, 0);
-
-	uint8_t *start = malloc(HEAP_RESERVE);
-
-	mallopt(M_MMAP_MAX, INT_MAX);
-	if (start)
-		madvise(start + 2 * MIB - (uintptr_t)start % MIB, HEAP_RESERVE - 2 * MIB,
-			MADV_HUGEPAGE);
-	free(start);
-}
-
 void process_init(const char *name)
 {
 	struct sigaction action = { .sa_handler = on_interrupt, .sa_flags = SA_RESTART }, inherited;
 
 	program_name = name;
-	prepare_heap();
 
 	/*
 	 * Otherwise a file would take a closed descriptor's number, and messages could land in it.
