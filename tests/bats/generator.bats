@@ -131,6 +131,14 @@ lister_instructions() {
 	same "$(cat counted.truth)" "$(cut -d' ' -f1 run.truth | uniq -c | awk '{ print $2, $1 }')"
 }
 
+@test "a kernel thread runs at the kernel's addresses, beside a process" {
+	build vmlinux demo.c -static -Wl,--defsym=_text=__executable_start
+	build demo demo.c -static-pie
+	rec-run --kernel -o run -- ./vmlinux 20 -- ./demo 20
+	grep -q '^1000 ffff8000804' run.truth
+	same "$(decode run.data -k vmlinux | cs-print --itrace=i1 -F tid,ip | squeeze | sort -s -k1,1)" "$(cat run.truth)"
+}
+
 @test "a fault needs --step, and the faulting instruction is not traced" {
 	build flow flow.c -static
 	run -1 rec-run -o run -- ./flow fault

@@ -93,6 +93,7 @@ static const struct option long_options[] = {
 	{ "exec", no_argument, NULL, 'x' },
 	{ "hold", required_argument, NULL, 'H' },
 	{ "irq", required_argument, NULL, 'I' },
+	{ "kernel", no_argument, NULL, 'k' },
 	{ "late-aux", no_argument, NULL, 'l' },
 	{ "metadata", required_argument, NULL, 'M' },
 	{ "per-thread", no_argument, NULL, 'p' },
@@ -124,6 +125,7 @@ static bool set_flag(struct run_options *options, int letter)
 		['d'] = &options->bare,
 		['N'] = &options->container,
 		['e'] = &options->ete,
+		['k'] = &options->kernel,
 		['l'] = &options->late_aux,
 		['n'] = &options->count_only,
 		['p'] = &options->per_thread,
@@ -215,6 +217,8 @@ static void check(const struct run_options *options)
 		die("a sink has trace IDs for %d CPUs", MAX_SINK_SOURCES);
 	if (options->bare && options->sinks > 1)
 		die("--bare needs a single sink");
+	if (options->kernel && options->chain)
+		die("a kernel thread cannot call exec");
 	if (options->version == 0 && options->ete)
 		die("ETE needs metadata version 1 or 2");
 	if (options->trace.broadcast && options->trace.return_stack)

@@ -40,6 +40,22 @@ static bool predates_recording(const struct machine *machine, const struct proce
 	       process->tid - FIRST_TID < machine->processes.count - options->repeat;
 }
 
+static void map_kernel(struct machine *machine, struct bytes *records)
+{
+	const struct segment *text = &machine->processes.items[0].program->images.items[0].segment;
+	struct sample sample = { .event = &machine->recording.events.items[TRACKING_EVENT],
+				 .pid = NO_ID };
+
+	record_mmap(records, &sample,
+		    &(struct mapping){ .path = "[kernel.kallsyms]_text",
+				       .address = text->address + KERNEL_SLIDE,
+				       .size = text->size,
+				       .offset = text->address + KERNEL_SLIDE,
+				       .protection = PROT_READ | PROT_EXEC,
+				       .mode = PERF_RECORD_MISC_KERNEL,
+				       .old_style = true });
+}
+
 void perf_begin(struct machine *machine)
 {
 	struct bytes records = { 0 };
@@ -49,6 +65,8 @@ void perf_begin(struct machine *machine)
 	if (machine->options->bare)
 		machine->bare = create_file(machine->options->name, ".trace");
 	machine_write_header(machine);
+	if (machine->options->kernel)
+		map_kernel(machine, &records);
 	for (size_t i = 0; i < machine->processes.count; i++) {
 		const struct process *process = &machine->processes.items[i];
 		struct sample sample = { .event = &machine->recording.events.items[TRACKING_EVENT],

@@ -100,6 +100,7 @@ static void set_tracing(struct machine *machine, struct cpu *cpu, const struct b
 		tracer_pause(&cpu->tracer);
 	} else if (!cpu->tracer.on) {
 		machine->system.now += KERNEL_NANOSECONDS;
+		cpu->tracer.context.level = process->is_kernel_thread;
 		tracer_resume(&cpu->tracer, location_in(process, block, process->instruction),
 			      process->program->program->is_64bit);
 	}
@@ -144,9 +145,9 @@ static bool run_step(struct machine *machine, struct cpu *cpu)
 		return run_block(machine, cpu, &program->blocks.items[step_index(step)]);
 	if (process->step++ == 0)
 		perf_exec(machine, cpu);
-	if (step_kind(step) == STEP_IMAGE) {
+	if (step_kind(step) == STEP_IMAGE && !process->is_kernel_thread) {
 		perf_mmap(machine, cpu, &program->images.items[step_index(step)]);
-	} else {
+	} else if (step_kind(step) == STEP_TRAP) {
 		const struct trap *trap = &program->traps.items[step_index(step)];
 
 		enter_kernel(machine, cpu, trap->type, slid(process, trap->where));

@@ -104,6 +104,7 @@ static void add_processes(struct machine *machine, const struct capture *program
 		process->tid = FIRST_TID + i;
 		process->program = process->first_program = first;
 		process->end_program = first + (options->chain ? options->commands.count : 1);
+		process->is_kernel_thread = options->kernel && first == programs;
 		process->until_strobe = options->strobe_on;
 		if (options->relocate && i >= originals)
 			process->slide = slide_for(first, i - originals + 1);
@@ -169,7 +170,7 @@ void machine_init(struct machine *machine, const struct run_options *options,
 	add_queues(machine);
 
 	recording_init(recording);
-	recording->user_only = true;
+	recording->user_only = !options->kernel;
 	recording_add_trace_events(recording, trace_event_config(&options->trace),
 				   sample_type_for(options));
 	recording_set_cpu_count(recording, options->cpus.items[options->cpus.count - 1] + 1);

@@ -10,6 +10,8 @@ enum {
 	FIRST_TID = 1000
 };
 
+#define KERNEL_SLIDE UINT64_C(0xffff800080000000)
+
 enum build_ids {
 	BUILD_IDS_NONE,
 	BUILD_IDS_TABLE,
@@ -27,7 +29,7 @@ struct run_options {
 	enum build_ids build_ids;
 	struct trace_options trace;
 	bool per_thread, raw, ete, unrelated_clock, late_aux, chain, relocate, count_only, bare;
-	bool container;
+	bool container, kernel;
 	LIST(char **) commands;
 };
 
@@ -71,7 +73,7 @@ struct process {
 	size_t step;
 	uint32_t instruction; /* within the step's block */
 	uint64_t blocks_run, until_irq, until_strobe;
-	bool strobed_off, running, has_run;
+	bool is_kernel_thread, strobed_off, running, has_run;
 	bool *announced; /* per CPU, when recording per thread */
 };
 
@@ -90,6 +92,8 @@ struct machine {
 
 static inline uint64_t process_slide(const struct process *process, const struct capture *program)
 {
+	if (process->is_kernel_thread)
+		return KERNEL_SLIDE;
 	return program->program->position_independent ? process->slide : 0;
 }
 

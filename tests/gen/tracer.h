@@ -1,4 +1,5 @@
-/* A model of a trace unit that traces user level only: control flow in, packets out. */
+/* A model of a trace unit that does not trace the handlers of exceptions: control flow in, packets
+ * out. */
 #pragma once
 
 #include "branches.h"
