@@ -149,13 +149,15 @@ static struct held_flow *hold(struct sharer *sharer, const struct track *track,
 static void hold_steps(void *self, const struct track *track, const uint32_t *steps, size_t count)
 {
 	struct sharer *sharer = self;
-	const struct block *blocks = sharer->reader.catalog.blocks.items;
+	const struct catalog *catalog = &sharer->reader.catalog;
 	uint32_t *held = vec_reserve(&sharer->steps, count + FLOW_STEP_SLACK);
 	uint64_t instructions = 0;
 
+	for (size_t id = sharer->counts.count; id < catalog->blocks.count; id++)
+		vec_push(&sharer->counts, catalog->blocks.items[id].count);
 	for (size_t i = 0; i < count; i++) {
 		held[i] = steps[i];
-		instructions += blocks[step_block(steps[i])].count;
+		instructions += sharer->counts.items[step_block(steps[i])];
 	}
 	hold(sharer, track, instructions, true)->step_count = (uint32_t)count;
 	sharer->steps.count += count;
@@ -240,6 +242,7 @@ static void release_before_reset(void *self)
 	struct sharer *sharer = self;
 
 	release(sharer, true);
+	sharer->counts.count = 0;
 	if (sharer->visitor->reset)
 		sharer->visitor->reset(sharer->self);
 }
@@ -307,6 +310,7 @@ void sharer_free(struct sharer *sharer)
 {
 	vec_free(&sharer->held);
 	vec_free(&sharer->steps);
+	vec_free(&sharer->counts);
 	vec_free(&sharer->sources);
 	flow_reader_free(&sharer->reader);
 }

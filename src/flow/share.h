@@ -68,6 +68,7 @@ struct sharer {
 	VEC(struct held_flow) held;
 	size_t first_held; /* the ones before it have been passed on */
 	VEC(uint32_t) steps;
+	VEC(uint32_t) counts; /* of instructions, by block: far less to cache than the catalog */
 	VEC(struct shared_source) sources;
 };
 
