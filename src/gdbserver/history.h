@@ -90,8 +90,8 @@ struct flow_history {
 	struct stack_frame left;
 	struct stacks stacks;
 	struct names comms;
-	VEC(uint32_t)
-	known_blocks, running; /* indices plus one: by the stream's block, by source */
+	VEC(uint32_t) known_blocks; /* indices plus one, by the stream's block */
+	VEC(uint32_t) running;	    /* likewise of threads, by source */
 };
 
 void history_init(struct flow_history *history, uint32_t stages);

@@ -37,6 +37,9 @@ struct queued_source {
 /* Paths are copied this many steps at a time. */
 #define COPY_STEPS 16
 
+/* How far ahead their steps are prefetched. The entries have that much room past the last. */
+#define ENTRIES_AHEAD 8
+
 static size_t payload_size(const struct paths_header *header)
 {
 	return header->mark_count * sizeof(struct mark) + header->step_count * sizeof(uint32_t) +
@@ -180,7 +183,7 @@ static bool add_codes(struct path_queue *queue, struct paths *paths, bool with_c
 {
 	uint32_t **table_of = &queue->tables[paths->header.table];
 	uint32_t *table = *table_of ?: (*table_of = xcalloc(CODE_END + 1, sizeof(*table)));
-	uint32_t *out = vec_reserve(&queue->entries, paths->header.code_count + 1);
+	uint32_t *out = vec_reserve(&queue->entries, paths->header.code_count + 1 + ENTRIES_AHEAD);
 	const uint16_t *at = paths->codes, *end = at + paths->header.code_count;
 	unsigned last_kept = with_cycles ? UINT16_MAX : CODE_END;
 
@@ -290,6 +293,7 @@ size_t path_queue_read_steps(struct path_queue *queue, uint16_t source, uint32_t
 		/* An end copies steps that are not counted, and so takes no branch. */
 		const uint32_t *from = entry_steps(stored, entry);
 
+		__builtin_prefetch(entry_steps(stored, at[ENTRIES_AHEAD]));
 		memcpy(out, from, COPY_STEPS * sizeof(*out));
 		if (unlikely(count > COPY_STEPS))
 			memcpy(out, from, count * sizeof(*out));

@@ -64,3 +64,7 @@ _declare("line_of", _pointer_to(file=c_char_p, function=c_char_p, number=c_uint3
 # The quickest way from a pointer to memory that numpy may keep and change.
 copy = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_ssize_t)(
     ("PyByteArray_FromStringAndSize", ctypes.pythonapi))
+
+# Once glibc has seen a block this large freed, it keeps twice as much for reuse. Otherwise it can
+# give each batch's memory back to the kernel, and the page faults take longer than all the rest.
+bytes(4 << 20)
