@@ -3,9 +3,7 @@
 
 #include "decode/blocks/block_cache.h"
 
-#ifndef ADDRESS_CACHE_BITS
 #define ADDRESS_CACHE_BITS 16
-#endif
 
 struct cached_address {
 	uint64_t address; /* bit 0 is set for Thumb */

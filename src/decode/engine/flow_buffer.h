@@ -3,9 +3,7 @@
 
 #include "stream/flow_paths.h"
 
-#ifndef PATH_CACHE_BITS
 #define PATH_CACHE_BITS 15
-#endif
 
 /*
  * A thread's side of a table of paths: which atoms from which block each slot stands for. Every

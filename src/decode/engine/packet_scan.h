@@ -10,9 +10,7 @@
 #include "decode/engine/flow_buffer.h"
 #include "etm/etm4.h"
 
-#ifndef SCAN_SIZE
 #define SCAN_SIZE 1024
-#endif
 
 /* This many bytes past those that are scanned must be readable. */
 #define SCAN_SLACK 80
