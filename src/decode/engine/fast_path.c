@@ -284,6 +284,8 @@ static bool follow_atoms(struct fast_state *state)
 	return !state->at_address;
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.*): it cannot tell which groups find_targets() has filled in. */
+
 /* What a scan's addresses are, and the blocks that its groups start from. */
 struct scan_targets {
 	uint64_t addresses[3 + SCAN_SIZE];  /* after the history, oldest first */
@@ -485,6 +487,8 @@ static __attribute__((noinline)) bool take_scan(struct fast_state *state, struct
 	pass_groups(state, scan, &targets, reached);
 	return goes_on;
 }
+
+/* NOLINTEND(clang-analyzer-core.*) */
 
 /* Takes packets until one is not common. Returns whether the fast path can go on. */
 static bool take_common_packets(struct fast_state *state, struct packet_scan *scan)
