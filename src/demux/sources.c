@@ -5,7 +5,7 @@
  * that moved a sink's bytes to its AUX buffer.
  */
 struct source_link {
-	struct source_key {
+	struct sink_trace_id {
 		uint32_t scope, id;
 	} key;
 	uint16_t source;
@@ -33,7 +33,7 @@ void sources_free(struct source_table *sources)
 static struct demux_source *follow(struct source_table *sources, const struct table *table,
 				   uint32_t scope, uint8_t id)
 {
-	const struct source_link *link = table_find(table, &(struct source_key){ scope, id });
+	const struct source_link *link = table_find(table, &(struct sink_trace_id){ scope, id });
 
 	return link ? &sources->all.items[link->source] : NULL;
 }
@@ -41,7 +41,7 @@ static struct demux_source *follow(struct source_table *sources, const struct ta
 static void set_link(struct table *table, uint32_t scope, uint8_t id,
 		     const struct demux_source *source)
 {
-	struct source_link *link = table_get(table, &(struct source_key){ scope, id });
+	struct source_link *link = table_get(table, &(struct sink_trace_id){ scope, id });
 
 	link->source = source->record.id;
 }

@@ -17,7 +17,7 @@ struct range_path {
 	uint32_t first, last, target;
 };
 
-struct cached_path {
+struct counted_path {
 	struct range_path path;
 	uint32_t count;
 };
@@ -156,30 +156,30 @@ static void add_path(struct counter *counter, struct place first, struct place l
 		add_transfer(counter, end, block_of(counter, target), count);
 }
 
-static void add_cached(struct counter *counter, const struct cached_path *slot)
+static void add_cached(struct counter *counter, const struct counted_path *slot)
 {
 	add_path(counter, (struct place){ .block = slot->path.first },
 		 (struct place){ .block = slot->path.last }, slot->path.target, slot->count);
 }
 
-static void evict(struct counter *counter, struct cached_path *slot, const struct range_path *path)
+static void evict(struct counter *counter, struct counted_path *slot, const struct range_path *path)
 {
 	if (slot->count)
 		add_cached(counter, slot);
 	else
 		vec_push(&counter->used_slots, (uint32_t)(slot - counter->cache));
-	*slot = (struct cached_path){ *path, 0 };
+	*slot = (struct counted_path){ *path, 0 };
 }
 
 static void drain_queue(struct counter *counter)
 {
 	const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
 	const struct range_path *end = counter->queue.items + counter->queue.count;
-	struct cached_path *cache = counter->cache;
+	struct counted_path *cache = counter->cache;
 
 	for (const struct range_path *path = counter->queue.items; path < end; path++) {
 		uint64_t hash = (load64(path) + ((uint64_t)path->target << 16)) * golden;
-		struct cached_path *slot = &cache[hash >> (64 - CACHE_BITS)];
+		struct counted_path *slot = &cache[hash >> (64 - CACHE_BITS)];
 
 		if (unlikely(memcmp(&slot->path, path, sizeof(*path)) != 0 ||
 			     slot->count == UINT32_MAX))
@@ -332,10 +332,10 @@ static void flush(struct counter *counter)
 	if (counter->queue.count)
 		drain_queue(counter);
 	vec_each(index, &counter->used_slots) {
-		struct cached_path *slot = &counter->cache[*index];
+		struct counted_path *slot = &counter->cache[*index];
 
 		add_cached(counter, slot);
-		*slot = (struct cached_path){ 0 };
+		*slot = (struct counted_path){ 0 };
 	}
 	for (uint32_t step = 0; step < counter->runs.count; step += 2)
 		if (runs[step] || runs[step + 1])

@@ -22,7 +22,7 @@ struct counter {
 	VEC(uint64_t) weights; /* by block */
 	bool has_edge;	       /* some block has reached the end of its region */
 	VEC(struct range_path) queue;
-	struct cached_path *cache;
+	struct counted_path *cache;
 	VEC(uint32_t) used_slots;
 };
 

@@ -5,7 +5,7 @@
 
 /* What a record gives the latest state of: a CPU's thread, or a source. */
 struct subject {
-	struct subject_key {
+	struct journal_key {
 		int32_t type, id;
 	} key;
 };
@@ -49,7 +49,7 @@ static bool is_superseded(struct table *seen, const struct journal_entry *entry,
 	if (!is_source && record.time >= horizon)
 		return false;
 	table_get(seen,
-		  &(struct subject_key){ (int32_t)record.type,
+		  &(struct journal_key){ (int32_t)record.type,
 					 is_source ? record.source.id : record.switch_in.cpu });
 	return seen->count == known;
 }

@@ -278,6 +278,12 @@ time=7 pid=7 tid=0 start=0xa000 size=0x1000 offset=0xa000 kind=kernel path="[ker
 	clean
 	same "$(row map device inode generation)" "0x10302 77 5"
 	same "$(row recording hostname release arch clock_id cpus)" "box 6.12.1 aarch64 1 7"
+	same "$(row recording end_time)" 0
+
+	# Only under the kernel that recorded does the file's time say when that was.
+	record <<<"osrelease $(uname -r); piece 1"
+	touch -d @1700000000.5 in
+	clean
 	shown --records | grep -q ' end_time=1700000000500000000'
 }
 
