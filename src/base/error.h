@@ -18,8 +18,8 @@ struct error {
 };
 
 /* These two make an error with STATUS_FAILED. error_system() appends the text of errno. */
-MUST_USE struct error *error_new(const char *format, ...) PRINTF(1, 2) NEVER_NULL;
-MUST_USE struct error *error_system(const char *format, ...) PRINTF(1, 2) NEVER_NULL;
+MUST_USE struct error *error_new(const char *format, ...) PRINTF(1, 2);
+MUST_USE struct error *error_system(const char *format, ...) PRINTF(1, 2);
 
 /* An error with a status and no message; NULL for STATUS_DONE. */
 MUST_USE struct error *error_status(enum status status);

@@ -41,13 +41,13 @@ static inline void *vec_grown(void *items, size_t *capacity, size_t wanted, size
 /* The address of an item; the array grows with zeroed items until it has one there. */
 #define vec_at(vec, index)                                                                         \
 	({                                                                                         \
-		size_t wanted = (size_t)(index) + 1;                                               \
-		if (unlikely(wanted > (vec)->count)) {                                             \
-			size_t added = wanted - (vec)->count;                                      \
+		size_t wanted = (size_t)(index);                                                   \
+		if (unlikely(wanted >= (vec)->count)) {                                            \
+			size_t added = wanted + 1 - (vec)->count;                                  \
 			memset(vec_reserve(vec, added), 0, added * sizeof(*(vec)->items));         \
-			(vec)->count = wanted;                                                     \
+			(vec)->count = wanted + 1;                                                 \
 		}                                                                                  \
-		(vec)->items + wanted - 1;                                                         \
+		(vec)->items + wanted;                                                             \
 	})
 
 #define vec_remove(vec, index, number)                                                             \

@@ -273,6 +273,8 @@ INLINE uint32_t read_short_fields(const uint8_t *packet, uint64_t *timestamp)
 	return size + (*packet & 1) + (second >> 7 & 1);
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.*): it does not follow the count of bits in find_fields(). */
+
 /*
  * Cuts after each timestamp of one or two bytes that moves the time on, up to the first that needs
  * found_time(). `offset` is that of `bytes` in the chunk.
@@ -339,6 +341,8 @@ INLINE size_t pass_common_packets(struct timestamp_scan *scan, struct bytes byte
 	}
 	return at + size;
 }
+
+/* NOLINTEND(clang-analyzer-core.*) */
 
 #ifdef __x86_64__
 __attribute__((target("avx2,bmi,bmi2,popcnt"))) static size_t

@@ -81,6 +81,7 @@ static struct error *add_flow(struct flow_reader *reader, const struct frame *fr
 
 	TRY(flow_frame_parse(frame, &reader->catalog, &flow));
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): error_new() is never NULL */
 	size_t count = flow.header.step_count;
 	uint32_t *steps = vec_reserve(&reader->steps, count + FLOW_STEP_SLACK);
 

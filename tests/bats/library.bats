@@ -8,7 +8,7 @@ load helpers
 STORED=$ROOT/fixtures/streams/1.0
 
 setup_file() {
-	[[ -z ${CS_VARIANT:-} ]] || skip "the plain build is the one that is installed"
+	[[ -z ${CS_VARIANT:-} ]] || return 0
 	cd "$BATS_FILE_TMPDIR" || return
 	export PREFIX=$PWD/prefix
 	export PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig PYTHONPATH=$PREFIX/python
@@ -17,6 +17,12 @@ setup_file() {
 	cc -std=c99 -pedantic -Wall -Wextra -Werror -o count "$PREFIX/share/cs-pipe/examples/count.c" \
 		$(pkg-config --cflags --libs cs-pipe) -Wl,-rpath,"$PREFIX/lib"
 	PATH=$PWD:$PATH
+}
+
+setup() {
+	[[ -z ${CS_VARIANT:-} ]] || skip "the plain build is the one that is installed"
+	set -o pipefail
+	cd "$BATS_TEST_TMPDIR" || return
 }
 
 # python [ARGUMENT...] < PROGRAM, in which `stream` is the first argument, opened.
