@@ -46,6 +46,12 @@ static inline bool clock_uses_timestamps(const struct clock *clock)
  */
 uint64_t clock_unwrap(struct clock *clock, uint64_t timestamp);
 
+/* Whether timestamps go through `conversion`. */
+static inline bool clock_converts(const struct clock *clock)
+{
+	return !clock->fitting && clock->timebase.timebase == TIMEBASE_PERF;
+}
+
 /* `line` is as for clock_fit_time(). */
 static inline uint64_t clock_time(const struct clock *clock, uint64_t count, size_t *line)
 {

@@ -279,8 +279,16 @@ static void cut_plain_pieces(struct merge_input *input)
 	size_t limit = place + final_size(input);
 	uint64_t time = input->time;
 
+	/* The usual case of time_of(), with copies that the compiler can keep in registers. */
+	const struct clock_record conversion = input->clock->conversion;
+	const bool converts = clock_converts(input->clock) && !input->scan.wraps;
+	const uint64_t before = input->chunk.before;
+
 	for (; cut < end && cut->kind == CUT_TIME && cut->at - origin < limit; cut++) {
-		uint64_t until = time_of(input, cut->timestamp, time);
+		uint64_t until = converts ? timestamp_convert(&conversion, cut->timestamp) : 0;
+
+		if (!converts || unlikely(until < time || until > before || !cut->timestamp))
+			until = time_of(input, cut->timestamp, time);
 
 		if (cut->at - origin - place > PIECE_MAX_SIZE || until - time > MAX_SPAN ||
 		    until == UNTIL_CHUNK_ENDS)

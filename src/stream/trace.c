@@ -45,6 +45,7 @@ const char *const gap_names[GAP_COUNT] = {
 /* What the pieces so far say about a run. */
 struct run_total {
 	uint64_t bytes;
+	uint32_t pieces;
 	struct piece *last; /* if it lasts until the next; otherwise a dummy, or NULL before any */
 };
 
@@ -87,7 +88,11 @@ static bool expand_schedule(struct trace *trace, const uint32_t *words, const st
 			total->last->span = time - total->last->time;
 		total->last = unlikely(word == LONG_PIECE) ? &dummy : &pieces[i];
 		total->bytes += piece_size(&piece);
+		total->pieces++;
 	}
+	trace->piece_counts.count = 0;
+	for (size_t i = 0; i < run_count; i++)
+		vec_push(&trace->piece_counts, totals[i].pieces);
 	trace->pieces = pieces;
 	return totals_fit(trace, totals);
 }
@@ -130,6 +135,7 @@ struct error *trace_parse(const struct frame *frame, bool ordered, struct trace 
 void trace_free(struct trace *trace)
 {
 	vec_free(&trace->expanded);
+	vec_free(&trace->piece_counts);
 }
 
 /* Fills `words`, and the long pieces backwards from `longs`. Returns where those begin. */

@@ -93,7 +93,8 @@ struct trace {
 	struct trace_header header;
 	const struct run *runs;
 	const struct piece *pieces;
-	const uint8_t *bytes; /* of each run in turn */
+	const uint8_t *bytes;	    /* of each run in turn */
+	VEC(uint32_t) piece_counts; /* by run, once ordered */
 
 	/* private */
 	VEC(struct piece) expanded;

@@ -90,12 +90,10 @@ void schedule_free(struct schedule *schedule)
 static void begin_frame(struct schedule *schedule, struct decode_context *context,
 			const struct trace *trace)
 {
-	autofree uint32_t *counts = xcalloc(trace->header.run_count, sizeof(*counts));
+	const uint32_t *counts = trace->piece_counts.items;
 	struct piece_end *ends = vec_reserve(&schedule->ends, trace->header.piece_count);
 	const uint8_t *bytes = trace->bytes;
 
-	for (uint32_t i = 0; i < trace->header.piece_count; i++)
-		counts[trace->pieces[i].run]++;
 	machine_settle(&context->machine, trace->header.settled);
 	schedule->runs.count = 0;
 	for (size_t i = 0; i < trace->header.run_count; i++) {
