@@ -51,6 +51,8 @@ static int escape_byte(char *to, uint8_t byte)
 /* The C library counts as printable Unicode's Bidi_Control characters, which reorder a line. */
 static int is_printable(wint_t c)
 {
+	if (c < 0x7f)
+		return c >= ' ';
 	return iswprint(c) && c != 0x61c && c != 0x200e && c != 0x200f &&
 	       (c < 0x202a || c > 0x202e) && (c < 0x2066 || c > 0x2069);
 }

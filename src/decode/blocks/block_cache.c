@@ -9,7 +9,10 @@ _Static_assert(sizeof(struct block_page) <= HUGE_PAGE, "a page of blocks fits in
 #define CODE_LIMIT (64 * MIB)
 #define MAX_SHAPES (1u << 20)
 #define IDS_PER_PAGE 64
-#define MAX_IDS (8 * MIB)
+#define MAX_ID_PAGES (1u << 17)
+#define IDS_AT_ONCE 64
+#define RECENT_SHAPES 16384
+#define RECENT_ID_PAGES 1024
 
 /* A block of a file, without the address that a mapping gives it. */
 struct block_shape {
@@ -35,8 +38,23 @@ struct file_mapping {
 	struct mapping_key {
 		uint32_t region, dialect;
 	} key;
-	uint32_t file;
-	VEC(uint32_t) pages; /* of block IDs, by the index of the shape; 0 for none */
+	VEC(uint32_t *) pages; /* of block IDs, by the index of the shape; NULL for none */
+};
+
+/*
+ * A thread's copies. Short processes map the same files at new addresses, and with these their
+ * blocks are made with no lock.
+ */
+struct recent_shapes {
+	struct recent_shape {
+		struct block_shape shape; /* none if its count is 0 */
+		uint32_t file, index;
+	} shapes[RECENT_SHAPES];
+
+	struct recent_id_page {
+		uint32_t mapping, number;
+		uint32_t *ids; /* for atomic accesses */
+	} pages[RECENT_ID_PAGES];
 };
 
 /* A block that has no shape: a location, part of a block, or one that leaves its region. */
@@ -70,13 +88,16 @@ void block_cache_init(struct block_cache *block_cache, struct memory *memory)
 
 static void forget_ids(struct block_cache *block_cache)
 {
-	table_each(struct file_mapping, mapping, &block_cache->mappings)
+	table_each(struct file_mapping, mapping, &block_cache->mappings) {
+		vec_each(page, &mapping->pages)
+			free(*page);
 		vec_free(&mapping->pages);
+	}
 	table_free(&block_cache->mappings);
 	table_free(&block_cache->region_ids);
 	table_free(&block_cache->odd_blocks);
-	block_cache->regions.count = block_cache->ids.count = block_cache->written_code = 0;
-	block_cache->count = block_cache->written_blocks = block_cache->written_regions = 0;
+	block_cache->regions.count = block_cache->id_pages = block_cache->written_code = 0;
+	block_cache->reserved_ids = block_cache->written_blocks = block_cache->written_regions = 0;
 }
 
 static void forget_files(struct block_cache *block_cache)
@@ -95,7 +116,6 @@ void block_cache_free(struct block_cache *block_cache)
 		huge_page_free(block_cache->pages[i]);
 	vec_free(&block_cache->images);
 	vec_free(&block_cache->regions);
-	vec_free(&block_cache->ids);
 	vec_free(&block_cache->code);
 }
 
@@ -117,7 +137,7 @@ static void add_mapping(struct block_cache *block_cache, const struct viewpoint 
 	struct file_mapping *mapping = table_get(
 		&block_cache->mappings, &(struct mapping_key){ recent->region, from->dialect });
 
-	mapping->file = INDEX_OF(&block_cache->files, file);
+	recent->file = INDEX_OF(&block_cache->files, file);
 	recent->mapping = INDEX_OF(&block_cache->mappings, mapping);
 }
 
@@ -142,20 +162,37 @@ const struct recent_extent *block_cache_extent(struct block_cache *block_cache,
 	return recent;
 }
 
-static uint32_t add_block(struct block_cache *block_cache, const struct known_block *block)
+/* Call it without the lock, before add_block(). ID 0 stands for no block, so it is passed over. */
+static void reserve_ids(struct block_cache *block_cache, struct block_reader *reader)
 {
-	if (block_cache->count == MAX_BLOCKS - 1)
+	if (reader->next_id != reader->end_id)
+		return;
+	pthread_mutex_lock(&block_cache->lock);
+	if (block_cache->reserved_ids < MAX_BLOCKS) {
+		struct block_page **page =
+			&block_cache->pages[block_cache->reserved_ids / BLOCKS_PER_PAGE];
+
+		if (!*page)
+			*page = huge_page_new();
+		reader->next_id = block_cache->reserved_ids ?: 1;
+		reader->end_id = block_cache->reserved_ids += IDS_AT_ONCE;
+	}
+	pthread_mutex_unlock(&block_cache->lock);
+}
+
+static uint32_t add_block(struct block_cache *block_cache, struct block_reader *reader,
+			  const struct known_block *block)
+{
+	if (reader->next_id == reader->end_id)
 		return 0;
 
-	uint32_t id = ++block_cache->count;
-	struct block_page **page = &block_cache->pages[id / BLOCKS_PER_PAGE];
+	uint32_t id = reader->next_id++;
+	struct block_page *page = block_cache->pages[id / BLOCKS_PER_PAGE];
 	size_t index = id % BLOCKS_PER_PAGE;
 
-	if (!*page)
-		*page = huge_page_new();
-	(*page)->blocks[index] = *block;
-	(*page)->links[2 * index] = (*page)->links[2 * index + 1] = 0;
-	(*page)->stream_ids[index] = 0;
+	page->blocks[index] = *block;
+	page->links[2 * index] = page->links[2 * index + 1] = 0;
+	page->stream_ids[index] = 0;
 	return id;
 }
 
@@ -181,7 +218,7 @@ static uint32_t add_odd_block(struct block_cache *block_cache, const struct view
 
 	if (!odd->id) {
 		keep_code(block_cache, from, block);
-		odd->id = add_block(block_cache, block);
+		odd->id = add_block(block_cache, from->reader, block);
 	}
 	return odd->id;
 }
@@ -189,41 +226,61 @@ static uint32_t add_odd_block(struct block_cache *block_cache, const struct view
 static struct table *shapes_of(const struct block_cache *block_cache,
 			       const struct recent_extent *recent)
 {
-	uint32_t file =
-		ENTRY_AT(struct file_mapping, &block_cache->mappings, recent->mapping)->file;
+	return &ENTRY_AT(struct file_shapes, &block_cache->files, recent->file)->shapes;
+}
 
-	return &ENTRY_AT(struct file_shapes, &block_cache->files, file)->shapes;
+/* Where the extent's mapping keeps the ID of the block that has the shape with this index. */
+static uint32_t *id_of_shape(struct block_cache *block_cache, struct block_reader *reader,
+			     const struct recent_extent *recent, uint32_t index)
+{
+	uint32_t number = index / IDS_PER_PAGE;
+	struct recent_id_page *known =
+		&reader->shapes->pages[(recent->mapping * 167 + number) % RECENT_ID_PAGES];
+
+	if (!known->ids || known->mapping != recent->mapping || known->number != number) {
+		pthread_mutex_lock(&block_cache->lock);
+
+		struct file_mapping *mapping =
+			ENTRY_AT(struct file_mapping, &block_cache->mappings, recent->mapping);
+		uint32_t **page = vec_at(&mapping->pages, number);
+
+		block_cache->id_pages += !*page;
+		*page = *page ?: xcalloc(IDS_PER_PAGE, sizeof(**page));
+		*known = (struct recent_id_page){ recent->mapping, number, *page };
+		pthread_mutex_unlock(&block_cache->lock);
+	}
+	return &known->ids[index % IDS_PER_PAGE];
 }
 
 /* The ID of the block that has this shape in the extent. */
-static uint32_t place_shape(struct block_cache *block_cache, const struct recent_extent *recent,
-			    const struct block_shape *shape, uint64_t address, enum isa isa)
+static uint32_t place_shape(struct block_cache *block_cache, struct block_reader *reader,
+			    const struct recent_extent *recent, const struct recent_shape *found,
+			    uint64_t address, enum isa isa)
 {
-	struct file_mapping *mapping =
-		ENTRY_AT(struct file_mapping, &block_cache->mappings, recent->mapping);
-	uint32_t index = INDEX_OF(shapes_of(block_cache, recent), shape);
-	uint32_t *page = vec_at(&mapping->pages, index / IDS_PER_PAGE);
-
-	if (!*page) {
-		(void)vec_at(&block_cache->ids, block_cache->ids.count + IDS_PER_PAGE - 1);
-		*page = (uint32_t)(block_cache->ids.count / IDS_PER_PAGE);
-	}
-
-	uint32_t *id = &block_cache->ids.items[(*page - 1) * IDS_PER_PAGE + index % IDS_PER_PAGE];
+	const struct block_shape *shape = &found->shape;
+	uint32_t *shared = id_of_shape(block_cache, reader, recent, found->index);
+	uint32_t first = __atomic_load_n(shared, __ATOMIC_ACQUIRE);
 	uint64_t target = address + (uint64_t)(int64_t)shape->displacement;
 
-	if (!*id)
-		*id = add_block(block_cache,
-				&(struct known_block){
-					.definition = { address, recent->region, shape->size,
-							shape->count, (uint8_t)isa, shape->kind,
-							shape->flags, shape->last_size },
-					.target = isa == ISA_A64 ? target : (uint32_t)target,
-					.target_isa = shape->target_isa,
-					.must_branch = shape->must_branch,
-					.contained = true,
-					.code = shape->code });
-	return *id;
+	if (first)
+		return first;
+
+	uint32_t id = add_block(
+		block_cache, reader,
+		&(struct known_block){ .definition = { address, recent->region, shape->size,
+						       shape->count, (uint8_t)isa, shape->kind,
+						       shape->flags, shape->last_size },
+				       .target = isa == ISA_A64 ? target : (uint32_t)target,
+				       .target_isa = shape->target_isa,
+				       .must_branch = shape->must_branch,
+				       .contained = true,
+				       .code = shape->code });
+
+	/* If another thread was first, this ID is never used. */
+	return __atomic_compare_exchange_n(shared, &first, id, false, __ATOMIC_ACQ_REL,
+					   __ATOMIC_ACQUIRE)
+		       ? id
+		       : first;
 }
 
 /* Another thread may have added it meanwhile. */
@@ -258,10 +315,20 @@ static bool may_have_shape(const struct extent *extent, uint64_t address, enum i
 	       address % (isa == ISA_T32 ? 2 : 4) == 0 && (isa == ISA_A64 || address >> 32 == 0);
 }
 
-uint32_t block_cache_block_at(struct block_cache *block_cache, const struct viewpoint *from,
-			      uint64_t address, enum isa isa)
+static struct recent_shape *recent_shape_at(struct block_reader *reader, uint32_t file,
+					    uint64_t place)
 {
-	const struct recent_extent *recent = block_cache_extent(block_cache, from, address);
+	if (!reader->shapes)
+		reader->shapes = xcalloc(1, sizeof(*reader->shapes));
+	return &reader->shapes
+			->shapes[(place / 8 + place / MIB * 4099 + file * 1031) % RECENT_SHAPES];
+}
+
+/* Sets `found` to the shape at the address and returns true, or else gives an odd block's ID. */
+static bool find_shape(struct block_cache *block_cache, const struct viewpoint *from,
+		       const struct recent_extent *recent, uint64_t address, enum isa isa,
+		       struct recent_shape *found, uint32_t *id)
+{
 	const struct extent *extent = &recent->extent;
 	bool is_shared = may_have_shape(extent, address, isa);
 	uint64_t place = code_place(extent, address, isa);
@@ -270,7 +337,6 @@ uint32_t block_cache_block_at(struct block_cache *block_cache, const struct view
 
 	const struct block_shape *shape =
 		is_shared ? table_find(shapes_of(block_cache, recent), &place) : NULL;
-	uint32_t id = 0;
 
 	if (!shape || shape->size > extent->end - address) {
 		pthread_mutex_unlock(&block_cache->lock);
@@ -285,12 +351,31 @@ uint32_t block_cache_block_at(struct block_cache *block_cache, const struct view
 			shape = add_shape(block_cache, from, shapes_of(block_cache, recent), place,
 					  &block);
 		else
-			id = add_odd_block(block_cache, from, &block);
+			*id = add_odd_block(block_cache, from, &block);
 	}
 	if (shape)
-		id = place_shape(block_cache, recent, shape, address, isa);
+		*found = (struct recent_shape){ *shape, recent->file,
+						INDEX_OF(shapes_of(block_cache, recent), shape) };
 	pthread_mutex_unlock(&block_cache->lock);
-	return id;
+	return shape;
+}
+
+uint32_t block_cache_block_at(struct block_cache *block_cache, const struct viewpoint *from,
+			      uint64_t address, enum isa isa)
+{
+	const struct recent_extent *recent = block_cache_extent(block_cache, from, address);
+	const struct extent *extent = &recent->extent;
+	uint64_t place = code_place(extent, address, isa);
+	struct recent_shape *found = recent_shape_at(from->reader, recent->file, place);
+	bool is_known = found->shape.count && found->shape.place == place &&
+			found->file == recent->file && found->shape.size <= extent->end - address &&
+			may_have_shape(extent, address, isa);
+	uint32_t id = 0;
+
+	reserve_ids(block_cache, from->reader);
+	if (!is_known && !find_shape(block_cache, from, recent, address, isa, found, &id))
+		return id;
+	return place_shape(block_cache, from->reader, recent, found, address, isa);
 }
 
 uint32_t block_cache_define(struct block_cache *block_cache, const struct viewpoint *from,
@@ -310,6 +395,7 @@ uint32_t block_cache_define(struct block_cache *block_cache, const struct viewpo
 	block.definition.region = recent->region;
 	block.definition.flags &= BLOCK_CONDITIONAL;
 	block_reader_inspect(block_cache->memory, from, &recent->extent, &block);
+	reserve_ids(block_cache, from->reader);
 	pthread_mutex_lock(&block_cache->lock);
 	id = add_odd_block(block_cache, from, &block);
 	pthread_mutex_unlock(&block_cache->lock);
@@ -378,10 +464,14 @@ static bool has_many_files(const struct block_cache *block_cache)
 	return block_cache->code.count > CODE_BUDGET || block_cache->shape_count > MAX_SHAPES;
 }
 
+/* How many IDs are reserved depends on the threads, so it decides only where few are written. */
 bool block_cache_exceeds(const struct block_cache *block_cache, uint32_t max_blocks)
 {
-	return block_cache->count > max_blocks || block_cache->written_code > CODE_BUDGET ||
-	       block_cache->ids.count > MAX_IDS || has_many_files(block_cache);
+	return block_cache->written_blocks > max_blocks ||
+	       block_cache->reserved_ids >
+		       MIN(2 * max_blocks + BLOCKS_PER_PAGE, MAX_BLOCKS / 4 * 3) ||
+	       block_cache->written_code > CODE_BUDGET || block_cache->id_pages > MAX_ID_PAGES ||
+	       has_many_files(block_cache);
 }
 
 void block_cache_reset(struct block_cache *block_cache, struct flow_writer *writer,

@@ -29,10 +29,10 @@ struct block_cache {
 	/* private */
 	struct block_page *pages[MAX_BLOCKS / BLOCKS_PER_PAGE];
 	pthread_mutex_t lock;
-	uint32_t count, written_blocks, written_regions;
+	uint32_t reserved_ids, written_blocks, written_regions;
 	size_t written_code;
 	struct table region_ids, mappings, odd_blocks;
-	VEC(uint32_t) ids; /* in pages, which the mappings share out */
+	size_t id_pages; /* of all the mappings */
 
 	/* These outlast a reset. */
 	struct table files;

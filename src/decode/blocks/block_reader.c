@@ -47,6 +47,7 @@ void block_reader_free(struct block_reader *reader)
 	table_free(&reader->stretches);
 	table_free(&reader->verdicts);
 	vec_free(&reader->code);
+	free(reader->shapes);
 	*reader = (struct block_reader){ 0 };
 }
 

@@ -39,12 +39,14 @@ static inline uint64_t block_end(const struct known_block *block)
 struct block_reader {
 	byte_vec code; /* of the last block, if that has BLOCK_HAS_CODE */
 
-	/* The extents that this thread met last, for the block cache to keep. */
+	/* The block cache keeps these, so that a thread seldom needs its lock. */
 	struct recent_extent {
 		struct extent extent;
-		uint32_t view, region, mapping;
+		uint32_t view, region, mapping, file;
 	} recent[8];
 	size_t next_recent;
+	struct recent_shapes *shapes; /* one allocation, or NULL */
+	uint32_t next_id, end_id;     /* that are reserved for its blocks */
 
 	/* private */
 	struct walker *walkers[WALKER_KINDS];
