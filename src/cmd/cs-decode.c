@@ -1,6 +1,4 @@
-#include <sched.h>
-
-#include "base/text.h"
+#include "base/pool.h"
 #include "cmd/finding.h"
 #include "cmd/stage.h"
 #include "decode/decode.h"
@@ -26,16 +24,6 @@ static const struct argp_option options[] = {
 	{ 0 },
 };
 
-static uint32_t parse_count(struct argp_state *state, const char *option, const char *text,
-			    uint32_t most)
-{
-	uint64_t value = 0;
-
-	if (!parse_number(text, &value) || !value || value > most)
-		argp_error(state, "%s takes a number from 1 to %u, not '%s'", option, most, text);
-	return (uint32_t)value;
-}
-
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
 	static const char *const engines[] = {
@@ -51,7 +39,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 		state->child_inputs[0] = &decode->finding;
 		return 0;
 	case 'j':
-		decode->threads = parse_count(state, "-j", argument, DECODE_MAX_THREADS);
+		decode->threads = stage_count(state, "-j", argument, POOL_MAX_SIZE);
 		return 0;
 	case OPTION_ENGINE:
 		decode->engine = stage_choice(state, "--engine", argument, engines);
@@ -60,7 +48,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 		decode->strict = true;
 		return 0;
 	case OPTION_MAX_BLOCKS:
-		decode->max_blocks = parse_count(state, "--max-blocks", argument, MAX_BLOCKS / 2);
+		decode->max_blocks = stage_count(state, "--max-blocks", argument, MAX_BLOCKS / 2);
 		return 0;
 	case 'v':
 		decode->verbose = true;
@@ -68,15 +56,6 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 	default:
 		return ARGP_ERR_UNKNOWN;
 	}
-}
-
-static unsigned default_threads(void)
-{
-	cpu_set_t cpus;
-
-	if (sched_getaffinity(0, sizeof(cpus), &cpus) != 0)
-		return MOST_DEFAULT_THREADS;
-	return (unsigned)MIN(CPU_COUNT(&cpus), MOST_DEFAULT_THREADS);
 }
 
 int main(int argc, char **argv)
@@ -90,7 +69,8 @@ int main(int argc, char **argv)
 	};
 	struct stage stage = { .name = "cs-decode", .writes = WRITES_STREAM };
 	struct decode_stage decode = {
-		.options = { .threads = default_threads(), .max_blocks = DECODE_DEFAULT_BLOCKS },
+		.options = { .threads = MIN(pool_cpu_count(), MOST_DEFAULT_THREADS),
+			     .max_blocks = DECODE_DEFAULT_BLOCKS },
 		.out = &stage.out,
 	};
 

@@ -1,6 +1,10 @@
+#include "base/pool.h"
 #include "base/text.h"
 #include "cmd/stage.h"
 #include "order/order.h"
+
+/* Beyond this, the merge and not the scan sets the pace. */
+#define MOST_DEFAULT_THREADS 4
 
 enum {
 	OPTION_MEMORY = 256,
@@ -10,6 +14,7 @@ enum {
 };
 
 static const struct argp_option options[] = {
+	{ "jobs", 'j', "N", 0, "Work on N threads (default: one for each CPU, up to 4)", 0 },
 	{ "memory", OPTION_MEMORY, "SIZE", 0,
 	  "Hold this much trace in memory, and spill the rest (default 128M)", 0 },
 	{ "spill-dir", OPTION_SPILL_DIR, "DIR", 0, "Spill to DIR (default $TMPDIR or /tmp)", 0 },
@@ -33,6 +38,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 	struct order_options *order = state->input;
 
 	switch (key) {
+	case 'j':
+		order->threads = stage_count(state, "-j", argument, POOL_MAX_SIZE);
+		return 0;
 	case OPTION_MEMORY:
 		if (!parse_size(argument, &order->memory))
 			argp_error(state, "--memory takes a size such as 64M, not '%s'", argument);
@@ -63,7 +71,9 @@ int main(int argc, char **argv)
 	};
 	struct stage stage = { .name = "cs-order", .writes = WRITES_STREAM };
 	struct order_stage order = {
-		.options = { .memory = ORDER_DEFAULT_MEMORY, .window = ORDER_NO_WINDOW },
+		.options = { .memory = ORDER_DEFAULT_MEMORY,
+			     .window = ORDER_NO_WINDOW,
+			     .threads = MIN(pool_cpu_count(), MOST_DEFAULT_THREADS) },
 		.out = &stage.out,
 	};
 

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "cmd/process.h"
 #include "etm/opencsd.h"
 
@@ -89,6 +90,15 @@ void stage_parse(struct stage *stage, const struct argp *argp, int argc, char **
 		warn_user("no input: name a file or pipe one in; see %s --help", stage->name);
 		exit(STATUS_USAGE);
 	}
+}
+
+uint32_t stage_count(struct argp_state *state, const char *option, const char *text, uint32_t most)
+{
+	uint64_t value = 0;
+
+	if (!parse_number(text, &value) || !value || value > most)
+		argp_error(state, "%s takes a number from 1 to %u, not '%s'", option, most, text);
+	return (uint32_t)value;
 }
 
 unsigned stage_choice(struct argp_state *state, const char *option, const char *value,

@@ -71,6 +71,9 @@ struct input_hook stage_input_hook(struct stage *stage);
 /* Closes `out` and returns the exit status. */
 int stage_finish(struct stage *stage, enum status status);
 
+/* For option parsers: a number from 1 to `most`; or a usage error. */
+uint32_t stage_count(struct argp_state *state, const char *option, const char *text, uint32_t most);
+
 /* For option parsers: the index of `value` among `names`, which end with NULL; or a usage error. */
 unsigned stage_choice(struct argp_state *state, const char *option, const char *value,
 		      const char *const *names);

@@ -4,7 +4,6 @@
 #include "decode/engine/source.h"
 #include "stream/reader.h"
 
-#define DECODE_MAX_THREADS 256
 #define DECODE_DEFAULT_BLOCKS (512 * 1024)
 
 struct decode_options {

@@ -8,8 +8,12 @@
 
 #define UNTIL_CHUNK_ENDS UINT64_MAX
 
+/* Fewer bytes are not worth waking a thread for, and more cuts would take too much memory. */
+#define LEAST_SCAN_AHEAD (16 * KIB)
+#define MOST_CUTS_AHEAD 8192
+
 struct merge_input *merge_input_new(const struct source_record *source, struct spill *spill,
-				    struct clock *clock)
+				    struct clock *clock, struct pool *pool)
 {
 	struct merge_input *input = xcalloc(1, sizeof(*input));
 
@@ -17,11 +21,17 @@ struct merge_input *merge_input_new(const struct source_record *source, struct s
 	input->clock = clock;
 	input->commits_at_once = !source->idr8;
 	timestamp_scan_init(&input->scan, source);
+
+	/* OpenCSD, which scans the older protocols, stays on one thread. */
+	if (source_is_etm4(source) && source_has_timestamps(source) && clock_uses_timestamps(clock))
+		input->pool = pool;
 	return input;
 }
 
 void merge_input_free(struct merge_input *input)
 {
+	if (input->pool)
+		pool_finish(input->pool, &input->scan_job);
 	spill_fifo_free(&input->runs);
 	vec_free(&input->pieces);
 	vec_free(&input->window);
@@ -93,6 +103,19 @@ static size_t scanned_size(const struct merge_input *input)
 	return (uint32_t)(input->scan.scanned - input->position);
 }
 
+static struct bytes unscanned_bytes(const struct merge_input *input)
+{
+	size_t size = uncut_size(input) - scanned_size(input);
+
+	return (struct bytes){ input->window.items + input->window.count - size, size };
+}
+
+static void drop_used_cuts(struct merge_input *input)
+{
+	vec_remove(&input->scan.cuts, 0, input->next_cut);
+	input->next_cut = 0;
+}
+
 static struct cut *next_cut(const struct merge_input *input)
 {
 	return input->next_cut < input->scan.cuts.count ? &input->scan.cuts.items[input->next_cut]
@@ -159,15 +182,12 @@ static bool is_certain(struct merge_input *input)
 static struct error *look_ahead(struct merge_input *input)
 {
 	while (!is_certain(input)) {
-		size_t unscanned = uncut_size(input) - scanned_size(input);
-		const uint8_t *end = input->window.items + input->window.count;
 		const struct queued *next = spill_fifo_first(&input->runs);
 		struct run header;
 
-		vec_remove(&input->scan.cuts, 0, input->next_cut);
-		input->next_cut = 0;
+		drop_used_cuts(input);
 		if (clock_uses_timestamps(input->clock) &&
-		    timestamp_scan_feed(&input->scan, (struct bytes){ end - unscanned, unscanned }))
+		    timestamp_scan_feed(&input->scan, unscanned_bytes(input)))
 			continue;
 		if (!chunk_has_more(input)) {
 			timestamp_scan_end_chunk(&input->scan, next ? next->first_count : 0);
@@ -177,6 +197,37 @@ static struct error *look_ahead(struct merge_input *input)
 		TRY(load_run(input, &header));
 	}
 	return NULL;
+}
+
+/* The window cannot change while pieces lie in it, so the scan's next bytes go in first. */
+static struct error *load_ahead(struct merge_input *input)
+{
+	struct run header;
+
+	if (!input->pool || !chunk_has_more(input) ||
+	    unscanned_bytes(input).size >= LEAST_SCAN_AHEAD)
+		return NULL;
+	return load_run(input, &header);
+}
+
+static void scan_ahead(void *self, UNUSED size_t job, UNUSED unsigned worker)
+{
+	struct merge_input *input = self;
+
+	while (input->scan.cuts.count < MOST_CUTS_AHEAD &&
+	       timestamp_scan_feed(&input->scan, unscanned_bytes(input)))
+		continue;
+}
+
+/* The job runs even in a pool of one thread, so that the pieces do not depend on its size. */
+static void start_scan_ahead(struct merge_input *input)
+{
+	if (!input->pool || input->chunk_is_scanned ||
+	    unscanned_bytes(input).size < LEAST_SCAN_AHEAD)
+		return;
+	drop_used_cuts(input);
+	input->scan_job = (struct pool_jobs){ scan_ahead, input, .count = 1 };
+	pool_start(input->pool, &input->scan_job, 1);
 }
 
 /* One bad timestamp must not leave the rest of a chunk undated, if a good one is within reach. */
@@ -309,8 +360,10 @@ struct error *merge_input_refill(struct merge_input *input)
 
 	if (first && !spill_fifo_first(&input->runs))
 		return NULL;
+	if (input->pool)
+		pool_finish(input->pool, &input->scan_job);
 
-	struct error *error = (first ? open_chunk(input) : NULL) ?: look_ahead(input);
+	struct error *error = (first ? open_chunk(input) : NULL) ?: look_ahead(input) ?: load_ahead(input);
 
 	input->taken = window_position(input);
 	input->piece = input->end = NULL;
@@ -330,6 +383,7 @@ struct error *merge_input_refill(struct merge_input *input)
 	vec_push(&input->pieces, (struct dated_piece){ .place = window_position(input) });
 	input->piece = input->pieces.items;
 	input->end = vec_last(&input->pieces);
+	start_scan_ahead(input);
 	return NULL;
 }
 

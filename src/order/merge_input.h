@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/pool.h"
 #include "order/clock.h"
 #include "order/spill_queue.h"
 #include "order/timestamp_scan.h"
@@ -44,6 +45,8 @@ struct merge_input {
 
 	/* private */
 	struct clock *clock;
+	struct pool *pool;
+	struct pool_jobs scan_job; /* between refills it owns `scan`, and reads the window */
 	struct spill_fifo runs;
 	struct timestamp_scan scan;
 	size_t next_cut, line;
@@ -60,9 +63,12 @@ struct merge_input {
 	bool undated;	     /* the chunk's timestamps are absent, or contradict its AUX records */
 };
 
-/* It borrows the spill and the clock. */
+/*
+ * It borrows the spill, the clock and the pool. With a pool, which takes more memory, it scans
+ * ahead of its pieces there.
+ */
 struct merge_input *merge_input_new(const struct source_record *source, struct spill *spill,
-				    struct clock *clock);
+				    struct clock *clock, struct pool *pool);
 void merge_input_free(struct merge_input *input);
 
 /*

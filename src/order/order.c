@@ -10,6 +10,10 @@
 /* About what an input takes for dense trace. It counts against the memory that may be held. */
 #define INPUT_MEMORY (320 * KIB)
 
+/* An input that scans ahead takes this much instead, so only the first few do. */
+#define AHEAD_MEMORY (768 * KIB)
+#define MOST_INPUTS_AHEAD 64
+
 /* The fit is updated after this much record time, or this many bounds. */
 #define FIT_INTERVAL NS_PER_SECOND
 #define FIT_BOUNDS 1024
@@ -28,6 +32,7 @@ struct order {
 	const struct order_options *options;
 	struct catalog catalog;
 	struct spill spill;
+	struct pool pool;
 	struct clock clock;
 	bool clock_chosen;
 	struct spill_sorter arrivals; /* runs whose place among their source's is not yet certain */
@@ -97,9 +102,11 @@ static struct merge_input *input_of(struct order *order, const struct source_rec
 	struct input_entry *entry = table_get(&order->inputs, &key);
 
 	if (!entry->input) {
-		entry->input = merge_input_new(source, &order->spill, &order->clock);
-		order->spill.memory_limit =
-			subtract_saturating(order->spill.memory_limit, INPUT_MEMORY);
+		struct pool *pool = order->inputs.count <= MOST_INPUTS_AHEAD ? &order->pool : NULL;
+
+		entry->input = merge_input_new(source, &order->spill, &order->clock, pool);
+		order->spill.memory_limit = subtract_saturating(order->spill.memory_limit,
+								pool ? AHEAD_MEMORY : INPUT_MEMORY);
 	}
 	return entry->input;
 }
@@ -327,6 +334,7 @@ static struct error *begin(void *self, uint32_t stages)
 	order->spill = (struct spill){ .memory_limit = options->memory,
 				       .directory = options->spill_directory,
 				       .compress = true };
+	pool_init(&order->pool, options->threads);
 	order->inputs = TABLE(struct input_entry, key);
 	order->arrivals.spill = &order->spill;
 	merge_init(&order->merge, stage->out, &order->spill, &order->clock);
@@ -393,6 +401,7 @@ static struct error *end(void *self, enum status status)
 	table_each(struct input_entry, entry, &order->inputs)
 		merge_input_free(entry->input);
 	table_free(&order->inputs);
+	pool_free(&order->pool);
 	vec_free(&order->resumed);
 	survey_free(&order->survey);
 	clock_fit_free(&order->clock.fit);

@@ -1,5 +1,5 @@
 /*
- * cs-order. Runs are sorted by their AUX records (spill_queue), get a lower bound (chunk_bounds)
+ * cs-order. Runs are sorted by their AUX records (spill_queue), get a lower bound (chunk_survey)
  * and join their source's merge_input, which cuts them into pieces (timestamp_scan) and dates those
  * (clock). At each of perf's rounds, the merge writes what nothing still to come can precede.
  */
@@ -16,6 +16,7 @@ struct order_options {
 	const char *spill_directory; /* NULL for the default */
 	uint64_t window;	     /* the longest wait for a quiet source, in nanoseconds */
 	enum clock_choice clock;
+	unsigned threads;
 };
 
 struct order_stage {

@@ -31,6 +31,16 @@ like_opencsd() {
 	done
 }
 
+@test "cs-order writes the same bytes on any number of threads" {
+	record --repeat 15 --cycles --slice 10000000
+	cs-demux run.data >demuxed
+	cs-order -j 1 demuxed >expected
+	for threads in 2 7; do
+		cs-order -j $threads demuxed | cmp expected -
+		cs-order -j $threads --memory 0 demuxed | cmp expected -
+	done
+}
+
 @test "sources are shared out among threads" {
 	record --repeat 15 --relocate
 	like_opencsd

@@ -57,11 +57,12 @@ static uint64_t count_trace(int fd)
 }
 
 /* Returns the output. */
-static char *order(int input, uint64_t memory, uint64_t window, size_t *size)
+static char *order(int input, uint64_t memory, uint64_t window, unsigned threads, size_t *size)
 {
 	struct output out;
-	struct order_stage stage = { .options = { .memory = memory, .window = window },
-				     .out = &out };
+	struct order_stage stage = {
+		.options = { .memory = memory, .window = window, .threads = threads }, .out = &out
+	};
 	int fd = scratch_open(&out);
 	enum status status = scratch_feed(input, &order_handler, &stage, &out);
 
@@ -105,8 +106,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	autoclose int input = scratch_stream(data, size);
 	uint64_t window = size & 8 ? 0 : ORDER_NO_WINDOW;
 	size_t held_size, spilled_size;
-	autofree char *held = order(input, UINT64_MAX, window, &held_size);
-	autofree char *spilled = order(input, 0, window, &spilled_size);
+	autofree char *held = order(input, UINT64_MAX, window, 1, &held_size);
+	autofree char *spilled = order(input, 0, window, 2, &spilled_size);
 	autoclose int ordered = scratch_file(held, held_size);
 
 	require(held_size == spilled_size && memcmp(held, spilled, held_size) == 0);

@@ -104,11 +104,12 @@ static void check_scanner(const struct source_record *source, struct bytes trace
 	timestamp_scan_free(&scan);
 }
 
-static piece_vec cut_pieces(const struct source_record *source, struct bytes trace, size_t run_size)
+static piece_vec cut_pieces(const struct source_record *source, struct bytes trace, size_t run_size,
+			    struct pool *pool)
 {
 	struct spill spill = { .memory_limit = UINT64_MAX };
 	struct clock clock = { .timebase.timebase = TIMEBASE_TRACE };
-	struct merge_input *input = merge_input_new(source, &spill, &clock);
+	struct merge_input *input = merge_input_new(source, &spill, &clock, pool);
 	struct bytes header = { (const void *)&(struct run){ 0 }, sizeof(struct run) };
 	piece_vec pieces = { 0 };
 	size_t done = 0;
@@ -146,9 +147,14 @@ static piece_vec cut_pieces(const struct source_record *source, struct bytes tra
 
 static void check_pieces(const struct source_record *source, struct bytes trace, size_t run_size)
 {
-	piece_vec whole = cut_pieces(source, trace, trace.size);
-	piece_vec parted = cut_pieces(source, trace, run_size);
+	struct pool pool;
 
+	pool_init(&pool, 2);
+
+	piece_vec whole = cut_pieces(source, trace, trace.size, NULL);
+	piece_vec parted = cut_pieces(source, trace, run_size, run_size % 2 ? NULL : &pool);
+
+	pool_free(&pool);
 	require(whole.count == parted.count);
 	for (size_t i = 0; i < whole.count; i++) {
 		const struct dated_piece *a = &whole.items[i], *b = &parted.items[i];

@@ -1,9 +1,9 @@
 /* The state of decoding one stream. Only the main thread calls these, while no job runs. */
 #pragma once
 
+#include "base/pool.h"
 #include "decode/engine/source.h"
 #include "decode/losses.h"
-#include "decode/schedule/pool.h"
 
 /* What one thread keeps from job to job. */
 struct decode_worker {

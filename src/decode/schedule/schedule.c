@@ -385,6 +385,15 @@ static void run_job(void *self, size_t index, unsigned worker)
 	decode_job(batch, &batch->schedule->jobs.items[index], worker);
 }
 
+static void run_jobs(struct batch *batch)
+{
+	struct pool_jobs jobs = { run_job, batch, .count = batch->schedule->job_count };
+	size_t workers = MIN(batch->size / (JOB_SIZE / 2), jobs.count);
+
+	pool_start(&batch->context->pool, &jobs, subtract_saturating(workers, 1));
+	pool_finish(&batch->context->pool, &jobs);
+}
+
 /*
  * Call it once the source's decoder has reached the cut. Later jobs may have used the paths that a
  * failed one defined, so those are written; and it runs again out of turn, so with a table of its
@@ -450,7 +459,7 @@ static struct error *decode_batch(struct batch *batch)
 
 	vec_each(id, &schedule->busy)
 		plan_jobs(schedule, context->sources.items[*id], &schedule->sources.items[*id]);
-	pool_run(&context->pool, batch->size / (JOB_SIZE / 2), schedule->job_count, run_job, batch);
+	run_jobs(batch);
 	for (struct decode_job *job = schedule->jobs.items;
 	     job < schedule->jobs.items + schedule->job_count; job++) {
 		if (job->spare)
