@@ -1,6 +1,7 @@
 #include "cmd/process.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@
 #define QUIET_SECONDS 1.0
 #define REDRAW_SECONDS 0.2
 #define BAR_WIDTH 24
+#define HEAP_SLACK (4 << 20)
 
 static const char *program_name = "cs-pipe";
 static atomic_bool interrupt_seen, bar_drawn;
@@ -27,6 +29,10 @@ void process_init(const char *name)
 	struct sigaction action = { .sa_handler = on_interrupt, .sa_flags = SA_RESTART }, inherited;
 
 	program_name = name;
+
+	/* Otherwise the buffers of each frame go back to the kernel, and are faulted in again. */
+	mallopt(M_MMAP_THRESHOLD, HEAP_SLACK);
+	mallopt(M_TOP_PAD, HEAP_SLACK);
 
 	/*
 	 * Otherwise a file would take a closed descriptor's number, and messages could land in it.
