@@ -31,10 +31,16 @@ like_opencsd() {
 	done
 }
 
-@test "cs-order writes the same bytes on any number of threads" {
-	record --repeat 15 --cycles --slice 10000000
-	cs-demux run.data >demuxed
+@test "long chunks are merged in turn, and to the same bytes, on any number of threads" {
+	rec-text >data <<<'cpu 0; cpu 1; cpu 2
+		repeat 3 n
+			select cpu=n; start 0x1000
+			repeat 50000; timestamp 1000+3*i+n; atoms E; end; flush
+		end'
+	cs-demux data >demuxed
 	cs-order -j 1 demuxed >expected
+	cs-print --records expected | sed -n 's/^piece .*time=\([0-9]*\).*/\1/p' | uniq >stamps
+	seq 1000 150999 | cmp - stamps
 	for threads in 2 7; do
 		cs-order -j $threads demuxed | cmp expected -
 		cs-order -j $threads --memory 0 demuxed | cmp expected -
