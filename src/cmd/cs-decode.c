@@ -3,7 +3,7 @@
 #include "cmd/stage.h"
 #include "decode/decode.h"
 
-/* Beyond this, the pipes and not the decoding set the pace. */
+/* A batch seldom has more jobs. */
 #define MOST_DEFAULT_THREADS 8
 
 enum {
