@@ -71,8 +71,8 @@ spill_files() {
 
 @test "a spill that fails is an error, and the trace that was held is still written" {
 	held_stream >in
-	# The source itself takes 320K of this.
-	run -1 bash -c 'cs-order --memory 820K --spill-dir absent in >out'
+	# The source itself takes 768K of this.
+	run -1 bash -c 'cs-order --memory 1268K --spill-dir absent in >out'
 	[[ $output == *absent* ]]
 	same "$(fields end status <out || true)" 1
 	(($(fields run size <out | awk '{ sum += $1 } END { print sum }') > 400000))
