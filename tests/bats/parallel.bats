@@ -18,7 +18,7 @@ start_workers() {
 		cd "$PWD/\$1" && shift || exit 255
 		[ "\$1" != -- ] || shift
 		! echo "\$*" | grep -qsf "\$PWD.fails" || exit 255
-		HOME=\$PWD PATH=\$PWD/bin:\$PATH exec sh -c "\$*"
+		HOME=\$PWD SHELL=/bin/sh PATH=\$PWD/bin:\$PATH exec sh -c "\$*"
 	EOF
 	chmod +x remote-shell
 	mkdir -p "${@/%//bin}"
