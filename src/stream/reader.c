@@ -156,6 +156,19 @@ static struct error *parse_frame(const struct frame *frame, struct record *recor
 	return record_parse(frame, record);
 }
 
+/* Most readers give queued flow only at its schedule, so without one they would drop it unseen. */
+static struct error *check_schedule(struct stream_reader *reader, const struct record *record)
+{
+	bool drops_queues = record->type == FRAME_RESET ||
+			    (record->type == FRAME_END && status_is_complete(record->end.status));
+
+	if (reader->owes_schedule && drops_queues)
+		return error_new("a paths frame has no schedule frame after it");
+	if (record->type == FRAME_PATHS || record->type == FRAME_SCHEDULE)
+		reader->owes_schedule = record->type == FRAME_PATHS;
+	return NULL;
+}
+
 struct error *stream_next(struct stream_reader *reader, struct frame *frame, struct record *record)
 {
 	skip_frame(reader);
@@ -171,7 +184,7 @@ struct error *stream_next(struct stream_reader *reader, struct frame *frame, str
 		    record->end.status != STATUS_INTERRUPTED)
 			record->end.status = STATUS_FAILED;
 	}
-	return NULL;
+	return stream_locate(reader, check_schedule(reader, record));
 }
 
 struct error *stream_begin(struct stream_reader *reader)
@@ -179,7 +192,7 @@ struct error *stream_begin(struct stream_reader *reader)
 	struct frame frame = { 0 };
 	struct record record = { 0 };
 
-	reader->between_streams = reader->lost_place = false;
+	reader->between_streams = reader->lost_place = reader->owes_schedule = false;
 	TRY(read_header(reader->in, &reader->header));
 
 	struct bytes first = input_peek(reader->in, sizeof(frame.type));

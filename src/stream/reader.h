@@ -24,6 +24,7 @@ struct stream_reader {
 	size_t frame_length;  /* of the frame last returned, which is still in the input's window */
 	bool between_streams; /* the input is at a stream's start, or at its own end */
 	bool lost_place;      /* it is at a frame that is cut or damaged */
+	bool owes_schedule;   /* a PATHS frame has come since the last SCHEDULE */
 };
 
 /*

@@ -113,10 +113,10 @@ hex() {
 	cmp example written
 }
 
-# later < FRAMES: a demultiplexed stream of version 1.7 that holds them.
+# later [STAGES] < FRAMES: a stream of version 1.7 that holds them, by default a demultiplexed one.
 later() {
 	{
-		printf '\211CSPIPE\n' && little_endian 2 1 0 1 0
+		printf '\211CSPIPE\n' && little_endian 2 1 0 "${1:-1}" 0
 		head -c 8 /dev/zero | frame 2
 		cat
 		printf '\0\0\0\0and more' | frame 1
@@ -152,6 +152,21 @@ later() {
 	[[ $output == *"bad kcore_dir in a recording record"* ]]
 	run -1 cs-stat within-1.1
 	[[ $output == *"bad cpus in a recording record"* ]]
+}
+
+@test "paths whose schedule is missing are damaged, for a reader that needs none too" {
+	{ little_endian 2 0 0 && little_endian 4 0 0 1 && little_endian 2 $((0x8000)); } | frame 30 >paths
+	little_endian 8 0 | frame 31 >schedule
+	frame 23 </dev/null >reset
+	cat paths schedule reset | later 7 | cs-print
+	later 7 <paths >at-the-end
+	cat paths reset schedule | later 7 >at-a-reset
+	for stream in at-the-end at-a-reset; do
+		for program in cs-stat cs-print cs-filter; do
+			run -1 "$program" -o out $stream
+			[[ $output == *"a paths frame has no schedule frame after it"* ]]
+		done
+	done
 }
 
 @test "a stage that passes on a restricted file keeps its output private" {
