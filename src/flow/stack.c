@@ -19,6 +19,16 @@ struct stack_stride {
 	uint64_t advance; /* its instructions times BATCH, plus one */
 };
 
+/* What a site knew before a reset. A longjmp may come long after its setjmp has returned. */
+struct return_site {
+	struct return_key {
+		uint64_t address, scope;
+	} key;
+	uint32_t function, depth;
+};
+
+#define MAX_RETURN_SITES (1 << 18)
+
 #define NO_FRAME UINT32_MAX
 #define BATCH 256
 
@@ -32,6 +42,7 @@ void stacks_init(struct stacks *stacks, const struct flow_reader *reader,
 		.visitor = visitor ? *visitor : (struct stack_visitor){ 0 },
 		.self = self,
 		.chains = TABLE(struct stack_chain, key),
+		.return_sites = TABLE(struct return_site, key),
 	};
 }
 
@@ -56,6 +67,7 @@ void stacks_free(struct stacks *stacks)
 	vec_free(&stacks->strides);
 	vec_free(&stacks->symbol_functions);
 	table_free(&stacks->chains);
+	table_free(&stacks->return_sites);
 	kept_places_free(&stacks->kept);
 }
 
@@ -70,8 +82,36 @@ static void keep_places(struct stacks *stacks, struct stack *stack)
 	}
 }
 
+static void keep_return_sites(struct stacks *stacks)
+{
+	if (stacks->return_sites.count > MAX_RETURN_SITES)
+		table_free(&stacks->return_sites);
+	vec_each(site, &stacks->sites) {
+		if (!site->resumed_depth)
+			continue;
+
+		struct return_site *kept = table_get(
+			&stacks->return_sites, &(struct return_key){ site->address, site->scope });
+
+		kept->function = site->resumed_function;
+		kept->depth = site->resumed_depth;
+	}
+}
+
+static void restore_return_site(const struct stacks *stacks, struct stack_site *site)
+{
+	const struct return_site *kept =
+		table_find(&stacks->return_sites, &(struct return_key){ site->address, site->scope });
+
+	if (kept) {
+		site->resumed_function = kept->function;
+		site->resumed_depth = kept->depth;
+	}
+}
+
 void stacks_reset(struct stacks *stacks)
 {
+	keep_return_sites(stacks);
 	kept_places_begin(&stacks->kept);
 	vec_each(stack, &stacks->parked)
 		keep_places(stacks, stack);
@@ -166,6 +206,7 @@ static void learn_block(struct stacks *stacks, uint32_t id)
 
 	block_next_part(catalog, block, &part); /* a location has none */
 	*site = site_at(stacks, id, &part);
+	restore_return_site(stacks, site);
 	while (block_next_part(catalog, block, &part)) {
 		struct stack_site next = site_at(stacks, id, &part);
 

@@ -143,6 +143,6 @@ struct stacks {
 	VEC(struct stack_site) parts;	  /* of blocks that run on into other frames */
 	VEC(struct stack_stride) strides; /* by step */
 	VEC(uint32_t) symbol_functions;
-	struct table chains;
+	struct table chains, return_sites;
 	struct kept_places kept;
 };
