@@ -17,6 +17,10 @@ $(BUILD)/tests/rec-%: $(BUILD)/tests/gen/rec-%.o $(GENERATOR_SOURCES:%.c=$(BUILD
 $(BUILD)/tests/%-test: $(BUILD)/tests/unit/%-test.o $(ARCHIVE)
 	$(LINK) $(LIBS) $(LDLIBS)
 
+# The object comes first, so the archive's own pool is left out.
+$(BUILD)/tests/%-model: $(BUILD)/src/cmd/%.o $(BUILD)/tests/bench/pool-model.o $(ARCHIVE)
+	$(LINK) $(LIBS) $(LDLIBS)
+
 $(BUILD)/%-fuzz: $(BUILD)/tests/fuzz/%-fuzz.o $(FUZZ_SOURCES:%.c=$(BUILD)/%.o) $(ARCHIVE)
 	$(LINK) -fsanitize=fuzzer $(LIBS) $(LDLIBS)
 

@@ -9,7 +9,16 @@
 #include <zstd.h>
 
 #include "base/file.h"
+#include "base/pool.h"
 #include "base/spool.h"
+
+struct deferred_write {
+	struct pool pool;
+	struct pool_jobs job;
+	output_work *work;
+	void *self;
+	struct output out; /* a copy that has its own buffer, and the use of the compressor */
+};
 
 void output_adopt(struct output *out, int fd, const char *name)
 {
@@ -82,8 +91,56 @@ struct error *output_spool(struct output *out, const char *directory)
 	return out->spool ? NULL : spool_start(&out->spool, directory, out->fd, out->name);
 }
 
+void output_start_thread(struct output *out)
+{
+	out->deferred = xcalloc(1, sizeof(*out->deferred));
+	pool_init(&out->deferred->pool, 2);
+	vec_reserve(&out->deferred->out.buffer, OUTPUT_BUFFER);
+}
+
+static void write_deferred(void *self, UNUSED size_t job, UNUSED unsigned worker)
+{
+	struct deferred_write *deferred = self;
+
+	deferred->work(deferred->self, &deferred->out);
+	output_drain(&deferred->out);
+}
+
+void output_defer(struct output *out, output_work *work, void *self)
+{
+	struct deferred_write *deferred = out->deferred;
+
+	output_wait(out);
+	if (!deferred || out->error) {
+		work(self, out);
+		return;
+	}
+
+	byte_vec empty = deferred->out.buffer;
+
+	deferred->out = *out;
+	deferred->out.deferred = NULL;
+	out->buffer = empty;
+	deferred->work = work;
+	deferred->self = self;
+	deferred->job = (struct pool_jobs){ write_deferred, deferred, .count = 1 };
+	pool_start(&deferred->pool, &deferred->job, 1);
+}
+
+void output_wait(struct output *out)
+{
+	struct deferred_write *deferred = out->deferred;
+
+	if (!deferred)
+		return;
+	pool_wait(&deferred->pool, &deferred->job);
+	out->error = error_first(out->error, deferred->out.error);
+	deferred->out.error = NULL;
+}
+
 static void send_pair(struct output *out, struct bytes head, struct bytes body)
 {
+	output_wait(out);
 	if (out->error || !body.size)
 		return;
 	if (out->before_write)
@@ -104,6 +161,7 @@ static void send(struct output *out, const void *data, size_t size, ZSTD_EndDire
 {
 	ZSTD_inBuffer from = { data, size, 0 };
 
+	output_wait(out);
 	if (!out->zstd)
 		send_raw(out, data, size);
 	while (out->zstd && !out->error) {
@@ -211,6 +269,11 @@ void output_make_private(struct output *out)
 struct error *output_close(struct output *out, bool complete)
 {
 	send_buffer(out, ZSTD_e_end);
+	if (out->deferred) {
+		pool_free(&out->deferred->pool);
+		vec_free(&out->deferred->out.buffer);
+		free(out->deferred);
+	}
 	if (out->spool)
 		out->error = error_first(out->error, spool_finish(out->spool));
 	/* Closing a copy reports NFS's late errors while the file can still be withheld. */

@@ -13,7 +13,7 @@
 struct output {
 	const char *name; /* borrowed */
 	int fd;
-	struct error *error;
+	struct error *_Atomic error;
 	bool is_private;	    /* output_make_private() has been called */
 	void (*before_write)(void); /* the caller may set it after opening */
 
@@ -21,6 +21,7 @@ struct output {
 	byte_vec buffer, compressed;
 	struct ZSTD_CCtx_s *zstd;
 	struct spool *spool;
+	struct deferred_write *deferred;
 	char *path;	 /* what the file is called once it is complete */
 	char *temporary; /* its name until then, where a file cannot be nameless */
 	bool keeps_partial;
@@ -36,6 +37,18 @@ void output_compress(struct output *out);
 
 /* From now on a slow reader does not block the writer: see spool.h. */
 struct error *output_spool(struct output *out, const char *directory);
+
+/* From now on output_defer() uses a thread. */
+void output_start_thread(struct output *out);
+
+typedef void output_work(void *self, struct output *out);
+
+/*
+ * Calls `work` to write what comes next, to the output that it is given. With a thread, that may go
+ * on until the next output_defer() or output_wait(); the caller's own writes still land after it.
+ */
+void output_defer(struct output *out, output_work *work, void *self);
+void output_wait(struct output *out);
 
 /*
  * For what cannot be made again. A file takes a temporary name at once, and keeps it unless it is

@@ -65,12 +65,16 @@ static void *serve(void *self)
 	return NULL;
 }
 
-/* Signals are for the main thread. If a thread cannot start, the others do its share. */
+/*
+ * Signals are for the main thread, but for SIGPIPE, which goes to the one that writes. If a thread
+ * cannot start, the others do its share.
+ */
 static void add_thread(struct pool *pool)
 {
 	sigset_t all, old;
 
 	sigfillset(&all);
+	sigdelset(&all, SIGPIPE);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
 	if (!pthread_create(vec_reserve(&pool->threads, 1), NULL, serve, pool))
 		pool->threads.count++;
@@ -93,14 +97,24 @@ void pool_start(struct pool *pool, struct pool_jobs *jobs, size_t helpers)
 	pthread_mutex_unlock(&pool->lock);
 }
 
-void pool_finish(struct pool *pool, struct pool_jobs *jobs)
+static void await_jobs(struct pool *pool, struct pool_jobs *jobs, bool helps)
 {
 	pthread_mutex_lock(&pool->lock);
 	while (jobs->unfinished) {
-		if (jobs->next < jobs->count)
+		if (helps && jobs->next < jobs->count)
 			take_job(pool, jobs, 0);
 		else
 			pthread_cond_wait(&pool->finished, &pool->lock);
 	}
 	pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_finish(struct pool *pool, struct pool_jobs *jobs)
+{
+	await_jobs(pool, jobs, true);
+}
+
+void pool_wait(struct pool *pool, struct pool_jobs *jobs)
+{
+	await_jobs(pool, jobs, !pool->threads.count);
 }

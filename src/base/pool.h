@@ -1,6 +1,6 @@
 /*
- * Threads that share out numbered jobs. The caller is worker 0; the others start when needed. Only
- * one thread may call these functions, and never from a job.
+ * Threads that share out numbered jobs. The caller is worker 0; the others start when needed. One
+ * thread at a time may call these functions, and never from a job of the same pool.
  */
 #pragma once
 
@@ -48,3 +48,6 @@ void pool_start(struct pool *pool, struct pool_jobs *jobs, size_t helpers);
 
 /* Runs those of the jobs that no thread has taken, and waits for the others. It may be repeated. */
 void pool_finish(struct pool *pool, struct pool_jobs *jobs);
+
+/* The same, but runs a job only if no thread could start. A pool of two then runs one at a time. */
+void pool_wait(struct pool *pool, struct pool_jobs *jobs);

@@ -26,6 +26,13 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "streams are read in p
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+#define SWAP(a, b)                                                                                 \
+	do {                                                                                       \
+		__auto_type swapped = (a);                                                         \
+		(a) = (b);                                                                         \
+		(b) = swapped;                                                                     \
+	} while (0)
+
 /*
  * Binary search. `condition`, an expression of `index`, holds for the first items of `count` and
  * for none after them. The result is the number of those: the index of the first where it fails.

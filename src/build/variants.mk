@@ -27,11 +27,12 @@ arm64_FLAGS := --sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib/aarch64-linux-gnu \
 	-isystem $(SYSROOT)/usr/include/aarch64-linux-gnu -isystem $(SYSROOT)/usr/include
 endif
 
-# libdebuginfod has no static form. OpenCSD is C++, which its pkg-config file does not say.
+# libdebuginfod has no static form, nor has xxHash's AVX2 code. OpenCSD is C++, which its pkg-config
+# file does not say.
 ifneq ($(filter static,$(TRAITS)),)
 DEBUGINFOD := 0
 override PKG_CONFIG += --static
-static_FLAGS := -static
+static_FLAGS := -static -DXXH_DISPATCH_DISABLE_REPLACE
 VARIANT_LIBS := -lzstd -lstdc++ -lm
 endif
 

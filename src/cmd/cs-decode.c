@@ -4,7 +4,7 @@
 #include "decode/decode.h"
 
 /* A batch seldom has more jobs. */
-#define MOST_DEFAULT_THREADS 8
+#define MOST_DEFAULT_THREADS 12
 
 enum {
 	OPTION_ENGINE = 256,
@@ -13,7 +13,7 @@ enum {
 };
 
 static const struct argp_option options[] = {
-	{ "jobs", 'j', "N", 0, "Decode on N threads (default: one for each CPU, up to 8)", 0 },
+	{ "jobs", 'j', "N", 0, "Decode on N threads (default: one for each CPU, up to 12)", 0 },
 	{ "engine", OPTION_ENGINE, "ENGINE", 0,
 	  "'cached' (default); 'opencsd', the reference; or 'verify', which runs both and compares",
 	  0 },
@@ -76,6 +76,7 @@ int main(int argc, char **argv)
 
 	stage_parse(&stage, &argp, argc, argv, &decode.options);
 	stage_open(&stage);
+	stage_overlap_io(&stage, decode.options.threads);
 
 	enum status status = stage_read(&stage, &decode_handler, &decode);
 

@@ -3,7 +3,7 @@
 #include "cmd/stage.h"
 #include "order/order.h"
 
-/* Beyond this, the merge and not the scan sets the pace. */
+/* Beyond this, the merge and not the cutting sets the pace. */
 #define MOST_DEFAULT_THREADS 4
 
 enum {
@@ -79,5 +79,6 @@ int main(int argc, char **argv)
 
 	stage_parse(&stage, &argp, argc, argv, &order.options);
 	stage_open(&stage);
+	stage_overlap_io(&stage, order.options.threads);
 	return stage_finish(&stage, stage_read(&stage, &order_handler, &order));
 }

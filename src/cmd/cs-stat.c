@@ -1,3 +1,4 @@
+#include "base/pool.h"
 #include "cmd/stage.h"
 #include "stat/stat.h"
 
@@ -31,6 +32,7 @@ int main(int argc, char **argv)
 
 	stage_parse(&stage, &argp, argc, argv, &json);
 	stage_open(&stage);
+	stage_overlap_io(&stage, pool_cpu_count() / 2); /* the rest are for decoding */
 	statistics_init(&statistics);
 
 	enum status status = stage_read(&stage, &statistics_handler, &statistics);

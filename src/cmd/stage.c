@@ -12,8 +12,16 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cmd/frame_queue.h"
 #include "cmd/process.h"
 #include "etm/opencsd.h"
+
+/* With fewer, the pipeline's stages keep them all busy, and more threads would only add copies. */
+#define LEAST_CPUS_TO_OVERLAP 4
+
+/* In milliseconds. A frame can be larger than a pipe, so a short wait does not mean a quiet input.
+ */
+#define READ_AHEAD_PATIENCE 2
 
 enum {
 	OPTION_VERSION = 0x7000
@@ -171,6 +179,13 @@ void stage_open(struct stage *stage)
 		output_compress(&stage->out);
 }
 
+void stage_overlap_io(struct stage *stage, unsigned cpus)
+{
+	stage->reads_ahead = cpus >= LEAST_CPUS_TO_OVERLAP;
+	if (stage->reads_ahead)
+		output_start_thread(&stage->out);
+}
+
 /* The recorder that feeds a pipe loses trace if it has to wait, and cannot be run again. */
 static struct error *protect_live_input(struct stage *stage)
 {
@@ -198,7 +213,9 @@ static struct error *before_read(void *self, const struct input *in)
 	if (stage->reads_live && !in->regular && in->position)
 		TRY(protect_live_input(stage));
 	progress_update(in);
-	if (poll(files, 2, 0) == 0) {
+	if (poll(files, 2, stage->queue ? READ_AHEAD_PATIENCE : 0) <= 0) {
+		if (stage->queue)
+			TRY(frame_queue_drain(stage->queue));
 		output_flush(out);
 		while (!out->error && poll(files, 2, -1) < 0 && errno == EINTR)
 			continue;
@@ -215,7 +232,7 @@ struct input_hook stage_input_hook(struct stage *stage)
 }
 
 static struct error *read_frames(struct stream_reader *reader, const struct stream_handler *handler,
-				 void *self)
+				 void *self, struct frame_queue *queue)
 {
 	struct frame frame;
 	struct record record = { 0 };
@@ -225,14 +242,16 @@ static struct error *read_frames(struct stream_reader *reader, const struct stre
 		TRY(stream_next(reader, &frame, &record));
 		if (frame.type == FRAME_END)
 			return error_status(record.end.status);
-		if (frame.type < FRAME_TYPE_END ||
-		    !(frame.flags & FRAME_POSITIONAL && handler->rearranges))
-			TRY(stream_locate(reader, handler->frame(self, &frame, &record)));
+		if (frame.type >= FRAME_TYPE_END && frame.flags & FRAME_POSITIONAL &&
+		    handler->rearranges)
+			continue;
+		TRY(queue ? frame_queue_add(queue, &frame, reader->in->position)
+			  : stream_locate(reader, handler->frame(self, &frame, &record)));
 	}
 }
 
 static enum status read_stream(struct stream_reader *reader, const struct stream_handler *handler,
-			       void *self, struct output *relay)
+			       void *self, struct output *relay, struct frame_queue *queue)
 {
 	struct error *error =
 		stream_begin(reader) ?: stream_check_stages(handler, reader->header.stages);
@@ -242,7 +261,9 @@ static enum status read_stream(struct stream_reader *reader, const struct stream
 		stream_relay_header(relay, &reader->header, handler->adds);
 	else if (relay)
 		stream_write_header(relay, STAGE_DEMUX);
-	error = error ?: read_frames(reader, handler, self);
+	error = error ?: read_frames(reader, handler, self, queue);
+	if (queue)
+		error = error_first(frame_queue_finish(queue, reader), error);
 
 	enum status status = error_report(error_within(error, "%s", reader->in->name));
 
@@ -253,23 +274,32 @@ static enum status read_stream(struct stream_reader *reader, const struct stream
 	return status;
 }
 
-enum status stream_read(struct input *in, const struct stream_handler *handler, void *self,
-			struct output *relay)
+static enum status read_streams(struct input *in, const struct stream_handler *handler, void *self,
+				struct output *relay, struct frame_queue *queue)
 {
 	struct stream_reader reader = { .in = in };
 	enum status status = STATUS_DONE;
 
 	do
-		status = status_worse(status, read_stream(&reader, handler, self, relay));
+		status = status_worse(status, read_stream(&reader, handler, self, relay, queue));
 	while (status != STATUS_INTERRUPTED && stream_follows(&reader));
 	return status;
+}
+
+enum status stream_read(struct input *in, const struct stream_handler *handler, void *self,
+			struct output *relay)
+{
+	return read_streams(in, handler, self, relay, NULL);
 }
 
 enum status stage_read(struct stage *stage, const struct stream_handler *handler, void *self)
 {
 	struct output *relay = stage->writes == WRITES_STREAM ? &stage->out : NULL;
 	enum status status = STATUS_DONE;
+	struct frame_queue queue;
 
+	frame_queue_init(&queue, handler, self);
+	stage->queue = stage->reads_ahead ? &queue : NULL;
 	for (size_t i = 0; i < MAX(stage->input_count, 1); i++) {
 		struct input in;
 
@@ -280,11 +310,14 @@ enum status stage_read(struct stage *stage, const struct stream_handler *handler
 			continue;
 		}
 		in.hook = stage_input_hook(stage);
-		status = status_worse(status, stream_read(&in, handler, self, relay));
+		status =
+			status_worse(status, read_streams(&in, handler, self, relay, stage->queue));
 		input_close(&in);
 		if (status == STATUS_INTERRUPTED || stage->out.error)
 			break;
 	}
+	stage->queue = NULL;
+	frame_queue_free(&queue);
 	return status;
 }
 

@@ -36,6 +36,8 @@ struct stage {
 	/* private */
 	pid_t printer;
 	char *partial_path;
+	bool reads_ahead;
+	struct frame_queue *queue; /* while it does */
 };
 
 /*
@@ -50,6 +52,12 @@ char *stage_sibling(const char *name);
 
 /* Opens `out`, or exits. */
 void stage_open(struct stage *stage);
+
+/*
+ * If the program has enough CPUs, reading and output_defer() each get a thread from now on. The
+ * handler's frame() is then called on another thread than its begin() and end().
+ */
+void stage_overlap_io(struct stage *stage, unsigned cpus);
 
 /* Reads each input. A stage that WRITES_STREAM relays headers and closing frames to `out`. */
 enum status stage_read(struct stage *stage, const struct stream_handler *handler, void *self);

@@ -45,7 +45,7 @@ static inline size_t leaf_of(merge_key key)
 
 static inline merge_key key_of(const struct merge_input *input, size_t leaf)
 {
-	return merge_input_has_piece(input) ? make_key(input->piece->time, input->rank, leaf)
+	return merge_input_has_piece(input) ? make_key(input->piece->time, input->group.rank, leaf)
 					    : NO_PIECE;
 }
 
@@ -127,10 +127,12 @@ struct error *merge_resume(struct merge *merge, struct merge_input *input)
 {
 	if (merge_input_has_piece(input))
 		return NULL;
-	TRY(merge_input_refill(input));
+
+	struct error *error = merge_input_refill(input);
+
 	if (merge_input_has_piece(input))
 		vec_push(&merge->inputs, input);
-	return NULL;
+	return error;
 }
 
 /* Copies the bytes of the pieces that the input has passed into its run. */
@@ -139,35 +141,43 @@ static void collect_bytes(struct merge *merge, struct merge_input *input)
 	struct bytes passed = merge_input_take_passed(input);
 
 	if (passed.size)
-		vec_append(&merge->run_bytes.items[input->frame_run].bytes, passed.data,
+		vec_append(&merge->frame.run_bytes.items[input->frame_run].bytes, passed.data,
 			   passed.size);
 }
 
-void merge_flush(struct merge *merge)
+static void write_frame(void *self, struct output *out)
 {
-	size_t count = merge->runs.count;
-
-	if (!count)
-		return;
-
+	struct merged_frame *frame = self;
+	size_t count = frame->runs.count;
 	autofree struct bytes *bytes = xcalloc(count, sizeof(*bytes));
-	struct run_bytes *contents = merge->run_bytes.items;
+	struct run_bytes *contents = frame->run_bytes.items;
 
-	for (size_t i = 0; i < count; i++)
-		collect_bytes(merge, contents[i].input);
 	for (size_t i = 0; i < count; i++) {
 		bytes[i] = (struct bytes){ contents[i].bytes.items, contents[i].bytes.count };
-		merge->runs.items[i].size = (uint32_t)bytes[i].size;
+		frame->runs.items[i].size = (uint32_t)bytes[i].size;
 	}
-	merge->header.run_count = (uint32_t)count;
-	merge->header.piece_count = (uint32_t)merge->pieces.count;
-	trace_write(merge->out, &merge->header, merge->runs.items, merge->pieces.items, bytes);
+	frame->header.run_count = (uint32_t)count;
+	frame->header.piece_count = (uint32_t)frame->pieces.count;
+	trace_write(out, &frame->header, frame->runs.items, frame->pieces.items, bytes);
 	for (size_t i = 0; i < count; i++) {
 		contents[i].bytes.count = 0;
 		if (i >= KEPT_BUFFERS && contents[i].bytes.capacity > KIB)
 			vec_free(&contents[i].bytes);
 	}
-	merge->runs.count = merge->pieces.count = merge->size = 0;
+	frame->runs.count = frame->pieces.count = 0;
+}
+
+void merge_flush(struct merge *merge)
+{
+	if (!merge->frame.runs.count)
+		return;
+	for (size_t i = 0; i < merge->frame.runs.count; i++)
+		collect_bytes(merge, merge->frame.run_bytes.items[i].input);
+	output_wait(merge->out);
+	SWAP(merge->frame, merge->written);
+	merge->frame.header = merge->written.header;
+	merge->size = 0;
+	output_defer(merge->out, write_frame, &merge->written);
 }
 
 static struct error *write_record(struct merge *merge, struct spilled spilled)
@@ -210,10 +220,10 @@ static uint64_t latest_end(const struct merge *merge, const struct merge_input *
 	uint64_t until = piece->time + (piece->span & PIECE_BORROWED ? 0 : piece->span);
 
 	if (piece->span == PIECE_OPEN)
-		until = piece + 1 == input->end ? input->until : UINT64_MAX;
+		until = piece + 1 == input->end ? input->group.until : UINT64_MAX;
 	if (!merge->clock->timebase.dates_sideband)
 		until = UINT64_MAX;
-	return MIN(add_saturating(until, merge->error), input->chunk.before);
+	return MIN(add_saturating(until, merge->error), input->group.chunk.before);
 }
 
 /* The record time that no piece precedes, from the next one on. */
@@ -223,7 +233,7 @@ static uint64_t settled_time(const struct merge *merge)
 	uint64_t settled = merge->floor;
 
 	vec_each(input, &merge->inputs) {
-		uint64_t earliest = (*input)->chunk.after;
+		uint64_t earliest = (*input)->group.chunk.after;
 
 		if (dated)
 			earliest = MAX(earliest, subtract_saturating(merge_input_earliest(*input),
@@ -236,33 +246,35 @@ static uint64_t settled_time(const struct merge *merge)
 							   add_saturating(MAX_SPAN, merge->error)));
 
 	/* Timestamps that move on show that all later pieces ran after this one's chunk began. */
-	if (!dated && clock_uses_timestamps(merge->clock) && merge->time != merge->header.time)
-		settled = first_input(merge)->chunk.after;
-	return MAX(merge->header.settled, settled);
+	if (!dated && clock_uses_timestamps(merge->clock) &&
+	    merge->time != merge->frame.header.time)
+		settled = first_input(merge)->group.chunk.after;
+	return MAX(merge->frame.header.settled, settled);
 }
 
 /* False too when no frame has been started. */
 static inline bool frame_has_room(const struct merge *merge)
 {
 	return merge->size < merge->room &&
-	       merge->pieces.count - 1 < merge->room / BYTES_PER_PIECE - 1 &&
-	       merge->runs.count < TRACE_MAX_RUNS && merge->time - merge->header.time <= UINT32_MAX;
+	       merge->frame.pieces.count - 1 < merge->room / BYTES_PER_PIECE - 1 &&
+	       merge->frame.runs.count < TRACE_MAX_RUNS &&
+	       merge->time - merge->frame.header.time <= UINT32_MAX;
 }
 
 static void start_frame(struct merge *merge)
 {
 	merge_flush(merge);
-	merge->header.settled = settled_time(merge);
-	merge->header.time = merge->time;
+	merge->frame.header.settled = settled_time(merge);
+	merge->frame.header.time = merge->time;
 	merge->serial++;
 	merge->room = MIN(MAX(merge->active * FRAME_BYTES_PER_INPUT, LEAST_FRAME_BYTES),
 			  MOST_FRAME_BYTES);
-	vec_reserve(&merge->pieces, merge->room / BYTES_PER_PIECE);
+	vec_reserve(&merge->frame.pieces, merge->room / BYTES_PER_PIECE);
 }
 
 static void start_run(struct merge *merge, struct merge_input *input)
 {
-	struct run run = input->chunk;
+	struct run run = input->group.chunk;
 
 	run.flags = input->piece->place & DATED_FIRST ? RUN_FIRST : 0;
 	run.offset = merge_input_offset(input);
@@ -271,9 +283,9 @@ static void start_run(struct merge *merge, struct merge_input *input)
 		run.lost = 0;
 	}
 	input->frame_serial = merge->serial;
-	input->frame_run = (uint32_t)merge->runs.count;
-	vec_at(&merge->run_bytes, merge->runs.count)->input = input;
-	vec_push(&merge->runs, run);
+	input->frame_run = (uint32_t)merge->frame.runs.count;
+	vec_at(&merge->frame.run_bytes, merge->frame.runs.count)->input = input;
+	vec_push(&merge->frame.runs, run);
 }
 
 /* The span of a piece that is written at a time `delay` after its own. */
@@ -305,11 +317,11 @@ static struct error *write_piece(struct merge *merge, struct merge_input *input)
 	if (piece->place & DATED_FIRST || input->frame_serial != merge->serial)
 		start_run(merge, input);
 	if (piece->place & DATED_LAST)
-		merge->runs.items[input->frame_run].flags |= RUN_LAST;
-	merge->pieces.items[merge->pieces.count++] = (struct piece){
+		merge->frame.runs.items[input->frame_run].flags |= RUN_LAST;
+	merge->frame.pieces.items[merge->frame.pieces.count++] = (struct piece){
 		.run = (uint16_t)input->frame_run,
 		.size = (uint16_t)(size | (piece->place & DATED_PAUSES ? PIECE_PAUSES : 0)),
-		.time = (uint32_t)(merge->time - merge->header.time),
+		.time = (uint32_t)(merge->time - merge->frame.header.time),
 		.span = delayed_span(piece->span, subtract_saturating(merge->time, piece->time)),
 	};
 	merge->size += size;
@@ -324,10 +336,10 @@ static void write_plain_pieces(struct merge *merge)
 {
 	struct merge_input **inputs = merge->inputs.items;
 	merge_key *tree = merge->tree.items, key = tree[0];
-	struct piece *to = merge->pieces.items + merge->pieces.count;
+	struct piece *to = merge->frame.pieces.items + merge->frame.pieces.count;
 	const size_t leaves = merge->inputs.count, room = merge->room;
-	const struct piece *end = merge->pieces.items + room / BYTES_PER_PIECE;
-	const uint64_t base = merge->header.time;
+	const struct piece *end = merge->frame.pieces.items + room / BYTES_PER_PIECE;
+	const uint64_t base = merge->frame.header.time;
 	const uint32_t serial = merge->serial;
 	uint64_t time = merge->time, limit = add_saturating(base, UINT32_MAX);
 	size_t size = merge->size;
@@ -360,17 +372,19 @@ static void write_plain_pieces(struct merge *merge)
 	tree[0] = key;
 	merge->time = time;
 	merge->size = size;
-	merge->pieces.count = (size_t)(to - merge->pieces.items);
+	merge->frame.pieces.count = (size_t)(to - merge->frame.pieces.items);
 }
 
 /* Whether the input's chunk cannot begin until more of the other's has been written. */
 static bool must_wait(const struct merge_input *input, const struct merge_input *other)
 {
-	if (other->chunk.source == input->chunk.source && !(other->piece->place & DATED_FIRST))
+	if (other->group.chunk.source == input->group.chunk.source &&
+	    !(other->piece->place & DATED_FIRST))
 		return true;
 
 	/* A chunk with no timestamp has only its AUX record to place it. */
-	return input->piece->place & DATED_STALE && other->chunk.before < input->chunk.before;
+	return input->piece->place & DATED_STALE &&
+	       other->group.chunk.before < input->group.chunk.before;
 }
 
 /* If the first input must wait, moves it behind the one that it waits for. */
@@ -397,10 +411,10 @@ static struct error *advance(struct merge *merge, uint64_t frontier, size_t *end
 	struct error *error = NULL;
 
 	if (++input->piece == input->end) {
-		*ended -= input->chunk.before <= frontier;
+		*ended -= input->group.chunk.before <= frontier;
 		collect_bytes(merge, input);
 		error = merge_input_refill(input);
-		*ended += merge_input_has_piece(input) && input->chunk.before <= frontier;
+		*ended += merge_input_has_piece(input) && input->group.chunk.before <= frontier;
 		merge->active -= !merge_input_has_piece(input);
 	}
 	replace_first(merge, key_of(input, leaf_of(merge->tree.items[0])));
@@ -414,10 +428,12 @@ struct error *merge_release(struct merge *merge, uint64_t frontier, uint64_t flo
 
 	merge->floor = floor;
 	build_tree(merge);
-	vec_each(input, &merge->inputs)
-		ended += (*input)->chunk.before <= frontier;
+	vec_each(input, &merge->inputs) {
+		ended += (*input)->group.chunk.before <= frontier;
+		error = error ?: merge_input_cut_ahead(*input);
+	}
 	while (ended && !error) {
-		if (merge->pieces.count)
+		if (merge->frame.pieces.count)
 			write_plain_pieces(merge);
 		if (first_input(merge)->piece->place & DATED_FIRST && give_way(merge))
 			continue;
@@ -431,15 +447,22 @@ struct error *merge_release(struct merge *merge, uint64_t frontier, uint64_t flo
 	return error ?: merge->active ? NULL : write_records(merge, frontier);
 }
 
+static void free_frame(struct merged_frame *frame)
+{
+	vec_each(run, &frame->run_bytes)
+		vec_free(&run->bytes);
+	vec_free(&frame->run_bytes);
+	vec_free(&frame->runs);
+	vec_free(&frame->pieces);
+}
+
 void merge_free(struct merge *merge)
 {
+	output_wait(merge->out);
 	spill_sorter_free(&merge->sideband);
 	vec_free(&merge->record);
 	vec_free(&merge->inputs);
 	vec_free(&merge->tree);
-	vec_each(run, &merge->run_bytes)
-		vec_free(&run->bytes);
-	vec_free(&merge->run_bytes);
-	vec_free(&merge->runs);
-	vec_free(&merge->pieces);
+	free_frame(&merge->frame);
+	free_frame(&merge->written);
 }

@@ -12,6 +12,13 @@ typedef unsigned __int128 merge_key;
 
 #define MERGE_MAX_INPUTS (1 << 15)
 
+struct merged_frame {
+	struct trace_header header;
+	VEC(struct run) runs;
+	VEC(struct run_bytes) run_bytes;
+	VEC(struct piece) pieces;
+};
+
 struct merge {
 	struct output *out;
 	bool inputs_share_sources; /* set by the caller: a source may have several inputs */
@@ -29,13 +36,10 @@ struct merge {
 	uint64_t floor;
 	uint64_t error; /* of the last FIT record written */
 
-	/* The frame being filled. */
-	struct trace_header header;
+	/* The frame being filled, and the last one, which the output's thread may be writing. */
+	struct merged_frame frame, written;
 	uint32_t serial;
 	size_t size, room; /* in bytes of trace */
-	VEC(struct run) runs;
-	VEC(struct run_bytes) run_bytes;
-	VEC(struct piece) pieces;
 };
 
 void merge_init(struct merge *merge, struct output *out, struct spill *spill,

@@ -7,19 +7,25 @@
 /* Past this many, each source's further queues share one. */
 #define MAX_INPUTS (MERGE_MAX_INPUTS - MAX_SOURCES)
 
-/* About what an input takes for dense trace. It counts against the memory that may be held. */
-#define INPUT_MEMORY (320 * KIB)
+/*
+ * The trace in a batch, and about what an input then takes if that is dense, which counts against
+ * the memory that may be held. Large batches wake threads less often, but only a few can have them.
+ */
+#define LARGE_BATCH (64 * KIB)
+#define LARGE_INPUT_MEMORY (768 * KIB)
+#define MOST_LARGE_INPUTS 64
+#define SMALL_BATCH PART_SIZE
+#define SMALL_INPUT_MEMORY (320 * KIB)
 
-/* An input that scans ahead takes this much instead, so only the first few do. */
-#define AHEAD_MEMORY (768 * KIB)
-#define MOST_INPUTS_AHEAD 64
+/* A round should bring several batches for each thread. */
+#define ROUND_SIZE (512 * KIB)
 
 /* The fit is updated after this much record time, or this many bounds. */
 #define FIT_INTERVAL NS_PER_SECOND
 #define FIT_BOUNDS 1024
 
 /* Longer runs are held in parts, so that no input needs much memory. */
-#define PART_SIZE (64 * KIB)
+#define PART_SIZE (16 * KIB)
 
 struct input_entry {
 	struct input_key {
@@ -37,9 +43,10 @@ struct order {
 	bool clock_chosen;
 	struct spill_sorter arrivals; /* runs whose place among their source's is not yet certain */
 	uint64_t last_aux_time, aux_count, run_count;
-	uint64_t round;	  /* the time of the last round that was not passed over */
-	size_t new_runs;  /* since then */
-	uint64_t flushed; /* the frontier when the merge was last flushed */
+	uint64_t round;		    /* the time of the last round that was not passed over */
+	size_t new_runs, new_bytes; /* since then */
+	uint64_t frontier;	    /* of that round */
+	uint64_t flushed;	    /* the frontier when the merge was last flushed */
 	struct chunk_survey survey;
 	uint64_t fitted_time; /* of the first chunk that the fit has not been updated for */
 	size_t fit_lines;     /* that have gone to the merge */
@@ -77,6 +84,7 @@ static struct error *hold_runs(struct order *order, const struct frame *frame)
 		TRY(hold_run(order, run, trace.bytes));
 		trace.bytes += run->size;
 		order->new_runs++;
+		order->new_bytes += run->size;
 	}
 	return NULL;
 }
@@ -102,11 +110,13 @@ static struct merge_input *input_of(struct order *order, const struct source_rec
 	struct input_entry *entry = table_get(&order->inputs, &key);
 
 	if (!entry->input) {
-		struct pool *pool = order->inputs.count <= MOST_INPUTS_AHEAD ? &order->pool : NULL;
+		bool is_large = order->inputs.count <= MOST_LARGE_INPUTS;
 
-		entry->input = merge_input_new(source, &order->spill, &order->clock, pool);
-		order->spill.memory_limit = subtract_saturating(order->spill.memory_limit,
-								pool ? AHEAD_MEMORY : INPUT_MEMORY);
+		entry->input = merge_input_new(source, &order->spill, &order->clock, &order->pool,
+					       is_large ? LARGE_BATCH : SMALL_BATCH);
+		order->spill.memory_limit =
+			subtract_saturating(order->spill.memory_limit,
+					    is_large ? LARGE_INPUT_MEMORY : SMALL_INPUT_MEMORY);
 	}
 	return entry->input;
 }
@@ -121,8 +131,11 @@ static struct error *update_fit(struct order *order)
 {
 	const struct clock_fit *fit = &order->clock.fit;
 
-	if (order->clock.fitting)
+	if (order->clock.fitting) {
+		table_each(struct input_entry, entry, &order->inputs)
+			merge_input_wait(entry->input);
 		clock_update(&order->clock);
+	}
 	for (; order->fit_lines < fit->lines.count; order->fit_lines++) {
 		const struct fit_record *line = &fit->lines.items[order->fit_lines];
 		struct frame frame = { .type = FRAME_FIT,
@@ -216,6 +229,8 @@ static struct error *settle(struct order *order, uint64_t time)
 static struct error *release(struct order *order, uint64_t frontier, uint64_t floor)
 {
 	vec_each(input, &order->resumed)
+		TRY(merge_input_cut_ahead(*input));
+	vec_each(input, &order->resumed)
 		TRY(merge_resume(&order->merge, *input));
 	order->resumed.count = 0;
 	return merge_release(&order->merge, frontier, floor);
@@ -273,7 +288,7 @@ static uint64_t flush_interval(const struct order *order)
 {
 	if (order->options->window != ORDER_NO_WINDOW)
 		return 0;
-	return order->clock.timed ? NS_PER_SECOND / 20 : 4 * TICKS_PER_ROUND;
+	return order->clock.timed ? NS_PER_SECOND / 20 : 16 * TICKS_PER_ROUND;
 }
 
 /* Everything up to `time` has arrived. */
@@ -283,12 +298,12 @@ static struct error *end_round(struct order *order, uint64_t time)
 	if (time <= merge_lead(&order->clock))
 		return NULL;
 
-	/* A round visits every source, so one that brought trace for few of them is passed over. */
-	if (order->new_runs < order->catalog.sources.count / 2 &&
+	/* A round visits every source, so one that brought little trace for them is passed over. */
+	if ((order->new_runs < order->catalog.sources.count / 2 || order->new_bytes < ROUND_SIZE) &&
 	    time - order->round < flush_interval(order))
 		return NULL;
 	order->round = time;
-	order->new_runs = 0;
+	order->new_runs = order->new_bytes = 0;
 
 	uint64_t settled = time - merge_lead(&order->clock);
 
@@ -304,8 +319,12 @@ static struct error *end_round(struct order *order, uint64_t time)
 	uint64_t floor = find_floor(order, settled);
 	uint64_t frontier = find_frontier(order, settled, floor);
 
-	TRY(release(order, frontier, floor));
-	if (frontier - order->flushed >= flush_interval(order)) {
+	bool flushes = frontier - order->flushed >= flush_interval(order);
+
+	/* The merge stays a round behind, so that there is trace to cut while it works. */
+	TRY(release(order, flushes ? frontier : order->frontier, floor));
+	order->frontier = frontier;
+	if (flushes) {
 		merge_flush(&order->merge);
 		order->flushed = frontier;
 	}

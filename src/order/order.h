@@ -1,7 +1,8 @@
 /*
  * cs-order. Runs are sorted by their AUX records (spill_queue), get a lower bound (chunk_survey)
- * and join their source's merge_input, which cuts them into pieces (timestamp_scan) and dates those
- * (clock). At each of perf's rounds, the merge writes what nothing still to come can precede.
+ * and join their source's merge_input, where a piece_cutter cuts them at timestamps
+ * (timestamp_scan) and dates the pieces (clock). At each of perf's rounds, the merge writes what
+ * nothing still to come can precede.
  */
 #pragma once
 

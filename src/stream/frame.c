@@ -2,6 +2,11 @@
 
 #include <xxhash.h>
 
+/* Where the library was built with it, this header makes the same calls use AVX2. */
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
+
 #include "stream/record.h"
 
 uint64_t stream_header_checksum(const struct stream_header *header)

@@ -140,13 +140,25 @@ static void skip_frame(struct stream_reader *reader)
 	reader->frame_length = 0;
 }
 
-struct error *stream_locate(const struct stream_reader *reader, struct error *error)
+static struct error *locate(const struct stream_header *header, uint64_t position,
+			    struct error *error)
 {
 	/* What looks like damage may be a value that a later version added. */
-	if (reader->header.minor > STREAM_MINOR)
+	if (header->minor > STREAM_MINOR)
 		error = error_within(error, "stream version %u.%u may need a newer cs-pipe",
-				     reader->header.major, reader->header.minor);
-	return error_within(error, "at byte %" PRIu64, reader->in->position);
+				     header->major, header->minor);
+	return error_within(error, "at byte %" PRIu64, position);
+}
+
+struct error *stream_locate(const struct stream_reader *reader, struct error *error)
+{
+	return locate(&reader->header, reader->in->position, error);
+}
+
+struct error *stream_refuse(struct stream_reader *reader, uint64_t position, struct error *error)
+{
+	reader->between_streams = reader->lost_place = false;
+	return locate(&reader->header, position, error);
 }
 
 static struct error *parse_frame(const struct frame *frame, struct record *record)

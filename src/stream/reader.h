@@ -43,6 +43,10 @@ struct error *stream_next(struct stream_reader *reader, struct frame *frame, str
 /* Adds the place of the last frame to an error that its contents caused. Passes NULL through. */
 struct error *stream_locate(const struct stream_reader *reader, struct error *error);
 
+/* The same for an earlier frame, at `position`. As if reading had ended there, no stream follows.
+ */
+struct error *stream_refuse(struct stream_reader *reader, uint64_t position, struct error *error);
+
 /*
  * Whether stream_begin() has another stream, or an error of the input, to give. After a cut or
  * damaged frame, this looks for the next header that has a checksum.

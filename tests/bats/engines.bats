@@ -89,5 +89,5 @@ random_program() {
 	build prog flow.c
 	rec-run -o run --repeat 9 --slice 2000 -- ./prog >/dev/null
 	executed run.data --max-blocks 50 --engine=verify | cmp - run.truth
-	cs-demux run.data | cs-order | cs-decode --max-blocks 50 | cs-print --records | grep -c '^reset'
+	cs-demux run.data | cs-order | cs-decode --max-blocks 50 | cs-stat --json | jq -e '.frames.reset > 20'
 }

@@ -3,6 +3,7 @@
 
 load helpers
 load flow
+load images
 
 setup_file() {
 	command -v aarch64-linux-gnu-gcc >/dev/null || return 0
@@ -45,6 +46,59 @@ like_opencsd() {
 		cs-order -j $threads demuxed | cmp expected -
 		cs-order -j $threads --memory 0 demuxed | cmp expected -
 	done
+}
+
+@test "short chunks and a fitted clock give the same bytes on any number of threads" {
+	record --repeat 300 --slice 20000 --timestamps dense --irq 3000
+	cs-demux run.data >demuxed
+	for threads in 1 3 7; do
+		cs-order -j $threads demuxed | cmp ordered -
+		cs-order -j $threads -z demuxed | zstd -d | cmp ordered -
+	done
+}
+
+@test "blocks are forgotten at the same places on any number of threads" {
+	record --repeat 15 --relocate
+	for threads in 1 7; do
+		cs-decode -j $threads --max-blocks 500 ordered | cs-print --records >$threads
+	done
+	(($(grep -c ^reset 1) > 3))
+	cmp 1 7
+}
+
+@test "a frame that is refused gives the same message and flow when others have been read ahead" {
+	record --repeat 15
+	# A frame of flow, which cs-decode refuses, and then a sound stream.
+	{ "$ROOT/tests/spec/reframe.py" 0 <ordered | head -c -16 && frame 23 </dev/null &&
+		little_endian 4 0 | frame 1 && cat ordered; } >both
+	mv both ordered
+	digest -j 1 >expected || true
+	grep 'at byte [0-9]*: a reset frame' expected
+	(digest -j 7 || true) | diff expected -
+}
+
+@test "with a thread that reads ahead, output comes while the input waits" {
+	record
+	mkfifo seen
+	{ head -c -24 ordered && timeout 60 cat seen >first; } | cs-decode -j 7 |
+		cs-print --itrace=b | head -n 1 >seen || true
+	[ -s first ]
+}
+
+@test "a thread that writes ends the program as the main one would" {
+	record --repeat 300
+	cs-demux run.data >demuxed
+	for command in 'cs-order -j 7 demuxed' 'cs-decode -j 7 ordered'; do
+		run -141 bash -o pipefail -c "$command | head -c 1 >/dev/null"
+		same "$output" ''
+		run -1 bash -c "$command >/dev/full"
+		[[ $output == *'No space left on device'* ]]
+	done
+}
+
+@test "a source is cut where a chunk begins" {
+	record --cpus 0 --repeat 100 --slice 20000 --timestamps none
+	like_opencsd
 }
 
 @test "sources are shared out among threads" {

@@ -109,7 +109,8 @@ static piece_vec cut_pieces(const struct source_record *source, struct bytes tra
 {
 	struct spill spill = { .memory_limit = UINT64_MAX };
 	struct clock clock = { .timebase.timebase = TIMEBASE_TRACE };
-	struct merge_input *input = merge_input_new(source, &spill, &clock, pool);
+	struct merge_input *input =
+		merge_input_new(source, &spill, &clock, pool, run_size * (1 + run_size % 3));
 	struct bytes header = { (const void *)&(struct run){ 0 }, sizeof(struct run) };
 	piece_vec pieces = { 0 };
 	size_t done = 0;

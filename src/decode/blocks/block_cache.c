@@ -84,6 +84,7 @@ void block_cache_init(struct block_cache *block_cache, struct memory *memory)
 		.odd_blocks = TABLE(struct odd_block, key),
 		.files = TABLE(struct file_shapes, key),
 	};
+	vec_reserve(&block_cache->code, CODE_LIMIT + BLOCK_MAX_CODE);
 }
 
 static void forget_ids(struct block_cache *block_cache)
@@ -132,7 +133,6 @@ static void add_mapping(struct block_cache *block_cache, const struct viewpoint 
 	if (!file->shapes.entry_size)
 		file->shapes = TABLE(struct block_shape, place);
 	recent->region = INDEX_OF(&block_cache->region_ids, region) + 1;
-	(void)vec_at(&block_cache->regions, recent->region - 1);
 
 	struct file_mapping *mapping = table_get(
 		&block_cache->mappings, &(struct mapping_key){ recent->region, from->dialect });
@@ -404,21 +404,24 @@ uint32_t block_cache_define(struct block_cache *block_cache, const struct viewpo
 
 static uint32_t write_region(struct block_cache *block_cache, struct output *out, uint32_t id)
 {
-	const struct region_key *key =
-		ENTRY_AT(struct region_key, &block_cache->region_ids, id - 1);
-	struct region_record *region = &block_cache->regions.items[id - 1];
-	struct image_record *image = &key->image->record;
+	struct region_record *region = vec_at(&block_cache->regions, id - 1);
 
+	if (region->id)
+		return region->id;
+	pthread_mutex_lock(&block_cache->lock);
+
+	struct region_key key = *ENTRY_AT(struct region_key, &block_cache->region_ids, id - 1);
+	struct image_record *image = &key.image->record;
+
+	pthread_mutex_unlock(&block_cache->lock);
 	if (!image->id) {
-		vec_push(&block_cache->images, key->image);
+		vec_push(&block_cache->images, key.image);
 		image->id = (uint32_t)block_cache->images.count;
 		RECORD_WRITE(out, FRAME_IMAGE, image, *image);
 	}
-	if (!region->id) {
-		*region = (struct region_record){ ++block_cache->written_regions, image->id,
-						  key->start, key->end, key->offset };
-		RECORD_WRITE(out, FRAME_REGION, region, *region);
-	}
+	*region = (struct region_record){ ++block_cache->written_regions, image->id, key.start,
+					  key.end, key.offset };
+	RECORD_WRITE(out, FRAME_REGION, region, *region);
 	return region->id;
 }
 
@@ -474,10 +477,8 @@ bool block_cache_exceeds(const struct block_cache *block_cache, uint32_t max_blo
 	       has_many_files(block_cache);
 }
 
-void block_cache_reset(struct block_cache *block_cache, struct flow_writer *writer,
-		       bool code_changed)
+void block_cache_reset(struct block_cache *block_cache, bool code_changed)
 {
-	flow_write_reset(writer);
 	forget_ids(block_cache);
 	if (code_changed || has_many_files(block_cache))
 		forget_files(block_cache);

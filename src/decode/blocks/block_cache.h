@@ -23,13 +23,15 @@ struct block_cache {
 	struct memory *memory;
 	VEC(struct image *) images; /* those written, by the stream's ID less one */
 
-	/* By ID less one. A record's own IDs are the stream's, and 0 until it is written. */
+	/* By ID less one. The records have the stream's IDs; one that was not written is zeroed. */
 	VEC(struct region_record) regions;
+
+	uint32_t reserved_ids, written_blocks; /* the first is never the less */
 
 	/* private */
 	struct block_page *pages[MAX_BLOCKS / BLOCKS_PER_PAGE];
 	pthread_mutex_t lock;
-	uint32_t reserved_ids, written_blocks, written_regions;
+	uint32_t written_regions;
 	size_t written_code;
 	struct table region_ids, mappings, odd_blocks;
 	size_t id_pages; /* of all the mappings */
@@ -37,7 +39,7 @@ struct block_cache {
 	/* These outlast a reset. */
 	struct table files;
 	size_t shape_count;
-	byte_vec code;
+	byte_vec code; /* it never moves, so the writer reads it with no lock */
 };
 
 /* The memory must outlive it. */
@@ -75,7 +77,7 @@ uint32_t block_cache_block_at(struct block_cache *block_cache, const struct view
 uint32_t block_cache_define(struct block_cache *block_cache, const struct viewpoint *from,
 			    struct block_definition range);
 
-/* The rest are for the main thread, while no job runs. */
+/* One thread at a time may call these two, while jobs run. */
 
 /* The stream's ID for a block. The first call defines it there, with its region and image. */
 uint32_t block_cache_write(struct block_cache *block_cache, struct flow_writer *writer,
@@ -85,12 +87,13 @@ uint32_t block_cache_write(struct block_cache *block_cache, struct flow_writer *
 void block_cache_write_steps(struct block_cache *block_cache, struct flow_writer *writer,
 			     uint32_t *steps, size_t count);
 
+/* The rest are for when no other thread uses the cache. */
+
 /* Whether it is time for a reset. */
 bool block_cache_exceeds(const struct block_cache *block_cache, uint32_t max_blocks);
 
 /*
- * Forgets all IDs of blocks and regions, here and in the stream. Every address cache must then be
- * told to forget. What was learned about files is kept, unless their code has changed.
+ * Forgets all IDs of blocks and regions, as the stream and every address cache then must. What was
+ * learned about files is kept, unless their code has changed.
  */
-void block_cache_reset(struct block_cache *block_cache, struct flow_writer *writer,
-		       bool code_changed);
+void block_cache_reset(struct block_cache *block_cache, bool code_changed);

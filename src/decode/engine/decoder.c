@@ -3,8 +3,8 @@
 #define ETM3_SYNC_SIZE 6
 #define TRBE_PADDING 0x70
 
-/* A run is copied into the window in parts that stay in the processor's cache. */
-#define COPY_SIZE (32 * KIB)
+/* A run is copied into the window as it is needed, but a portion can be a few bytes. */
+#define LEAST_COPY (4 * KIB)
 
 struct error *decoder_open(struct decoder **opened, const struct source_record *source,
 			   bool may_cache)
@@ -140,7 +140,7 @@ static void open_run(struct decoder *decoder, const struct run *run)
 static void copy_ahead(struct decoder *decoder, const struct portion *portion, uint32_t end)
 {
 	struct engine *engine = &decoder->engine;
-	uint32_t until = (uint32_t)MIN(portion->run->size, end + COPY_SIZE);
+	uint32_t until = (uint32_t)MIN(portion->run->size, MAX(end, decoder->copied + LEAST_COPY));
 
 	trace_window_drop_before(&engine->window, engine->position);
 	trace_window_append(&engine->window, portion->bytes + decoder->copied,
@@ -201,11 +201,11 @@ bool decoder_can_split(const struct decoder *decoder)
 	return decoder->usable && decoder->engine.is_cached && engine_is_prompt(&decoder->engine);
 }
 
-struct decoder *decoder_spare(const struct decoder *like)
+struct decoder *decoder_spare(const struct source_record *source)
 {
 	struct decoder *spare;
 
-	error_free(decoder_open(&spare, source_of(like), true));
+	error_free(decoder_open(&spare, source, true));
 	return spare;
 }
 
@@ -213,10 +213,18 @@ void decoder_warm_up(struct decoder *spare, const struct portion *portion, uint3
 {
 	struct piece_end cut = { .end = (uint32_t)portion->run->offset + portion->start };
 
+	if (!portion->start)
+		return;
 	start_chunk(spare, portion->run, sync);
 	spare->copied = sync;
 	spare->leading_in = portion->run->flags & RUN_LEAD_IN;
 	load(spare, portion, portion->start);
 	decode_piece(spare, &(struct piece_ends){ &cut, &cut });
 	spare->engine.bytes = (struct engine_bytes){ 0 };
+}
+
+bool decoders_agree(const struct decoder *a, const struct decoder *b)
+{
+	return a->phase == b->phase &&
+	       (a->phase == DECODER_IDLE || engines_agree(&a->engine, &b->engine));
 }

@@ -18,7 +18,7 @@ void decode_context_init(struct decode_context *context, struct image_cache *ima
 	/* Each worker has a table of paths, and a batch has too few jobs for more. */
 	pool_init(&context->pool, MIN(threads, PATH_TABLES - 1));
 	context->workers = xcalloc(context->pool.size + 1, sizeof(*context->workers));
-	flow_writer_init(&context->writer, out);
+	batch_writer_init(&context->writer, out, &context->block_cache, &context->losses);
 }
 
 void decode_context_free(struct decode_context *context)
@@ -38,7 +38,7 @@ void decode_context_free(struct decode_context *context)
 	}
 	vec_free(&context->sources);
 	losses_free(&context->losses);
-	flow_writer_free(&context->writer);
+	batch_writer_free(&context->writer);
 	block_cache_free(&context->block_cache);
 	memory_free(&context->memory);
 	machine_free(&context->machine);
@@ -81,9 +81,16 @@ void decode_context_tidy(struct decode_context *context, uint64_t time)
 {
 	bool code_changed = memory_apply_pokes(&context->memory, time);
 
-	if (!code_changed && !block_cache_exceeds(&context->block_cache, context->max_blocks))
+	/* The batch that is being written counts too, but is waited for only near the limit. */
+	if (context->block_cache.reserved_ids > context->max_blocks) {
+		batch_writer_wait(&context->writer);
+		context->needs_reset |= context->block_cache.written_blocks > context->max_blocks;
+	}
+	if (!code_changed && !context->needs_reset)
 		return;
-	block_cache_reset(&context->block_cache, &context->writer, code_changed);
+	context->needs_reset = false;
+	batch_writer_reset(&context->writer);
+	block_cache_reset(&context->block_cache, code_changed);
 	for (struct decode_worker *worker = context->workers;
 	     worker <= context->workers + context->pool.size; worker++) {
 		if (worker->tables) {
@@ -94,24 +101,8 @@ void decode_context_tidy(struct decode_context *context, uint64_t time)
 	}
 }
 
-void decode_context_write(struct decode_context *context, struct flow_buffer *buffer,
-			  uint16_t source, unsigned worker)
+void decode_context_end_jobs(struct decode_context *context)
 {
-	if (source != NO_SOURCE && buffer->steps.count)
-		context->losses.any_decoded = true;
-	block_cache_write_steps(&context->block_cache, &context->writer, buffer->steps.items,
-				buffer->steps.count);
-	vec_each(mark, &buffer->marks) {
-		struct mark own = *mark;
-
-		if (source == NO_SOURCE)
-			*mark = (struct mark){ .kind = MARK_STEPS };
-		if (mark_has_location(mark))
-			mark->value = block_cache_write(&context->block_cache, &context->writer,
-							(uint32_t)own.value);
-		if (source != NO_SOURCE)
-			losses_add(&context->losses, &context->block_cache, &own);
-	}
-	flow_flush(&context->writer);
-	paths_write(context->writer.out, flow_buffer_paths(buffer, source, (uint16_t)worker));
+	batch_writer_wait(&context->writer);
+	context->needs_reset = block_cache_exceeds(&context->block_cache, context->max_blocks);
 }

@@ -1,9 +1,9 @@
-/* The state of decoding one stream. Only the main thread calls these, while no job runs. */
+/* The state of decoding one stream. Call these while no job runs. */
 #pragma once
 
 #include "base/pool.h"
 #include "decode/engine/source.h"
-#include "decode/losses.h"
+#include "decode/schedule/batch_writer.h"
 
 /* What one thread keeps from job to job. */
 struct decode_worker {
@@ -25,11 +25,12 @@ struct decode_context {
 	/* One for each of the pool's, and one for jobs out of turn. */
 	struct decode_worker *workers;
 
-	struct flow_writer writer;
+	struct batch_writer writer;
+	bool needs_reset;
 	struct losses losses;
 };
 
-/* The caller sets the first two fields. */
+/* The caller sets the first two fields, and waits for the writer before it is freed. */
 void decode_context_init(struct decode_context *context, struct image_cache *image_cache,
 			 struct output *out, unsigned threads);
 void decode_context_free(struct decode_context *context);
@@ -51,8 +52,7 @@ void decode_context_forget_addresses(struct decode_context *context);
 void decode_context_tidy(struct decode_context *context, uint64_t time);
 
 /*
- * Writes a job's flow as PATHS frames, after the blocks that are new, and uses the buffer up. With
- * NO_SOURCE it only defines the paths.
+ * Call it between a batch's jobs and their writing. It waits until the batch before has been
+ * written, and decides there, for any number of threads, whether the block cache is full.
  */
-void decode_context_write(struct decode_context *context, struct flow_buffer *buffer,
-			  uint16_t source, unsigned worker);
+void decode_context_end_jobs(struct decode_context *context);

@@ -3,21 +3,25 @@
 /* A byte of trace can hold 24 steps, so this bounds the flow that is held. */
 #define BATCH_SIZE MIB
 
+/* Blocks are forgotten only between batches, so a low limit on them makes those smaller. */
+#define BATCH_SIZE_PER_BLOCK 16
+
 /* What is noted for each piece should stay in the processor's cache. */
 #define BATCH_PIECES 131072
 
-#define JOB_SIZE (64 * KIB)
+/* A frame should have a job for each of a dozen threads. */
+#define JOB_SIZE (32 * KIB)
 
 /* A job that has to run again doubles its source's for this many batches, up to a whole batch. */
 #define SETBACK 8
 #define MAX_SETBACK (6 * SETBACK)
 
-/* How far before a cut its sync may lie. perf asks for one every 4 KiB. */
-#define MAX_WARM_UP (8 * KIB)
+/* How far before a cut its sync should lie, and how far it may. perf asks for one every 4 KiB. */
+#define SHORT_WARM_UP 128
+#define LONG_WARM_UP (8 * KIB)
 
-/* Any source or job may have held a whole batch, so only this much is kept for the next. */
+/* Any source may have held a whole batch, so only this many keep their room for the next. */
 #define MAX_IDLE_SOURCES 32
-#define MAX_IDLE_FLOW (32 * MIB)
 
 #define UNSET UINT32_MAX
 
@@ -60,8 +64,9 @@ struct decode_job {
 	struct flow_buffer buffer;
 	unsigned worker;
 
-	struct decoder *spare; /* while the job is speculative */
-	struct engine warmed;  /* a shallow copy of the spare's at the cut, only to compare */
+	bool is_speculative;
+	struct decoder *spare;
+	struct decoder warmed; /* a shallow copy of the spare at the cut, only to compare */
 };
 
 struct batch {
@@ -69,7 +74,7 @@ struct batch {
 	struct decode_context *context;
 	const struct trace *trace;
 	uint32_t first, end; /* pieces */
-	size_t size;	     /* of their bytes */
+	size_t size, room;   /* in bytes of trace */
 	uint64_t time;	     /* before the first turn */
 };
 
@@ -147,23 +152,17 @@ static bool syncs_in_user_code(const struct etm4_grammar *grammar, struct bytes 
 }
 
 /*
- * The last clean sync that the portion's run has shortly before it, or UNSET. A sync in the kernel
+ * The first clean sync in the run from `at` on, and before `end`; or `end`. A sync in the kernel
  * does not tell how user code entered it, so it serves only a source that has shown none.
  */
-static uint32_t find_cut(const struct source *source, struct source_work *work,
-			 const struct portion *portion)
+static size_t find_sync(const struct source *source, struct source_work *work,
+			const struct portion *portion, size_t at, size_t end)
 {
 	const struct etm4_grammar *grammar = &source->decoder->engine.grammar;
-	uint32_t sync = UNSET;
 
-	work->has_user_code |= source->decoder->engine.builder.state.entered_tid != 0;
-	for (size_t at = subtract_saturating(portion->start, MAX_WARM_UP);; at += ETM4_SYNC_SIZE) {
-		at += etm4_find_sync(portion->bytes + at, portion->start - at);
+	for (; (at += etm4_find_sync(portion->bytes + at, end - at)) < end; at += ETM4_SYNC_SIZE) {
+		struct bytes rest = { portion->bytes + at, end - at };
 
-		struct bytes rest = { portion->bytes + at, portion->start - at };
-
-		if (!rest.size)
-			return sync;
 		if (!etm4_clean_sync(grammar, rest.data, rest.size))
 			continue;
 
@@ -171,14 +170,43 @@ static uint32_t find_cut(const struct source *source, struct source_work *work,
 
 		work->has_user_code |= in_user_code;
 		if (in_user_code || !work->has_user_code)
-			sync = (uint32_t)at;
+			break;
 	}
+	return at;
 }
 
 /* A source whose jobs have lately had to run again is cut less often. */
 static ptrdiff_t job_size(const struct source_work *work)
 {
 	return (ptrdiff_t)JOB_SIZE << work->setback / SETBACK;
+}
+
+/*
+ * Returns where a job that starts with the portion would warm up from. If there is no such place
+ * near enough, it returns UNSET, and sets when to ask again: just after the next one, if it can.
+ */
+static uint32_t find_cut(const struct source *source, struct source_work *work,
+			 const struct portion *portion)
+{
+	const struct portion *last = &vec_last(&work->portions)->portion;
+	size_t start = portion->start, end = MIN(start + LONG_WARM_UP, portion->run->size);
+	size_t piece_size = (last->end - last->start) / last->piece_count;
+	size_t reach = MIN(2 * SHORT_WARM_UP + 4 * piece_size, LONG_WARM_UP);
+	uint32_t sync = UNSET;
+
+	if (!start && portion->run->flags & RUN_FIRST)
+		return 0;
+	work->has_user_code |= source->decoder->engine.builder.state.entered_tid != 0;
+	for (size_t at = subtract_saturating(start, reach);
+	     (at = find_sync(source, work, portion, at, start)) < start; at += ETM4_SYNC_SIZE)
+		sync = (uint32_t)at;
+	if (sync == UNSET) {
+		size_t next = find_sync(source, work, portion, start, end);
+
+		work->until_cut =
+			(ptrdiff_t)(MIN(next + SHORT_WARM_UP, portion->run->size) - start);
+	}
+	return sync;
 }
 
 static void open_portion(const struct batch *batch, struct source_work *work, uint16_t index,
@@ -200,9 +228,9 @@ static void open_portion(const struct batch *batch, struct source_work *work, ui
 		work->setback -= work->setback > 0;
 		work->until_cut = job_size(work);
 	} else if (work->until_cut <= 0) {
+		work->until_cut = job_size(work);
 		if (!source->auditor && decoder_can_split(source->decoder))
 			timed.sync = find_cut(source, work, &timed.portion);
-		work->until_cut = timed.sync == UNSET ? (ptrdiff_t)MAX_WARM_UP / 2 : job_size(work);
 	}
 	vec_push(&work->portions, timed);
 	work->is_open = true;
@@ -281,9 +309,9 @@ static void add_plain_pieces(struct batch *batch, uint32_t limit)
 	struct run_progress *runs = schedule->runs.items;
 	struct turn *turn = vec_reserve(&schedule->turns, limit - batch->end);
 	uint64_t time = schedule->time - batch->trace->header.time;
-	size_t size = batch->size;
+	size_t size = batch->size, room = batch->room;
 
-	for (; piece < end && size < BATCH_SIZE; piece++) {
+	for (; piece < end && size < room; piece++) {
 		struct run_progress *run = &runs[piece->run];
 		uint64_t delay = piece->time - time;
 
@@ -311,8 +339,9 @@ static struct error *fill_batch(struct batch *batch)
 	uint64_t poke = memory_next_poke(&batch->context->memory);
 	struct error *error = NULL;
 
+	batch->room = MIN((size_t)batch->context->max_blocks * BATCH_SIZE_PER_BLOCK, BATCH_SIZE);
 	batch->time = schedule->time = MAX(schedule->time, trace->header.time);
-	for (batch->size = 0; batch->end < limit && batch->size < BATCH_SIZE;
+	for (batch->size = 0; batch->end < limit && batch->size < batch->room;
 	     add_plain_pieces(batch, limit)) {
 		const struct piece *piece = &trace->pieces[batch->end];
 		const struct run_progress *run = &schedule->runs.items[piece->run];
@@ -340,7 +369,7 @@ static struct decode_job *add_job(struct schedule *schedule, struct source *sour
 
 	job->source = source;
 	job->first = job->end = first;
-	job->spare = first && first->sync != UNSET ? decoder_spare(source->decoder) : NULL;
+	job->is_speculative = first && first->sync != UNSET;
 	return job;
 }
 
@@ -355,22 +384,29 @@ static void plan_jobs(struct schedule *schedule, struct source *source, struct s
 	}
 }
 
+static void warm_up(struct decode_job *job, struct worker_context place)
+{
+	job->spare = decoder_spare(&job->source->record);
+	job->buffer.may_define = false;
+	place.bounds = job->first->bounds;
+	engine_move(&job->spare->engine, &place);
+	decoder_warm_up(job->spare, &job->first->portion, job->first->sync);
+	job->warmed = *job->spare;
+	job->buffer.may_define = true;
+	flow_buffer_clear(&job->buffer);
+}
+
 static void decode_job(const struct batch *batch, struct decode_job *job, unsigned worker)
 {
-	struct source *source =
-		job->spare ? &(struct source){ .decoder = job->spare } : job->source;
 	struct worker_context place = decode_context_worker(batch->context, worker, &job->buffer);
 
 	job->worker = worker;
-	if (job->spare) {
-		job->buffer.may_define = false;
-		place.bounds = job->first->bounds;
-		source_move(source, &place);
-		decoder_warm_up(job->spare, &job->first->portion, job->first->sync);
-		job->warmed = job->spare->engine;
-		job->buffer.may_define = true;
-		flow_buffer_clear(&job->buffer);
-	}
+	if (job->is_speculative)
+		warm_up(job, place);
+
+	struct source *source =
+		job->is_speculative ? &(struct source){ .decoder = job->spare } : job->source;
+
 	for (const struct timed_portion *timed = job->first; timed < job->end; timed++) {
 		place.bounds = timed->bounds;
 		source_move(source, &place);
@@ -403,8 +439,8 @@ static void confirm_speculation(const struct batch *batch, struct decode_job *jo
 {
 	struct decoder *before = job->source->decoder, *spare = job->spare;
 
-	job->spare = NULL;
-	if (engines_agree(&before->engine, &job->warmed)) {
+	job->is_speculative = false;
+	if (decoders_agree(before, &job->warmed)) {
 		spare->engine.bytes.all += before->engine.bytes.all;
 		spare->engine.bytes.slow += before->engine.bytes.slow;
 		job->source->decoder = spare;
@@ -414,27 +450,13 @@ static void confirm_speculation(const struct batch *batch, struct decode_job *jo
 
 		work->setback = MIN(work->setback + SETBACK, MAX_SETBACK);
 		decoder_free(spare);
-		decode_context_write(batch->context, &job->buffer, NO_SOURCE, job->worker);
+		batch_writer_add(&batch->context->writer, &job->buffer, NO_SOURCE, job->worker);
 		decode_job(batch, job, batch->context->pool.size);
 	}
 }
 
-static void write_turns(struct schedule *schedule, struct output *out, uint64_t time)
-{
-	struct bytes parts[] = {
-		{ (const void *)&time, sizeof(time) },
-		{ (const void *)schedule->turns.items,
-		  schedule->turns.count * sizeof(struct turn) },
-	};
-
-	frame_write(out, FRAME_SCHEDULE, parts, ARRAY_SIZE(parts));
-	schedule->turns.count = 0;
-}
-
 static void clear_batch(struct schedule *schedule)
 {
-	size_t room = 0;
-
 	vec_each(id, &schedule->busy) {
 		struct source_work *work = &schedule->sources.items[*id];
 
@@ -442,9 +464,6 @@ static void clear_batch(struct schedule *schedule)
 		if (*id >= MAX_IDLE_SOURCES)
 			vec_free(&work->portions);
 	}
-	vec_each(job, &schedule->jobs)
-		if ((room += flow_buffer_room(&job->buffer)) > MAX_IDLE_FLOW)
-			flow_buffer_free(&job->buffer);
 	schedule->busy.count = schedule->job_count = 0;
 }
 
@@ -460,13 +479,15 @@ static struct error *decode_batch(struct batch *batch)
 	vec_each(id, &schedule->busy)
 		plan_jobs(schedule, context->sources.items[*id], &schedule->sources.items[*id]);
 	run_jobs(batch);
+	decode_context_end_jobs(context);
 	for (struct decode_job *job = schedule->jobs.items;
 	     job < schedule->jobs.items + schedule->job_count; job++) {
-		if (job->spare)
+		if (job->is_speculative)
 			confirm_speculation(batch, job);
-		decode_context_write(context, &job->buffer, job->source->record.id, job->worker);
+		batch_writer_add(&context->writer, &job->buffer, job->source->record.id,
+				 job->worker);
 	}
-	write_turns(schedule, context->writer.out, batch->time);
+	batch_writer_start(&context->writer, &schedule->turns, batch->time);
 	clear_batch(schedule);
 	return error;
 }
@@ -510,11 +531,14 @@ struct error *schedule_finish(struct schedule *schedule, struct decode_context *
 		place.bounds = schedule->last;
 		source_move(*source, &place);
 		source_take(*source, NULL, &context->workers[0].audit);
-		decode_context_write(context, &job->buffer, (*source)->record.id, 0);
-		if (job->buffer.codes.count)
-			write_turns(schedule, context->writer.out, schedule->time);
+		if (job->buffer.codes.count) {
+			batch_writer_wait(&context->writer);
+			batch_writer_add(&context->writer, &job->buffer, (*source)->record.id, 0);
+			batch_writer_start(&context->writer, &schedule->turns, schedule->time);
+		}
 		schedule->job_count = 0;
 		error = error_first(error, take_difference(*source));
 	}
+	batch_writer_wait(&context->writer);
 	return error;
 }

@@ -18,7 +18,7 @@ struct schedule {
 	VEC(struct decode_job) jobs;
 	size_t job_count;
 	VEC(struct piece_end) ends; /* of the frame, run after run */
-	VEC(struct turn) turns;
+	turn_vec turns;
 	uint64_t time;		 /* of the last turn */
 	struct time_bounds last; /* of the last piece */
 };
@@ -26,11 +26,11 @@ struct schedule {
 void schedule_free(struct schedule *schedule);
 
 /*
- * Writes all the flow of the frame, and keeps no pointer into it. Fails if the frame is malformed,
- * or if --engine=verify finds a difference.
+ * Gives all the flow of the frame to the writer, and keeps no pointer into it. Fails if the frame
+ * is malformed, or if --engine=verify finds a difference.
  */
 struct error *schedule_decode(struct schedule *schedule, struct decode_context *context,
 			      const struct trace *trace);
 
-/* Ends the chunks that the stream left open. Call it last, even after a failure. */
+/* Ends the chunks that are open, and waits for the writer. Call it last, even after a failure. */
 struct error *schedule_finish(struct schedule *schedule, struct decode_context *context);
