@@ -262,17 +262,18 @@ static bool enters_next(const struct time_bounds *bounds, struct memory *memory,
 		image_enters_at(after.image, after.offset + (entry->address - after.start)));
 }
 
-void time_bounds_enter(const struct time_bounds *bounds, struct memory *memory,
+bool time_bounds_enter(const struct time_bounds *bounds, struct memory *memory,
 		       struct change_progress *progress, const struct running_thread *who,
 		       const struct user_entry *entry)
 {
 	const struct machine_thread *thread = table_find(&memory->machine->threads, &who->tid);
 
 	if (!thread)
-		return;
+		return false;
 
 	struct time_bounds own = bounds_of(bounds, memory->machine, thread, who);
 	const struct task *task = task_reached(&own, thread, progress);
+	bool task_changes = next_task_begins(&own, thread, task);
 
 	/* A program that had mapped all its libraries before the chunk began has been entered. */
 	bool has_run = entry->again ? entry->after_syscall || own.precise
@@ -286,10 +287,12 @@ void time_bounds_enter(const struct time_bounds *bounds, struct memory *memory,
 	}
 
 	const struct map_version *version = version_at(task->space, own.from);
+	bool maps_change = version != version_at(task->space, own.until);
 
-	if (!entry->after_syscall || version == version_at(task->space, own.until))
-		return;
+	if (!entry->after_syscall || !maps_change)
+		return task_changes || maps_change;
 	if (progress->tid != who->tid || progress->version_since != version[1].since)
 		*progress = (struct change_progress){ task->since, version[1].since, who->tid, 0 };
 	progress->returns++;
+	return true;
 }

@@ -47,8 +47,8 @@ struct user_entry {
 int32_t time_bounds_thread(const struct time_bounds *bounds, struct memory *memory,
 			   const struct running_thread *who, const struct user_entry *entry);
 
-/* Notes in `progress` what the entry shows. */
-void time_bounds_enter(const struct time_bounds *bounds, struct memory *memory,
+/* Notes in `progress` what the entry shows. Returns false if no entry could have shown anything. */
+bool time_bounds_enter(const struct time_bounds *bounds, struct memory *memory,
 		       struct change_progress *progress, const struct running_thread *who,
 		       const struct user_entry *entry);
 

@@ -121,6 +121,28 @@ like_opencsd() {
 	same "$(cs-decode -j 4 ordered | cs-print --ranges -F tid | uniq -c | squeeze)" '150000 100'
 }
 
+@test "a cut in the kernel does not forget whether a system call or an interrupt led there" {
+	local kernel=0xffff800080100000
+	loop a a_
+	loop b b_
+
+	# Only after a system call can the thread's own mmap have come before it goes on.
+	for pair in call:b_again irq:a_again; do
+		rec-text <<-EOF | cs-demux | cs-order >ordered
+			ksymbol bpf_prog_1_spin $kernel code=01000054e0039fd6; mmap a # b.ne .; eret
+			start a_call; timestamp; exception ${pair%:*} a_again
+			address $kernel context el=1
+			repeat 40
+				sync; info; address $kernel context el=1
+				repeat 30; timestamp; repeat 100; hex f7; end; end
+			end
+			timestamp; mmap b; atoms NE; eret; address a_again context el=0; atoms E; timestamp
+		EOF
+		like_opencsd
+		same "$(cs-decode -j 4 ordered | cs-symbolize | cs-print --ranges -F sym | tail -n 1 | squeeze)" "${pair#*:}"
+	done
+}
+
 @test "damaged trace decodes alike on any number of threads" {
 	loop prog
 	rec-text <<<'mmap prog; start spin

@@ -211,20 +211,33 @@ struct decoder *decoder_spare(const struct source_record *source)
 
 void decoder_warm_up(struct decoder *spare, const struct portion *portion, uint32_t sync)
 {
+	struct flow_builder *builder = &spare->engine.builder;
 	struct piece_end cut = { .end = (uint32_t)portion->run->offset + portion->start };
 
 	if (!portion->start)
 		return;
 	start_chunk(spare, portion->run, sync);
+	builder->kernel_entry = KERNEL_ENTRY_UNKNOWN;
 	spare->copied = sync;
 	spare->leading_in = portion->run->flags & RUN_LEAD_IN;
 	load(spare, portion, portion->start);
 	decode_piece(spare, &(struct piece_ends){ &cut, &cut });
 	spare->engine.bytes = (struct engine_bytes){ 0 };
+
+	/* What it has guessed so far is compared at the cut. */
+	if (builder->kernel_entry == KERNEL_ENTRY_GUESSED)
+		builder->kernel_entry = KERNEL_ENTRY_KNOWN;
 }
 
-bool decoders_agree(const struct decoder *a, const struct decoder *b)
+bool decoder_take_over(struct decoder *spare, struct decoder *at_cut, const struct decoder *before)
 {
-	return a->phase == b->phase &&
-	       (a->phase == DECODER_IDLE || engines_agree(&a->engine, &b->engine));
+	flow_builder_inherit(&at_cut->engine.builder, &before->engine.builder);
+	if (spare->engine.builder.kernel_entry == KERNEL_ENTRY_GUESSED ||
+	    at_cut->phase != before->phase ||
+	    (before->phase != DECODER_IDLE && !engines_agree(&at_cut->engine, &before->engine)))
+		return false;
+	flow_builder_inherit(&spare->engine.builder, &before->engine.builder);
+	spare->engine.bytes.all += before->engine.bytes.all;
+	spare->engine.bytes.slow += before->engine.bytes.slow;
+	return true;
 }

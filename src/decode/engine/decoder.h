@@ -50,10 +50,14 @@ void decoder_finish(struct decoder *decoder);
 
 /*
  * For splitting a source's work. A spare decoder starts at a sync in the portion's run and reads up
- * to the portion's start; before a chunk's first portion it reads nothing. If it then agrees with
- * one that came all the way, it can stand in.
+ * to the portion's start; before a chunk's first portion it reads nothing.
  */
 bool decoder_can_split(const struct decoder *decoder);
 struct decoder *decoder_spare(const struct source_record *source);
 void decoder_warm_up(struct decoder *spare, const struct portion *portion, uint32_t sync);
-bool decoders_agree(const struct decoder *a, const struct decoder *b);
+
+/*
+ * Whether the spare has given the flow that `before` would have, which came all the way to the cut.
+ * If so, it stands in for that one from now on. `at_cut` is a shallow copy of it once warmed up.
+ */
+bool decoder_take_over(struct decoder *spare, struct decoder *at_cut, const struct decoder *before);

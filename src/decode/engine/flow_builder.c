@@ -19,6 +19,7 @@ void flow_builder_init(struct flow_builder *builder, const struct source_record 
 
 void flow_builder_start_chunk(struct flow_builder *builder, int32_t tid, uint32_t index)
 {
+	flow_builder_use_kernel_entry(builder, false);
 	builder->chunk_tid = tid;
 	builder->chunk_start = index;
 	builder->state = (struct flow_builder_state){
@@ -26,6 +27,15 @@ void flow_builder_start_chunk(struct flow_builder *builder, int32_t tid, uint32_
 		.entering = true,
 		.host_at_el2 = source_has_tid_in_vmid(builder->viewpoint.source),
 	};
+}
+
+void flow_builder_inherit(struct flow_builder *builder, const struct flow_builder *before)
+{
+	if (builder->kernel_entry != KERNEL_ENTRY_UNKNOWN)
+		return;
+	builder->state.entered_tid = before->state.entered_tid;
+	builder->state.interrupted |= before->state.interrupted;
+	builder->kernel_entry = KERNEL_ENTRY_KNOWN;
 }
 
 static const struct known_block *block_of(const struct flow_builder *builder, uint32_t id)
@@ -205,8 +215,10 @@ static void take_exception(struct flow_builder *builder, const struct element *e
 						  .detail = (uint8_t) class,
 						  .number = element->number,
 						  .value = location });
-	if (!in_kernel)
+	if (!in_kernel) {
+		flow_builder_use_kernel_entry(builder, true);
 		state->interrupted = class != EXCEPTION_SYSCALL;
+	}
 	state->running = state->entering = true;
 	state->sequential = false;
 }

@@ -47,6 +47,16 @@ struct flow_builder {
 	uint32_t chunk_start; /* the index of the first byte that no gap has been charged */
 	bool wide_vmid;
 
+	/*
+	 * A builder that starts in the middle of a chunk, in the kernel, lacks `entered_tid` and
+	 * `interrupted`. They seldom matter, and the next return to user code replaces them.
+	 */
+	enum kernel_entry {
+		KERNEL_ENTRY_KNOWN,
+		KERNEL_ENTRY_UNKNOWN,
+		KERNEL_ENTRY_GUESSED /* they did matter, so its flow may be wrong */
+	} kernel_entry;
+
 	/* These follow from the above; flow_builder_look() works them out. */
 	struct viewpoint viewpoint;
 	uint32_t view_number;
@@ -77,6 +87,15 @@ static inline void flow_builder_pass_time(struct flow_builder *builder)
 	if (!builder->state.running && builder->place.bounds.precise)
 		builder->state.interrupted = true;
 }
+
+static inline void flow_builder_use_kernel_entry(struct flow_builder *builder, bool matters)
+{
+	if (builder->kernel_entry == KERNEL_ENTRY_UNKNOWN)
+		builder->kernel_entry = matters ? KERNEL_ENTRY_GUESSED : KERNEL_ENTRY_KNOWN;
+}
+
+/* If it still lacks how the kernel was entered, takes that from one that ran up to its start. */
+void flow_builder_inherit(struct flow_builder *builder, const struct flow_builder *before);
 
 /* Whether steps that continue the flow need no mark before them, and can go into the buffer. */
 static inline bool flow_builder_is_flowing(const struct flow_builder *builder)

@@ -140,8 +140,11 @@ static void enter_user(struct flow_builder *builder, uint64_t address)
 	struct running_thread who = running_thread(builder, &entry);
 
 	entry.again = state->entered_tid == who.tid;
-	time_bounds_enter(&builder->place.bounds, builder->place.block_cache->memory,
-			  &state->progress, &who, &entry);
+
+	bool matters = time_bounds_enter(&builder->place.bounds, builder->place.block_cache->memory,
+					 &state->progress, &who, &entry);
+
+	flow_builder_use_kernel_entry(builder, matters);
 	state->entering = state->interrupted = state->left_guest_user = false;
 	state->entered_tid = who.tid;
 	if (who.tid != builder->tid || memcmp(&before, &state->progress, sizeof(before)) != 0)
@@ -159,6 +162,8 @@ void flow_builder_reach(struct flow_builder *builder, uint64_t address)
 	/* A hypervisor that is not the kernel runs at low addresses. */
 	if (level == 2 && address >> 63)
 		state->host_at_el2 = true;
+	if (state->in_guest || state->left_guest_user)
+		flow_builder_use_kernel_entry(builder, true);
 	if (!level && !state->in_guest && resumes_guest(builder, address)) {
 		state->in_guest = true;
 		state->context |= CONTEXT_GUEST;

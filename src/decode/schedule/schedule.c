@@ -12,7 +12,7 @@
 /* A frame should have a job for each of a dozen threads. */
 #define JOB_SIZE (32 * KIB)
 
-/* A job that has to run again doubles its source's for this many batches, up to a whole batch. */
+/* Two jobs that have to run again double their source's for a few batches, up to a whole batch. */
 #define SETBACK 8
 #define MAX_SETBACK (6 * SETBACK)
 
@@ -52,7 +52,6 @@ struct source_work {
 	VEC(struct timed_portion) portions;
 	struct run_progress *run; /* the one that has begun and not ended, if any */
 	unsigned setback;
-	bool has_user_code;
 	bool is_open;	      /* the last portion can grow */
 	uint64_t next_change; /* after that portion's start */
 	ptrdiff_t until_cut;  /* bytes, from that portion's start */
@@ -138,40 +137,12 @@ static struct time_bounds bounds_of(const struct batch *batch, const struct piec
 	return (struct time_bounds){ time, MAX(MIN(until, run->before), time), .precise = true };
 }
 
-/* The bytes start with a clean sync. */
-static bool syncs_in_user_code(const struct etm4_grammar *grammar, struct bytes bytes)
+/* The first clean sync in the run from `at` on, and before `end`; or `end`. */
+static size_t find_sync(const struct source *source, const uint8_t *bytes, size_t at, size_t end)
 {
-	struct etm4_parser parser = ETM4_PARSER_AT_SYNC;
-	struct packet_fields packet = { 0 };
-
-	for (size_t size = 1; size && bytes.size && !packet.has_context; bytes.size -= size) {
-		size = etm4_parse(grammar, &parser, bytes, &packet);
-		bytes.data += size;
-	}
-	return !(packet.context.state & CONTEXT_LEVEL);
-}
-
-/*
- * The first clean sync in the run from `at` on, and before `end`; or `end`. A sync in the kernel
- * does not tell how user code entered it, so it serves only a source that has shown none.
- */
-static size_t find_sync(const struct source *source, struct source_work *work,
-			const struct portion *portion, size_t at, size_t end)
-{
-	const struct etm4_grammar *grammar = &source->decoder->engine.grammar;
-
-	for (; (at += etm4_find_sync(portion->bytes + at, end - at)) < end; at += ETM4_SYNC_SIZE) {
-		struct bytes rest = { portion->bytes + at, end - at };
-
-		if (!etm4_clean_sync(grammar, rest.data, rest.size))
-			continue;
-
-		bool in_user_code = syncs_in_user_code(grammar, rest);
-
-		work->has_user_code |= in_user_code;
-		if (in_user_code || !work->has_user_code)
-			break;
-	}
+	while ((at += etm4_find_sync(bytes + at, end - at)) < end &&
+	       !etm4_clean_sync(&source->decoder->engine.grammar, bytes + at, end - at))
+		at += ETM4_SYNC_SIZE;
 	return at;
 }
 
@@ -196,12 +167,11 @@ static uint32_t find_cut(const struct source *source, struct source_work *work,
 
 	if (!start && portion->run->flags & RUN_FIRST)
 		return 0;
-	work->has_user_code |= source->decoder->engine.builder.state.entered_tid != 0;
 	for (size_t at = subtract_saturating(start, reach);
-	     (at = find_sync(source, work, portion, at, start)) < start; at += ETM4_SYNC_SIZE)
+	     (at = find_sync(source, portion->bytes, at, start)) < start; at += ETM4_SYNC_SIZE)
 		sync = (uint32_t)at;
 	if (sync == UNSET) {
-		size_t next = find_sync(source, work, portion, start, end);
+		size_t next = find_sync(source, portion->bytes, start, end);
 
 		work->until_cut =
 			(ptrdiff_t)(MIN(next + SHORT_WARM_UP, portion->run->size) - start);
@@ -440,15 +410,13 @@ static void confirm_speculation(const struct batch *batch, struct decode_job *jo
 	struct decoder *before = job->source->decoder, *spare = job->spare;
 
 	job->is_speculative = false;
-	if (decoders_agree(before, &job->warmed)) {
-		spare->engine.bytes.all += before->engine.bytes.all;
-		spare->engine.bytes.slow += before->engine.bytes.slow;
+	if (decoder_take_over(spare, &job->warmed, before)) {
 		job->source->decoder = spare;
 		decoder_free(before);
 	} else {
 		struct source_work *work = &batch->schedule->sources.items[job->source->record.id];
 
-		work->setback = MIN(work->setback + SETBACK, MAX_SETBACK);
+		work->setback = MIN(work->setback + SETBACK * 2 / 3, MAX_SETBACK);
 		decoder_free(spare);
 		batch_writer_add(&batch->context->writer, &job->buffer, NO_SOURCE, job->worker);
 		decode_job(batch, job, batch->context->pool.size);
