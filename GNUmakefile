@@ -2,7 +2,8 @@
 #
 #   all demo clean                       here
 #   install uninstall dist deb static    src/build/release.mk
-#   check check-slow fuzz lint bench     tests/tests.mk
+#   check check-slow fuzz lint           tests/tests.mk
+#   bench bench-cores                    tests/tests.mk
 VERSION := 1.1.0
 
 CFLAGS ?= -O2 -g

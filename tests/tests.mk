@@ -7,7 +7,7 @@ FUZZ_SOURCES := $(filter-out %-fuzz.c,$(wildcard tests/fuzz/*.c))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*-test.c))
 TIDY_SOURCES := $(wildcard src/*/*.c src/*/*/*.c tests/*/*.c)
 
-.PHONY: generators test-programs check check-slow fuzzers fuzz lint bench
+.PHONY: generators test-programs check check-slow fuzzers fuzz lint bench bench-cores
 
 $(BUILD)/tests/%.o $(BUILD)/tidy/tests/%.ok: WARNINGS := -Wall -Wextra $(WERROR)
 
@@ -63,3 +63,8 @@ lint: $(TIDY_SOURCES:%.c=$(BUILD)/tidy/%.ok)
 bench: all generators
 	tests/bench/record build/bench
 	PATH="$(abspath $(BIN)):$$PATH" PERF='$(PERF)' tests/bench/measure build/bench $(BENCH)
+
+bench-cores: all generators $(patsubst %,$(BUILD)/tests/cs-%-model,demux order decode stat)
+	tests/bench/record build/bench
+	PATH="$(abspath $(BIN)):$$PATH" tests/bench/cores $(BUILD)/tests build/bench/root \
+		$(patsubst %,build/bench/%.data,$(or $(BENCH),etr trbe-dense per-thread compiler cycles system))

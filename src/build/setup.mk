@@ -19,6 +19,7 @@ deb_PACKAGES := dpkg-dev
 dist_PACKAGES := git
 lint_PACKAGES := clang-format clang-tidy shellcheck mandoc mypy flake8 python3-numpy
 bench_PACKAGES := $(arm64_PACKAGES) linux-perf time jq
+bench-cores_PACKAGES := $(arm64_PACKAGES)
 check_PACKAGES := $(arm64_PACKAGES) $(static_PACKAGES) $(deb_PACKAGES) $(dist_PACKAGES) \
 	bats g++-aarch64-linux-gnu gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
 	libopencsd-bin linux-perf autofdo llvm-19 bolt-19 clang lld clang-19 lld-19 lcov dwz \

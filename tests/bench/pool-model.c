@@ -4,7 +4,7 @@
  * thread that would have taken it. Reading and writing never wait. What cores cost one another, in
  * locks, caches and memory, is left out.
  *
- * At exit it prints, in milliseconds: when the first flow or trace could leave, and when all had.
+ * At exit it prints two times, in milliseconds: when the first write was deferred, and the end.
  */
 #include <stdio.h>
 #include <time.h>
@@ -20,6 +20,9 @@
 /* By pool and worker: when it runs out of jobs. */
 static int64_t free_at[MAX_POOLS][POOL_MAX_SIZE];
 static unsigned pool_count;
+
+/* The first job of the first pool, which is the output's. */
+static int64_t first_write;
 
 /* From the real thread's CPU time to the clock of the thread that it is playing. */
 static int64_t offset;
@@ -39,7 +42,7 @@ static void set_clock(int64_t time)
 
 __attribute__((destructor)) static void report(void)
 {
-	fprintf(stderr, "%.1f\n", (double)now() / 1e6);
+	fprintf(stderr, "%.1f %.1f\n", (double)first_write / 1e6, (double)now() / 1e6);
 }
 
 unsigned pool_cpu_count(void)
@@ -47,6 +50,7 @@ unsigned pool_cpu_count(void)
 	return 16;
 }
 
+/* `last_worker` holds the pool's number, and `idle` how many workers its last jobs may use. */
 void pool_init(struct pool *pool, unsigned size)
 {
 	*pool = (struct pool){ .size = size, .last_worker = pool_count++ % MAX_POOLS };
@@ -76,6 +80,8 @@ static void take_job(struct pool *pool, struct pool_jobs *jobs, size_t first, si
 /* `unfinished` holds the time at which the caller would see that they have ended. */
 void pool_start(struct pool *pool, struct pool_jobs *jobs, size_t helpers)
 {
+	if (!pool->last_worker && !first_write)
+		first_write = now();
 	jobs->next = jobs->unfinished = 0;
 	pool->idle = (unsigned)MIN(helpers + 1, pool->size);
 	if (jobs->count == 1 && pool->idle > 1)
