@@ -100,8 +100,8 @@ static void keep_return_sites(struct stacks *stacks)
 
 static void restore_return_site(const struct stacks *stacks, struct stack_site *site)
 {
-	const struct return_site *kept =
-		table_find(&stacks->return_sites, &(struct return_key){ site->address, site->scope });
+	const struct return_site *kept = table_find(
+		&stacks->return_sites, &(struct return_key){ site->address, site->scope });
 
 	if (kept) {
 		site->resumed_function = kept->function;

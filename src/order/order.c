@@ -17,8 +17,8 @@
 #define SMALL_BATCH PART_SIZE
 #define SMALL_INPUT_MEMORY (320 * KIB)
 
-/* A round should bring several batches for each thread. */
-#define ROUND_SIZE (512 * KIB)
+/* Rounds are passed over until they have brought this much trace, or it is time for a flush. */
+#define LEAST_ROUND (512 * KIB)
 
 /* The fit is updated after this much record time, or this many bounds. */
 #define FIT_INTERVAL NS_PER_SECOND
@@ -291,6 +291,15 @@ static uint64_t flush_interval(const struct order *order)
 	return order->clock.timed ? NS_PER_SECOND / 20 : 16 * TICKS_PER_ROUND;
 }
 
+/* A round visits every source, and should bring each a batch that is worth a job. */
+static bool round_is_small(const struct order *order)
+{
+	size_t sources = order->catalog.sources.count;
+
+	return order->new_runs < sources / 2 ||
+	       order->new_bytes < MAX(sources * SMALL_BATCH, LEAST_ROUND);
+}
+
 /* Everything up to `time` has arrived. */
 static struct error *end_round(struct order *order, uint64_t time)
 {
@@ -298,9 +307,7 @@ static struct error *end_round(struct order *order, uint64_t time)
 	if (time <= merge_lead(&order->clock))
 		return NULL;
 
-	/* A round visits every source, so one that brought little trace for them is passed over. */
-	if ((order->new_runs < order->catalog.sources.count / 2 || order->new_bytes < ROUND_SIZE) &&
-	    time - order->round < flush_interval(order))
+	if (round_is_small(order) && time - order->round < flush_interval(order))
 		return NULL;
 	order->round = time;
 	order->new_runs = order->new_bytes = 0;
@@ -318,7 +325,6 @@ static struct error *end_round(struct order *order, uint64_t time)
 
 	uint64_t floor = find_floor(order, settled);
 	uint64_t frontier = find_frontier(order, settled, floor);
-
 	bool flushes = frontier - order->flushed >= flush_interval(order);
 
 	/* The merge stays a round behind, so that there is trace to cut while it works. */

@@ -60,10 +60,10 @@ like_opencsd() {
 @test "blocks are forgotten at the same places on any number of threads" {
 	record --repeat 15 --relocate
 	for threads in 1 7; do
-		cs-decode -j $threads --max-blocks 500 ordered | cs-print --records >$threads
+		cs-decode -j $threads --max-blocks 500 ordered | cs-print --records >on-$threads
 	done
-	(($(grep -c ^reset 1) > 3))
-	cmp 1 7
+	(($(grep -c ^reset on-1) > 3))
+	cmp on-1 on-7
 }
 
 @test "a frame that is refused gives the same message and flow when others have been read ahead" {
@@ -80,6 +80,7 @@ like_opencsd() {
 @test "with a thread that reads ahead, output comes while the input waits" {
 	record
 	mkfifo seen
+	# shellcheck disable=SC2094 # the input ends only once the first line has come back
 	{ head -c -24 ordered && timeout 60 cat seen >first; } | cs-decode -j 7 |
 		cs-print --itrace=b | head -n 1 >seen || true
 	[ -s first ]

@@ -165,7 +165,7 @@ static uint32_t find_cut(const struct source *source, struct source_work *work,
 	size_t reach = MIN(2 * SHORT_WARM_UP + 4 * piece_size, LONG_WARM_UP);
 	uint32_t sync = UNSET;
 
-	if (!start && portion->run->flags & RUN_FIRST)
+	if (portion->opens && portion->run->flags & RUN_FIRST)
 		return 0;
 	for (size_t at = subtract_saturating(start, reach);
 	     (at = find_sync(source, portion->bytes, at, start)) < start; at += ETM4_SYNC_SIZE)

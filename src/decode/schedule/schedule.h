@@ -2,9 +2,9 @@
  * Decodes ordered TRACE frames on several threads, and writes their flow in time order.
  *
  * A frame is taken in batches. Each source in a batch is a job, and a long one is cut into several
- * at clean syncs. A job that starts at a cut is speculative: it is kept only if the job before it
- * ends in the state that it started from, and is run again otherwise. Where the cuts fall does not
- * depend on the number of threads.
+ * at clean syncs or new chunks. A job that starts at a cut is speculative: it is kept only if the
+ * job before it ends in the state that it started from, and is run again otherwise. Where the cuts
+ * fall does not depend on the number of threads.
  */
 #pragma once
 
