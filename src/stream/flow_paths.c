@@ -184,7 +184,7 @@ static bool add_codes(struct path_queue *queue, struct paths *paths, bool with_c
 	uint32_t **table_of = &queue->tables[paths->header.table];
 	uint32_t *table = *table_of ?: (*table_of = xcalloc(CODE_END + 1, sizeof(*table)));
 	uint32_t *out = vec_reserve(&queue->entries, paths->header.code_count + 1 + ENTRIES_AHEAD);
-	const uint16_t *at = paths->codes, *end = at + paths->header.code_count;
+	const uint16_t *at = paths->codes, *end = at ? at + paths->header.code_count : NULL;
 	unsigned last_kept = with_cycles ? UINT16_MAX : CODE_END;
 
 	while (at < end) {

@@ -83,8 +83,8 @@ void block_cache_init(struct block_cache *block_cache, struct memory *memory)
 		.mappings = TABLE(struct file_mapping, key),
 		.odd_blocks = TABLE(struct odd_block, key),
 		.files = TABLE(struct file_shapes, key),
+		.code = xrealloc(NULL, CODE_LIMIT + BLOCK_MAX_CODE, 1),
 	};
-	vec_reserve(&block_cache->code, CODE_LIMIT + BLOCK_MAX_CODE);
 }
 
 static void forget_ids(struct block_cache *block_cache)
@@ -106,7 +106,7 @@ static void forget_files(struct block_cache *block_cache)
 	table_each(struct file_shapes, file, &block_cache->files)
 		table_free(&file->shapes);
 	table_free(&block_cache->files);
-	block_cache->shape_count = block_cache->code.count = 0;
+	block_cache->shape_count = block_cache->code_size = 0;
 }
 
 void block_cache_free(struct block_cache *block_cache)
@@ -117,7 +117,7 @@ void block_cache_free(struct block_cache *block_cache)
 		huge_page_free(block_cache->pages[i]);
 	vec_free(&block_cache->images);
 	vec_free(&block_cache->regions);
-	vec_free(&block_cache->code);
+	free(block_cache->code);
 }
 
 static void add_mapping(struct block_cache *block_cache, const struct viewpoint *from,
@@ -200,11 +200,13 @@ static uint32_t add_block(struct block_cache *block_cache, struct block_reader *
 static void keep_code(struct block_cache *block_cache, const struct viewpoint *from,
 		      struct known_block *block)
 {
-	if (block_cache->code.count > CODE_LIMIT)
+	if (block_cache->code_size > CODE_LIMIT)
 		block->definition.flags &= (uint8_t)~BLOCK_HAS_CODE;
-	block->code = (uint32_t)block_cache->code.count;
-	if (block->definition.flags & BLOCK_HAS_CODE)
-		vec_append(&block_cache->code, from->reader->code.items, block->definition.size);
+	block->code = (uint32_t)block_cache->code_size;
+	if (!(block->definition.flags & BLOCK_HAS_CODE))
+		return;
+	memcpy(block_cache->code + block->code, from->reader->code.items, block->definition.size);
+	block_cache->code_size += block->definition.size;
 }
 
 static uint32_t add_odd_block(struct block_cache *block_cache, const struct viewpoint *from,
@@ -445,8 +447,7 @@ uint32_t block_cache_write(struct block_cache *block_cache, struct flow_writer *
 	bool has_code = definition.flags & BLOCK_HAS_CODE;
 
 	block_cache->written_code += has_code ? definition.size : 0;
-	flow_write_block(writer, &definition,
-			 has_code ? block_cache->code.items + block->code : NULL);
+	flow_write_block(writer, &definition, has_code ? block_cache->code + block->code : NULL);
 	return *stream_id(block_cache, id) = ++block_cache->written_blocks;
 }
 
@@ -464,7 +465,7 @@ void block_cache_write_steps(struct block_cache *block_cache, struct flow_writer
 
 static bool has_many_files(const struct block_cache *block_cache)
 {
-	return block_cache->code.count > CODE_BUDGET || block_cache->shape_count > MAX_SHAPES;
+	return block_cache->code_size > CODE_BUDGET || block_cache->shape_count > MAX_SHAPES;
 }
 
 /* How many IDs are reserved depends on the threads, so it decides only where few are written. */

@@ -38,8 +38,8 @@ struct block_cache {
 
 	/* These outlast a reset. */
 	struct table files;
-	size_t shape_count;
-	byte_vec code; /* it never moves, so the writer reads it with no lock */
+	size_t shape_count, code_size;
+	uint8_t *code; /* it never moves, so the writer reads it with no lock */
 };
 
 /* The memory must outlive it. */
