@@ -12,7 +12,7 @@
 #define SHARD_SIZE 100
 
 struct audit {
-	bool ordered;
+	bool ordered, is_shard;
 	uint64_t bytes;
 };
 
@@ -24,7 +24,10 @@ static void require(bool condition)
 
 static struct error *begin(void *self, uint32_t stages)
 {
-	((struct audit *)self)->ordered = stages & STAGE_ORDER;
+	struct audit *audit = self;
+
+	audit->ordered = stages & STAGE_ORDER;
+	audit->is_shard = audit->ordered && stages & STAGE_SPLIT;
 	return NULL;
 }
 
@@ -36,8 +39,10 @@ static struct error *take(void *self, const struct frame *frame, UNUSED const st
 	if (frame->type != FRAME_TRACE)
 		return NULL;
 	TRY(trace_parse(frame, audit->ordered, &trace));
+
+	/* Only a shard has another before it that counts its lead-in. */
 	for (size_t i = 0; i < trace.header.run_count; i++)
-		if (!audit->ordered || !(trace.runs[i].flags & RUN_LEAD_IN))
+		if (!audit->is_shard || !(trace.runs[i].flags & RUN_LEAD_IN))
 			audit->bytes += trace.runs[i].size;
 	return NULL;
 }
