@@ -255,6 +255,8 @@ struct error *stream_count_add(struct stream_count *count, const struct frame *f
 		return count_flow(count, frame);
 	if (frame->type == FRAME_PATHS)
 		return count_paths(count, frame);
+	if (frame->type == FRAME_SCHEDULE)
+		return schedule_parse(frame, &(struct turns){ 0 });
 	if (frame->type == FRAME_RESET)
 		forget_blocks(count);
 	if (frame->type == FRAME_TOTALS)

@@ -54,6 +54,18 @@ struct error *flow_frame_parse(const struct frame *frame, const struct catalog *
 	return marks_are_sound(flow, catalog) ? NULL : error_new("bad mark in a flow frame");
 }
 
+struct error *schedule_parse(const struct frame *frame, struct turns *turns)
+{
+	struct cursor cursor = cursor_over(frame->payload.data, frame->payload.size);
+
+	turns->time = cursor_u64(&cursor);
+	if (cursor.overrun || cursor.left % sizeof(struct turn))
+		return error_new("bad size of a schedule frame");
+	turns->items = (const void *)cursor.at;
+	turns->count = cursor.left / sizeof(struct turn);
+	return NULL;
+}
+
 void flow_reader_init(struct flow_reader *reader, uint32_t stages,
 		      const struct flow_visitor *visitor, void *self)
 {
@@ -105,15 +117,13 @@ static struct error *add_paths(struct flow_reader *reader, const struct frame *f
 
 static struct error *add_schedule(struct flow_reader *reader, const struct frame *frame)
 {
-	struct cursor cursor = cursor_over(frame->payload.data, frame->payload.size);
+	struct turns turns = { 0 };
 
-	reader->turn_time = cursor_u64(&cursor);
-	if (cursor.overrun || cursor.left % sizeof(struct turn))
-		return error_new("bad size of a schedule frame");
-	reader->turn = (const void *)cursor.at;
-	reader->end_of_turns = reader->turn;
+	TRY(schedule_parse(frame, &turns));
+	reader->turn_time = turns.time;
+	reader->turn = reader->end_of_turns = turns.items;
 	if (!(reader->ignores & FLOW_IGNORES_ORDER))
-		reader->end_of_turns += cursor.left / sizeof(struct turn);
+		reader->end_of_turns += turns.count;
 	reader->in_schedule = true;
 	reader->drained = reader->pieces = 0;
 	(void)vec_reserve(&reader->steps, PATH_READ_ROOM + FLOW_STEP_SLACK);

@@ -101,3 +101,12 @@ struct flow_frame {
 
 struct error *flow_frame_parse(const struct frame *frame, const struct catalog *catalog,
 			       struct flow_frame *flow);
+
+/* A SCHEDULE frame. It points into the payload. */
+struct turns {
+	uint64_t time;
+	const struct turn *items;
+	size_t count;
+};
+
+struct error *schedule_parse(const struct frame *frame, struct turns *turns);

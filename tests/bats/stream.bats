@@ -169,6 +169,14 @@ later() {
 	done
 }
 
+@test "a schedule of a wrong size is damaged, for a reader that needs none too" {
+	head -c 9 /dev/zero | frame 31 | later 7 >stream
+	for program in cs-stat cs-print cs-filter; do
+		run -1 "$program" -o out stream
+		[[ $output == *"bad size of a schedule frame"* ]]
+	done
+}
+
 @test "a stage that passes on a restricted file keeps its output private" {
 	umask 022
 	for pair in 0:644 1:600; do
