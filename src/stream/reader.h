@@ -43,8 +43,7 @@ struct error *stream_next(struct stream_reader *reader, struct frame *frame, str
 /* Adds the place of the last frame to an error that its contents caused. Passes NULL through. */
 struct error *stream_locate(const struct stream_reader *reader, struct error *error);
 
-/* The same for an earlier frame, at `position`. As if reading had ended there, no stream follows.
- */
+/* The same for an earlier frame, at `position`. No stream follows, as if reading ended there. */
 struct error *stream_refuse(struct stream_reader *reader, uint64_t position, struct error *error);
 
 /*

@@ -63,8 +63,7 @@ struct decode_job {
 	struct flow_buffer buffer;
 	unsigned worker;
 
-	bool is_speculative;
-	struct decoder *spare;
+	struct decoder *spare; /* while the job is speculative */
 	struct decoder warmed; /* a shallow copy of the spare at the cut, only to compare */
 };
 
@@ -339,7 +338,6 @@ static struct decode_job *add_job(struct schedule *schedule, struct source *sour
 
 	job->source = source;
 	job->first = job->end = first;
-	job->is_speculative = first && first->sync != UNSET;
 	return job;
 }
 
@@ -354,29 +352,26 @@ static void plan_jobs(struct schedule *schedule, struct source *source, struct s
 	}
 }
 
-static void warm_up(struct decode_job *job, struct worker_context place)
+/* Its flow is dropped when decode_job() readies the buffer again. */
+static void warm_up(const struct batch *batch, struct decode_job *job, unsigned worker)
 {
+	struct worker_context place = decode_context_worker(batch->context, worker, &job->buffer);
+
 	job->spare = decoder_spare(&job->source->record);
 	job->buffer.may_define = false;
 	place.bounds = job->first->bounds;
 	engine_move(&job->spare->engine, &place);
 	decoder_warm_up(job->spare, &job->first->portion, job->first->sync);
 	job->warmed = *job->spare;
-	job->buffer.may_define = true;
-	flow_buffer_clear(&job->buffer);
 }
 
 static void decode_job(const struct batch *batch, struct decode_job *job, unsigned worker)
 {
+	struct source *source =
+		job->spare ? &(struct source){ .decoder = job->spare } : job->source;
 	struct worker_context place = decode_context_worker(batch->context, worker, &job->buffer);
 
 	job->worker = worker;
-	if (job->is_speculative)
-		warm_up(job, place);
-
-	struct source *source =
-		job->is_speculative ? &(struct source){ .decoder = job->spare } : job->source;
-
 	for (const struct timed_portion *timed = job->first; timed < job->end; timed++) {
 		place.bounds = timed->bounds;
 		source_move(source, &place);
@@ -387,8 +382,11 @@ static void decode_job(const struct batch *batch, struct decode_job *job, unsign
 static void run_job(void *self, size_t index, unsigned worker)
 {
 	const struct batch *batch = self;
+	struct decode_job *job = &batch->schedule->jobs.items[index];
 
-	decode_job(batch, &batch->schedule->jobs.items[index], worker);
+	if (job->first->sync != UNSET)
+		warm_up(batch, job, worker);
+	decode_job(batch, job, worker);
 }
 
 static void run_jobs(struct batch *batch)
@@ -409,7 +407,7 @@ static void confirm_speculation(const struct batch *batch, struct decode_job *jo
 {
 	struct decoder *before = job->source->decoder, *spare = job->spare;
 
-	job->is_speculative = false;
+	job->spare = NULL;
 	if (decoder_take_over(spare, &job->warmed, before)) {
 		job->source->decoder = spare;
 		decoder_free(before);
@@ -450,7 +448,7 @@ static struct error *decode_batch(struct batch *batch)
 	decode_context_end_jobs(context);
 	for (struct decode_job *job = schedule->jobs.items;
 	     job < schedule->jobs.items + schedule->job_count; job++) {
-		if (job->is_speculative)
+		if (job->spare)
 			confirm_speculation(batch, job);
 		batch_writer_add(&context->writer, &job->buffer, job->source->record.id,
 				 job->worker);
