@@ -49,7 +49,8 @@ like_opencsd() {
 }
 
 @test "short chunks and a fitted clock give the same bytes on any number of threads" {
-	record --repeat 300 --slice 20000 --timestamps dense --irq 3000
+	record --repeat 300 --slice 20000 --timestamps dense --irq 3000 --unrelated-clock
+	cs-print --records ordered | grep -c '^fit '
 	cs-demux run.data >demuxed
 	for threads in 1 3 7; do
 		cs-order -j $threads demuxed | cmp ordered -
